@@ -1,0 +1,170 @@
+//! The ioctl ABI of `/dev/tinkey`. `ffi/tinkey.h` says the same in C.
+//!
+//! Every argument starts with [`VERSION`], has no padding, and has one layout for 32-bit and 64-bit
+//! callers. Reserved fields must be zero on the way in.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+use core::mem::size_of;
+
+/// The version that this crate speaks. Any other is refused with [`errno::EPROTO`].
+pub const VERSION: u32 = 1;
+
+/// The longest wrapped key, in bytes.
+pub const MAX_KEY: usize = 4096;
+/// The longest input of a request, in bytes.
+pub const MAX_INPUT: usize = 4096;
+/// An output buffer of this many bytes suits every request.
+pub const MAX_OUTPUT: usize = 4096;
+
+const WRITE: u32 = 1;
+const READ: u32 = 2;
+
+const fn command(direction: u32, number: u32, size: usize) -> u32 {
+    direction << 30 | (size as u32) << 16 | (b'T' as u32) << 8 | number
+}
+
+/// Fills in a [`Status`].
+pub const IOC_STATUS: u32 = command(READ | WRITE, 0xe0, size_of::<Status>());
+/// Loads the master key of an [`Unlock`] into every CPU, in place of any other. Needs `CAP_SYS_ADMIN`.
+pub const IOC_UNLOCK: u32 = command(WRITE, 0xe1, size_of::<Unlock>());
+/// Clears every CPU. Takes no argument. Needs `CAP_SYS_ADMIN`.
+pub const IOC_LOCK: u32 = command(0, 0xe2, 0);
+/// Performs a [`Request`]. The call's return value is the length of the output.
+pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
+
+/// The state of the device. The caller sets `version` and zeroes the rest.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Status {
+    /// [`VERSION`].
+    pub version: u32,
+    /// 1 if a master key is loaded, else 0.
+    pub unlocked: u32,
+    /// How many CPUs are online.
+    pub cpus_online: u32,
+    /// How many of them hold the master key.
+    pub cpus_with_key: u32,
+    /// The [`protection`] bits that are in force now.
+    pub protections: u32,
+    /// Bit `n` is set if [`backend`] `n` can be used.
+    pub backends: u32,
+    /// The identifier of the unlocked vault, or zeros.
+    pub vault: [u8; 16],
+    /// How many slices NMIs have cut short since the module was loaded.
+    pub abandoned_slices: u64,
+    /// Zeros.
+    pub reserved: [u64; 4],
+}
+
+/// The argument of [`IOC_UNLOCK`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unlock {
+    /// [`VERSION`].
+    pub version: u32,
+    /// Zero.
+    pub reserved: u32,
+    /// The address of the 32-byte master key. An address, so that copies of this structure are harmless.
+    pub master_key: u64,
+    /// The identifier that this master key must yield.
+    pub vault: [u8; 16],
+}
+
+/// The argument of [`IOC_REQUEST`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    /// [`VERSION`].
+    pub version: u32,
+    /// One of [`operation`].
+    pub operation: u32,
+    /// One of [`backend`].
+    pub backend: u32,
+    /// The length of `key`: at most [`MAX_KEY`].
+    pub key_len: u32,
+    /// The length of `input`: at most [`MAX_INPUT`].
+    pub input_len: u32,
+    /// The room at `output`.
+    pub output_len: u32,
+    /// The address of the key.
+    pub key: u64,
+    /// The address of the input.
+    pub input: u64,
+    /// The address of the output, which is written only on success.
+    pub output: u64,
+    /// Zero, or the address of a `u32` that receives a rising count while a key is generated.
+    pub progress: u64,
+    /// Zero.
+    pub reserved: u64,
+}
+
+/// Values of [`Request::operation`].
+pub mod operation {
+    /// Wraps a key and tries it out. Key: algorithm byte, then public part. Input: private part.
+    /// Output: the wrapped key.
+    pub const IMPORT: u32 = 1;
+    /// Makes a key. Key: algorithm byte. Input: its size in bits, as two little-endian bytes.
+    /// Output: the wrapped key.
+    pub const GENERATE: u32 = 2;
+    /// Raises the input to the private exponent. Key: a wrapped key. Input and output: big-endian,
+    /// as long as the modulus.
+    pub const RSA_PRIVATE: u32 = 3;
+}
+
+/// Values of [`Request::backend`].
+pub mod backend {
+    /// Secrets live in registers.
+    pub const REGISTER: u32 = 0;
+}
+
+/// Bits of [`Status::protections`].
+pub mod protection {
+    /// Register dumps in the kernel log leave the debug registers out.
+    pub const LOG_GUARD: u32 = 1 << 0;
+    /// The module holds every hardware breakpoint slot. Only while unlocked.
+    pub const BREAKPOINT_SLOTS: u32 = 1 << 1;
+    /// NMIs scrub the registers and abandon the slice.
+    pub const NMI_SCRUB: u32 = 1 << 2;
+    /// A CPU is cleared as it goes offline.
+    pub const CPU_HOTPLUG: u32 = 1 << 3;
+    /// Suspend and hibernation lock the device first.
+    pub const SUSPEND_LOCK: u32 = 1 << 4;
+    /// Reboot, power-off and kexec lock the device first.
+    pub const REBOOT_LOCK: u32 = 1 << 5;
+}
+
+/// The error numbers that have a meaning of their own here.
+pub mod errno {
+    /// A fatal signal ended the request.
+    pub const EINTR: i32 = 4;
+    /// A result failed its check and was withheld.
+    pub const EIO: i32 = 5;
+    /// NMIs let the request make no progress.
+    pub const EAGAIN: i32 = 11;
+    /// Unlock: a debugger or perf holds a hardware breakpoint.
+    pub const EBUSY: i32 = 16;
+    /// The request is malformed.
+    pub const EINVAL: i32 = 22;
+    /// The input has the wrong length, or is not below the modulus.
+    pub const EDOM: i32 = 33;
+    /// Unlock: a protection that the master key needs is not in force.
+    pub const ENOLINK: i32 = 67;
+    /// The ABI version is unknown.
+    pub const EPROTO: i32 = 71;
+    /// The wrapped key is malformed or fails authentication.
+    pub const EBADMSG: i32 = 74;
+    /// The output does not fit.
+    pub const EOVERFLOW: i32 = 75;
+    /// Import: the parts of the key disagree.
+    pub const EILSEQ: i32 = 84;
+    /// The operation, backend, algorithm, key size or key format version is not supported.
+    pub const EOPNOTSUPP: i32 = 95;
+    /// The device is locked, or was locked during the request.
+    pub const ENOKEY: i32 = 126;
+    /// The debug registers do not hold the vault's master key.
+    pub const EKEYREVOKED: i32 = 128;
+    /// The key belongs to another vault.
+    pub const EKEYREJECTED: i32 = 129;
+}

@@ -1,0 +1,57 @@
+//! Why a request failed, and how that crosses the ioctl boundary.
+
+use core::fmt;
+use tinkey_abi::errno;
+
+macro_rules! errors {
+    ($($name:ident = $errno:ident, $text:literal;)*) => {
+        /// Why a request failed.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Error {
+            $(#[doc = $text] $name,)*
+        }
+
+        impl Error {
+            /// The positive error number that the device reports this as.
+            pub const fn errno(self) -> i32 {
+                match self {
+                    $(Self::$name => errno::$errno,)*
+                }
+            }
+
+            /// The inverse of [`Error::errno`].
+            pub const fn from_errno(number: i32) -> Option<Self> {
+                match number {
+                    $(errno::$errno => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl fmt::Display for Error {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$name => $text,)*
+                })
+            }
+        }
+    };
+}
+
+errors! {
+    Malformed = EINVAL, "the request is malformed";
+    Unsupported = EOPNOTSUPP, "the operation, algorithm, key size or format version is not supported";
+    OutputTooSmall = EOVERFLOW, "the output buffer is too small";
+    InputOutOfRange = EDOM, "the input has the wrong length or is not below the modulus";
+    DamagedKey = EBADMSG, "the wrapped key is damaged or was tampered with";
+    InconsistentKey = EILSEQ, "the parts of the private key disagree";
+    OtherVault = EKEYREJECTED, "the key belongs to another vault";
+    Locked = ENOKEY, "the device is locked";
+    MasterKeyLost = EKEYREVOKED, "the debug registers no longer hold the master key";
+    Fault = EIO, "the result failed its check and was withheld";
+    NmiStorm = EAGAIN, "non-maskable interrupts let the operation make no progress";
+    Interrupted = EINTR, "a fatal signal ended the operation";
+}
+
+impl core::error::Error for Error {}

@@ -1,0 +1,174 @@
+//! The wrapped key: a private key under AES-256-GCM-SIV, bound to its public key and its vault.
+//!
+//! | bytes | field |
+//! |---|---|
+//! | 6 | `tinkey` |
+//! | 1 | format version: 1 |
+//! | 1 | [`Algorithm`] |
+//! | 16 | the vault's identifier |
+//! | 12 | nonce |
+//! | 2 | length of the public part, little-endian |
+//! | | public part |
+//! | | private part, encrypted; the public part fixes its length |
+//! | 16 | tag |
+//!
+//! All that precedes the private part is the associated data.
+
+use crate::{rsa, Error, VaultId};
+
+const MAGIC: &[u8; 6] = b"tinkey";
+const VERSION: u8 = 1;
+const HEADER_LEN: usize = MAGIC.len() + 2 + size_of::<VaultId>() + size_of::<Nonce>() + 2;
+
+/// An AES-GCM-SIV nonce.
+pub type Nonce = [u8; 12];
+/// An AES-GCM-SIV tag.
+pub type Tag = [u8; 16];
+
+/// The longest associated data of any key.
+pub const MAX_ASSOCIATED_LEN: usize = HEADER_LEN + rsa::MAX_PUBLIC_LEN;
+
+/// What a key is, and how its two parts are laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Algorithm {
+    /// RSA. The private part is p, q, dp, dq and qinv, each little-endian in
+    /// [`rsa::PublicKey::prime_width`] bytes.
+    RsaCrt = 1,
+    /// RSA. The private part is d, little-endian in [`rsa::PublicKey::modulus_width`] bytes.
+    RsaPlain = 2,
+}
+
+impl TryFrom<u8> for Algorithm {
+    type Error = Error;
+
+    fn try_from(byte: u8) -> Result<Self, Error> {
+        [Self::RsaCrt, Self::RsaPlain]
+            .into_iter()
+            .find(|&a| a as u8 == byte)
+            .ok_or(Error::Unsupported)
+    }
+}
+
+/// An algorithm with a valid public part.
+#[derive(Clone, Copy, Debug)]
+pub enum Public<'a> {
+    /// See [`Algorithm::RsaCrt`].
+    RsaCrt(rsa::PublicKey<'a>),
+    /// See [`Algorithm::RsaPlain`].
+    RsaPlain(rsa::PublicKey<'a>),
+}
+
+impl<'a> Public<'a> {
+    /// Checks the public part of a key.
+    pub fn parse(algorithm: Algorithm, bytes: &'a [u8]) -> Result<Self, Error> {
+        match algorithm {
+            Algorithm::RsaCrt => rsa::PublicKey::parse(bytes).map(Self::RsaCrt),
+            Algorithm::RsaPlain => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
+        }
+    }
+
+    /// The inverse of [`Public::parse`].
+    pub fn encoding(&self) -> (Algorithm, &'a [u8]) {
+        match self {
+            Self::RsaCrt(key) => (Algorithm::RsaCrt, key.as_bytes()),
+            Self::RsaPlain(key) => (Algorithm::RsaPlain, key.as_bytes()),
+        }
+    }
+
+    /// The length of the private part: a multiple of 64.
+    pub fn private_len(&self) -> usize {
+        match self {
+            Self::RsaCrt(key) => 5 * key.prime_width(),
+            Self::RsaPlain(key) => key.modulus_width(),
+        }
+    }
+}
+
+/// A well-formed wrapped key. Whether it is authentic shows only when a backend unwraps it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct WrappedKey<'a> {
+    /// The vault whose master key wrapped it.
+    pub vault: &'a VaultId,
+    /// The nonce.
+    pub nonce: &'a Nonce,
+    /// The algorithm and the public part.
+    pub public: Public<'a>,
+    /// All that precedes the private part.
+    pub associated: &'a [u8],
+    /// The private part, encrypted.
+    pub ciphertext: &'a [u8],
+    /// The tag.
+    pub tag: &'a Tag,
+}
+
+impl<'a> WrappedKey<'a> {
+    /// Splits a wrapped key into its fields.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        let mut rest = bytes.strip_prefix(MAGIC).ok_or(Error::DamagedKey)?;
+        let &[version, algorithm] = take(&mut rest)?;
+        if version != VERSION {
+            return Err(Error::Unsupported);
+        }
+        let algorithm = Algorithm::try_from(algorithm)?;
+        let vault = take(&mut rest)?;
+        let nonce = take(&mut rest)?;
+        let public_len = usize::from(u16::from_le_bytes(*take(&mut rest)?));
+        let (public, rest) = rest.split_at_checked(public_len).ok_or(Error::DamagedKey)?;
+        let public = Public::parse(algorithm, public).map_err(|_| Error::DamagedKey)?;
+        let (ciphertext, tag) = rest.split_last_chunk().ok_or(Error::DamagedKey)?;
+        if ciphertext.len() != public.private_len() {
+            return Err(Error::DamagedKey);
+        }
+        let associated = &bytes[..HEADER_LEN + public_len];
+        Ok(Self { vault, nonce, public, associated, ciphertext, tag })
+    }
+}
+
+fn take<'a, const N: usize>(bytes: &mut &'a [u8]) -> Result<&'a [u8; N], Error> {
+    let (field, rest) = bytes.split_first_chunk().ok_or(Error::DamagedKey)?;
+    *bytes = rest;
+    Ok(field)
+}
+
+/// A wrapped key in the making: a backend fills in the ciphertext and the tag.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Draft<'a> {
+    /// The nonce.
+    pub nonce: Nonce,
+    /// All that precedes the private part.
+    pub associated: &'a [u8],
+    /// Room for the encrypted private part.
+    pub ciphertext: &'a mut [u8],
+    /// Room for the tag.
+    pub tag: &'a mut Tag,
+}
+
+impl<'a> Draft<'a> {
+    /// Writes the associated data to the start of `output`.
+    pub fn new(
+        output: &'a mut [u8],
+        vault: &VaultId,
+        nonce: Nonce,
+        public: &Public<'_>,
+    ) -> Result<Self, Error> {
+        let (algorithm, bytes) = public.encoding();
+        let (associated, rest) =
+            output.split_at_mut_checked(HEADER_LEN + bytes.len()).ok_or(Error::OutputTooSmall)?;
+        let (ciphertext, rest) =
+            rest.split_at_mut_checked(public.private_len()).ok_or(Error::OutputTooSmall)?;
+        let tag = rest.first_chunk_mut().ok_or(Error::OutputTooSmall)?;
+        let length = (bytes.len() as u16).to_le_bytes();
+        let fields: [&[u8]; 6] =
+            [MAGIC, &[VERSION, algorithm as u8], vault, &nonce, &length, bytes];
+        associated.iter_mut().zip(fields.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+        Ok(Self { nonce, associated, ciphertext, tag })
+    }
+
+    /// The length of the whole wrapped key.
+    pub fn wrapped_len(&self) -> usize {
+        self.associated.len() + self.ciphertext.len() + self.tag.len()
+    }
+}
