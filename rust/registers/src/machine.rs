@@ -1,0 +1,277 @@
+//! Arithmetic on sealed numbers: one method for each routine of the assembly.
+
+use crate::layout::{Routine, Step, Workspace, TABLE_TILES, TILE_BITS, TILE_BYTES};
+use crate::queue::Queue;
+use crate::sealed::{Places, Sealed};
+use crate::Host;
+use core::cell::{Cell, RefCell, RefMut};
+use core::ops::Range;
+use tinkey_core::Error;
+
+/// One operation in progress.
+///
+/// Most methods only queue a step, and so cannot fail. Those that make something public run the
+/// queue, and report whatever went wrong since the operation began.
+pub(crate) struct Machine<'a> {
+    queue: RefCell<Queue<'a>>,
+    pub(crate) places: Places,
+    draws: Cell<u32>,
+}
+
+/// A step whose other operands are yet to be set.
+pub(crate) fn step(routine: Routine, tiles: usize, out: u16) -> Step {
+    Step { routine, tiles: tiles as u16, out, a: 0, b: 0, c: 0, extra: 0 }
+}
+
+/// Where reserved public bytes lie in the workspace.
+pub(crate) fn public_offset(range: &Range<usize>) -> u16 {
+    (Workspace::PUBLIC + range.start) as u16
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn new(host: &'a mut dyn Host, workspace: &'a mut Workspace) -> Self {
+        Self {
+            queue: RefCell::new(Queue::new(host, workspace)),
+            places: Places::new(),
+            draws: Cell::new(0),
+        }
+    }
+
+    pub(crate) fn queue(&self) -> RefMut<'_, Queue<'a>> {
+        self.queue.borrow_mut()
+    }
+
+    /// Runs all that is queued.
+    pub(crate) fn finish(&self) -> Result<(), Error> {
+        self.queue().run().map(drop)
+    }
+
+    #[inline]
+    fn place(&self, tiles: usize) -> Sealed<'_> {
+        self.places.slot(tiles).unwrap_or_else(|| {
+            // No step runs after a failure, so any place will do.
+            self.queue().fail(Error::Fault);
+            self.places.fixed(Workspace::SLOTS, tiles)
+        })
+    }
+
+    /// Seals the little-endian bytes that `write` puts into a zeroed buffer.
+    pub(crate) fn load_into(
+        &self,
+        out: &Sealed<'_>,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Range<usize> {
+        let mut queue = self.queue();
+        let bytes = queue.reserve(out.tiles() * TILE_BYTES);
+        write(queue.public(bytes.clone()));
+        queue.push(Step {
+            a: public_offset(&bytes),
+            ..step(Routine::Load, out.tiles(), out.offset())
+        });
+        bytes
+    }
+
+    /// As [`Machine::load_into`], to a new number.
+    pub(crate) fn load(&self, tiles: usize, write: impl FnOnce(&mut [u8])) -> Sealed<'_> {
+        let out = self.place(tiles);
+        self.load_into(&out, write);
+        out
+    }
+
+    /// Seals a public big-endian number.
+    pub(crate) fn number(&self, tiles: usize, big_endian: &[u8]) -> Sealed<'_> {
+        self.load(tiles, |bytes| {
+            bytes.iter_mut().zip(big_endian.iter().rev()).for_each(|(to, from)| *to = *from)
+        })
+    }
+
+    /// Seals `2^exponent`.
+    pub(crate) fn power_of_two(&self, tiles: usize, exponent: usize) -> Sealed<'_> {
+        self.load(tiles, |bytes| bytes[exponent / 8] = 1 << (exponent % 8))
+    }
+
+    /// A secret random number, independent of every other.
+    pub(crate) fn draw(&self, tiles: usize) -> Sealed<'_> {
+        let out = self.place(tiles);
+        let extra = self.draws.replace(self.draws.get() + 1);
+        self.queue().push(Step { extra, ..step(Routine::Draw, tiles, out.offset()) });
+        out
+    }
+
+    fn unary(&self, routine: Routine, a: &Sealed<'_>) -> Sealed<'_> {
+        let out = self.place(1);
+        self.queue().push(Step { a: a.offset(), ..step(routine, a.tiles(), out.offset()) });
+        out
+    }
+
+    /// `-1 / a mod 2^64`, for odd `a`.
+    pub(crate) fn word_inverse(&self, a: &Sealed<'_>) -> Sealed<'_> {
+        self.unary(Routine::Inverse, a)
+    }
+
+    /// How many small odd primes divide `a`.
+    pub(crate) fn small_factors(&self, a: &Sealed<'_>) -> Sealed<'_> {
+        self.unary(Routine::Sieve, a)
+    }
+
+    #[inline]
+    fn binary(
+        &self,
+        routine: Routine,
+        out: &Sealed<'_>,
+        [a, b]: [&Sealed<'_>; 2],
+        c: u16,
+        extra: u32,
+    ) {
+        debug_assert_eq!(a.tiles(), b.tiles());
+        let (tiles, a, b) = (a.tiles(), a.offset(), b.offset());
+        self.queue().push(Step { a, b, c, extra, ..step(routine, tiles, out.offset()) });
+    }
+
+    fn with_carry(
+        &self,
+        routine: Routine,
+        a: &Sealed<'_>,
+        b: &Sealed<'_>,
+    ) -> (Sealed<'_>, Sealed<'_>) {
+        let (out, carry) = (self.place(a.tiles()), self.place(1));
+        self.binary(routine, &out, [a, b], carry.offset(), 0);
+        (out, carry)
+    }
+
+    /// `a + b`, wrapping.
+    pub(crate) fn add(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'_> {
+        self.with_carry(Routine::Add, a, b).0
+    }
+
+    /// `a - b`, wrapping.
+    pub(crate) fn subtract(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'_> {
+        self.subtract_with_borrow(a, b).0
+    }
+
+    /// `a - b`, wrapping, and the flag `a < b`.
+    pub(crate) fn subtract_with_borrow(
+        &self,
+        a: &Sealed<'_>,
+        b: &Sealed<'_>,
+    ) -> (Sealed<'_>, Sealed<'_>) {
+        self.with_carry(Routine::Subtract, a, b)
+    }
+
+    /// `a b`, twice as wide.
+    pub(crate) fn product(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'_> {
+        let out = self.place(2 * a.tiles());
+        self.binary(Routine::Product, &out, [a, b], 0, 0);
+        out
+    }
+
+    /// `a b / R mod n`, below R, where `inverse` is `n`'s [`Machine::word_inverse`].
+    #[inline]
+    pub(crate) fn montgomery(
+        &self,
+        a: &Sealed<'_>,
+        b: &Sealed<'_>,
+        n: &Sealed<'_>,
+        inverse: &Sealed<'_>,
+    ) -> Sealed<'_> {
+        let out = self.place(a.tiles());
+        let routine = if a.offset() == b.offset() { Routine::Square } else { Routine::Multiply };
+        self.binary(routine, &out, [a, b], n.offset(), inverse.offset().into());
+        out
+    }
+
+    /// Copies `a` to `out`, which is as wide and lies elsewhere.
+    pub(crate) fn copy(&self, out: &Sealed<'_>, a: &Sealed<'_>) {
+        self.binary(Routine::Select, out, [a, a], a.offset(), 0);
+    }
+
+    /// `a`, with zeros on top.
+    pub(crate) fn widen(&self, a: &Sealed<'_>, tiles: usize) -> Sealed<'_> {
+        let out = self.load(tiles, |_| ());
+        self.copy(&out.piece(0, a.tiles()), a);
+        out
+    }
+
+    fn select(
+        &self,
+        first_two: [&Sealed<'_>; 2],
+        index: &Sealed<'_>,
+        bits: Range<usize>,
+    ) -> Sealed<'_> {
+        debug_assert!(bits.end <= index.tiles() * TILE_BITS);
+        let out = self.place(first_two[0].tiles());
+        self.binary(
+            Routine::Select,
+            &out,
+            first_two,
+            index.offset(),
+            (bits.len() << 16 | bits.start) as u32,
+        );
+        out
+    }
+
+    /// `if flag { then } else { otherwise }`.
+    pub(crate) fn choose(
+        &self,
+        flag: &Sealed<'_>,
+        then: &Sealed<'_>,
+        otherwise: &Sealed<'_>,
+    ) -> Sealed<'_> {
+        self.select([otherwise, then], flag, 0..1)
+    }
+
+    /// The one table. What it held before is lost as its entries are written.
+    pub(crate) fn table(&self) -> Sealed<'_> {
+        self.places.fixed(Workspace::TABLE, TABLE_TILES)
+    }
+
+    /// The entry of the table, cut into pieces of `tiles`, that `bits` of `index` name.
+    pub(crate) fn look_up(
+        &self,
+        tiles: usize,
+        index: &Sealed<'_>,
+        bits: Range<usize>,
+    ) -> Sealed<'_> {
+        debug_assert!(tiles << bits.len() <= TABLE_TILES);
+        let table = self.table();
+        let first_two = [0, 1].map(|entry| table.piece(entry, tiles));
+        self.select(first_two.each_ref(), index, bits)
+    }
+
+    /// Makes public whether `a` is zero.
+    pub(crate) fn declassify_is_zero(&self, a: &Sealed<'_>) -> Result<bool, Error> {
+        let mut queue = self.queue();
+        queue.push(Step { a: a.offset(), ..step(Routine::IsZero, a.tiles(), 0) });
+        queue.run()
+    }
+
+    /// Makes public whether `a < b`.
+    pub(crate) fn declassify_is_below(
+        &self,
+        a: &Sealed<'_>,
+        b: &Sealed<'_>,
+    ) -> Result<bool, Error> {
+        Ok(!self.declassify_is_zero(&self.subtract_with_borrow(a, b).1)?)
+    }
+
+    /// Makes `a` public, as the big-endian number `output`.
+    ///
+    /// Counter mode does not notice a changed bit, so `witness` must be the same number, computed
+    /// apart. What differs between the two never leaves the registers.
+    pub(crate) fn declassify(
+        &self,
+        a: &Sealed<'_>,
+        witness: &Sealed<'_>,
+        output: &mut [u8],
+    ) -> Result<(), Error> {
+        let mut queue = self.queue();
+        let bytes = queue.reserve(a.tiles() * TILE_BYTES);
+        let reveal = step(Routine::Reveal, a.tiles(), public_offset(&bytes));
+        queue.push(Step { a: a.offset(), b: witness.offset(), ..reveal });
+        if !queue.run()? {
+            return Err(Error::Fault);
+        }
+        output.iter_mut().rev().zip(queue.public(bytes)).for_each(|(to, from)| *to = *from);
+        Ok(())
+    }
+}
