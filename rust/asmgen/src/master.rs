@@ -1,0 +1,57 @@
+//! The master key, and the subkeys that `tinkey_core::subkey` derives from it.
+
+use crate::aes;
+use crate::asm::{at, emit, Address, Asm, Vector};
+use crate::frame::Local;
+use crate::Target;
+use std::mem::offset_of;
+use tinkey_registers::Custody;
+
+/// Rebuilds the master key. Uses `rax` and `rsi`.
+///
+/// An NMI pushes the general registers to its stack. So the words pass through `rax` one at a
+/// time, and meet the pad only in vector registers.
+pub(crate) fn key(asm: &Asm) -> [Vector<'_>; 2] {
+    let key = asm.vectors();
+    let (words, custody) = (Local::Words, Local::Custody);
+    emit!(asm, "mov rsi, {words}");
+    for word in 0..4 {
+        let in_memory = at("rsi").plus(8 * word);
+        match asm.target {
+            Target::Kernel => emit!(asm, "mov rax, dr{word}"),
+            Target::Process => emit!(asm, "mov rax, {in_memory}"),
+        }
+        key[word / 2].set(word % 2, "rax");
+        emit!(asm, "xor eax, eax");
+    }
+    emit!(asm, "mov rsi, {custody}");
+    for (index, half) in key.iter().enumerate() {
+        let pad = at("rsi").plus(offset_of!(Custody, pad) + 16 * index);
+        emit!(asm, "vpxor {half}, {half}, {pad}");
+    }
+    key
+}
+
+/// The blocks with `label` and the labels after it, and with `context` or zeros.
+pub(crate) fn labelled<'a, const N: usize>(
+    asm: &'a Asm,
+    label: u8,
+    context: Option<&Address>,
+) -> [Vector<'a>; N] {
+    let blocks = asm.vectors();
+    for (block, label) in blocks.iter().zip(label..) {
+        let label = asm.constant(&[label.into(), 0]);
+        emit!(asm, "vmovdqu {block}, {label}");
+        if let Some(context) = context {
+            emit!(asm, "vpxor {block}, {block}, {context}");
+        }
+    }
+    blocks
+}
+
+/// A 256-bit subkey. Uses `rax` and `rsi`.
+pub(crate) fn subkey<'a>(asm: &'a Asm, label: u8, context: Option<&Address>) -> [Vector<'a>; 2] {
+    let subkey = labelled(asm, label, context);
+    aes::encrypt(asm, &key(asm), &subkey.each_ref());
+    subkey
+}

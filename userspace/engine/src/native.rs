@@ -1,0 +1,62 @@
+//! The generated assembly, linked into this process.
+
+use std::arch::{global_asm, is_x86_feature_detected};
+use tinkey_core::{Error, VaultId};
+use tinkey_registers::{Custody, Slice, Workspace};
+use zeroize::Zeroizing;
+
+global_asm!(include_str!(concat!(env!("OUT_DIR"), "/slice.s")), options(raw));
+
+extern "C" {
+    /// Runs the steps queued in `workspace`, under the master key `words` XOR `custody`'s pad.
+    pub fn tinkey_slice(workspace: *mut Workspace, custody: *const Custody, words: *const [u64; 4]);
+
+    /// From [`tinkey_slice`]: where secrets begin, the exit that abandons a slice, and where they end.
+    pub static tinkey_slice_offsets: [u32; 3];
+}
+
+/// The first feature that the assembly needs and this CPU lacks.
+pub fn missing_cpu_feature() -> Option<&'static str> {
+    let features = [
+        ("AES-NI", is_x86_feature_detected!("aes")),
+        ("PCLMULQDQ", is_x86_feature_detected!("pclmulqdq")),
+        ("AVX2", is_x86_feature_detected!("avx2")),
+        ("BMI2", is_x86_feature_detected!("bmi2")),
+        ("ADX", is_x86_feature_detected!("adx")),
+    ];
+    features.into_iter().find(|(_, present)| !present).map(|(name, _)| name)
+}
+
+/// Runs slices on this CPU, with memory in place of the debug registers.
+pub struct Native {
+    custody: Custody,
+    /// On the heap, so that moving this value leaves no copy.
+    words: Box<Zeroizing<[u64; 4]>>,
+}
+
+impl Native {
+    /// Fails with [`Error::Unsupported`] if there is a [`missing_cpu_feature`].
+    pub fn new(master_key: &[u8; 32], vault: VaultId) -> Result<Self, Error> {
+        if missing_cpu_feature().is_some() {
+            return Err(Error::Unsupported);
+        }
+        let mut words = Box::new(Zeroizing::new([0; 4]));
+        for (word, bytes) in words.iter_mut().zip(master_key.as_chunks().0) {
+            *word = u64::from_le_bytes(*bytes);
+        }
+        // A pad beside the words would hide nothing.
+        Ok(Self { custody: Custody { pad: [0; 32], vault }, words })
+    }
+
+    /// The vault that the master key is checked against.
+    pub fn vault(&self) -> VaultId {
+        self.custody.vault
+    }
+
+    /// Calls the assembly once.
+    pub fn run(&self, slice: &Slice<'_>) {
+        // SAFETY: `new` found the CPU's features. A `Slice` borrows its workspace exclusively and is
+        // proof that the steps stay inside it. The other two pointers come from references.
+        unsafe { tinkey_slice(slice.as_mut_ptr(), &self.custody, &**self.words) }
+    }
+}
