@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: MIT OR GPL-2.0
+# scripts/module runs this, after it has written slice.S into the output directory.
+
+abi := ffi/abi/src/lib.o
+core := rust/core/src/lib.o
+registers := rust/registers/src/lib.o
+main := rust/module/lib.o
+
+obj-m := tinkey.o
+tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o
+tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o events.o kprobe.o nmi.o task.o)
+
+# For objtool's sake: the kernel's mangling spells out generic arguments, in names that are too long
+# for it, and optimising for size leaves functions that end in a panic which it does not know.
+rustflags-y := -Csymbol-mangling-version=legacy -Copt-level=2
+
+# The crates that Cargo builds too. It also lints them, by the workspace's rules.
+shared = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta --cap-lints=allow
+uses = -L $(obj) $(addprefix --extern ,$(1))
+
+RUSTFLAGS_$(abi) := $(call shared,tinkey_abi)
+RUSTFLAGS_$(core) := $(call shared,tinkey_core) $(call uses,tinkey_abi)
+RUSTFLAGS_$(registers) := $(call shared,tinkey_registers) $(call uses,tinkey_abi tinkey_core)
+RUSTFLAGS_$(main) := --crate-name tinkey $(call uses,tinkey_abi tinkey_core tinkey_registers)
+
+$(obj)/$(core): $(obj)/$(abi)
+$(obj)/$(registers): $(obj)/$(core)
+$(obj)/$(main): $(obj)/$(registers)

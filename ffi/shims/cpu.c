@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+#include <linux/cpumask.h>
+#include <linux/percpu.h>
+#include <linux/preempt.h>
+#include <linux/smp.h>
+#include <linux/workqueue.h>
+#include <asm/cpufeature.h>
+#include <asm/fpu/api.h>
+
+#include "shims.h"
+
+static DEFINE_PER_CPU(u64, generation);
+static DEFINE_PER_CPU(void *, spare);
+
+const char *tinkey_missing_cpu_feature(void)
+{
+	if (!boot_cpu_has(X86_FEATURE_AES))
+		return "AES-NI";
+	if (!boot_cpu_has(X86_FEATURE_PCLMULQDQ))
+		return "PCLMULQDQ";
+	if (!boot_cpu_has(X86_FEATURE_AVX2) ||
+	    !cpu_has_xfeatures(XFEATURE_MASK_SSE | XFEATURE_MASK_YMM, NULL))
+		return "AVX2";
+	if (!boot_cpu_has(X86_FEATURE_BMI2))
+		return "BMI2";
+	if (!boot_cpu_has(X86_FEATURE_ADX))
+		return "ADX";
+	return NULL;
+}
+
+bool tinkey_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
+}
+
+bool tinkey_cpu_online(unsigned int cpu)
+{
+	return cpu_online(cpu);
+}
+
+u64 *tinkey_cpu_generation(unsigned int cpu)
+{
+	return per_cpu_ptr(&generation, cpu);
+}
+
+void **tinkey_cpu_spare(unsigned int cpu)
+{
+	return per_cpu_ptr(&spare, cpu);
+}
+
+void tinkey_on_each_cpu(void (*function)(void *), void *data)
+{
+	on_each_cpu(function, data, true);
+}
+
+void tinkey_work_on_cpu(unsigned int cpu, long (*function)(void *), void *data)
+{
+	work_on_cpu(cpu, function, data);
+}
+
+void tinkey_preempt_disable(void)
+{
+	preempt_disable();
+}
+
+void tinkey_preempt_enable(void)
+{
+	preempt_enable();
+}
+
+void tinkey_fpu_begin(void)
+{
+	kernel_fpu_begin_mask(KFPU_387 | KFPU_MXCSR);
+}

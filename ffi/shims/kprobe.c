@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+#include <linux/kprobes.h>
+#include <linux/percpu.h>
+#include <asm/kdebug.h>
+
+#include "shims.h"
+
+static DEFINE_PER_CPU(struct pt_regs, censored);
+
+/* Rewrites the arguments of __show_regs(regs, mode, log_lvl). */
+static int before_show_regs(struct kprobe *probe, struct pt_regs *call)
+{
+	struct pt_regs *copy = this_cpu_ptr(&censored);
+
+	if (tinkey_on_show_regs((struct pt_regs *)call->di, copy))
+		call->di = (unsigned long)copy;
+	if ((enum show_regs_mode)call->si == SHOW_REGS_ALL)
+		call->si = SHOW_REGS_SHORT;
+	return 0;
+}
+
+/*
+ * Nothing tells a module that kprobes were disarmed globally. So a second probe changes this
+ * function's argument, in the same way, and calling it shows whether probes fire.
+ */
+static noinline bool witness(bool fired)
+{
+	return fired;
+}
+
+static int before_witness(struct kprobe *probe, struct pt_regs *call)
+{
+	call->di = true;
+	return 0;
+}
+
+static struct kprobe guard = { .symbol_name = "__show_regs", .pre_handler = before_show_regs };
+static struct kprobe witness_probe = { .addr = (void *)witness, .pre_handler = before_witness };
+static struct kprobe *probes[] = { &guard, &witness_probe };
+
+int tinkey_kprobe_register(void)
+{
+	return register_kprobes(probes, ARRAY_SIZE(probes));
+}
+
+void tinkey_kprobe_unregister(void)
+{
+	unregister_kprobes(probes, ARRAY_SIZE(probes));
+}
+
+bool tinkey_kprobe_armed(void)
+{
+	bool (*call)(bool) = witness;
+
+	OPTIMIZER_HIDE_VAR(call);
+	return !kprobe_disabled(&guard) && call(false);
+}

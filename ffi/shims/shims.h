@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/*
+ * Kernel services that Rust cannot reach, being macros, inline functions or static objects.
+ * rust/module/shims.rs declares and describes the same functions.
+ */
+#ifndef TINKEY_SHIMS_H
+#define TINKEY_SHIMS_H
+
+#include <linux/types.h>
+
+struct perf_event;
+struct pt_regs;
+
+/* breakpoint.c */
+struct perf_event *tinkey_breakpoint_reserve(unsigned int cpu);
+void tinkey_breakpoint_release(struct perf_event *event);
+
+/* cpu.c */
+const char *tinkey_missing_cpu_feature(void);
+bool tinkey_cpu_possible(unsigned int cpu);
+bool tinkey_cpu_online(unsigned int cpu);
+u64 *tinkey_cpu_generation(unsigned int cpu);
+void **tinkey_cpu_spare(unsigned int cpu);
+void tinkey_on_each_cpu(void (*function)(void *), void *data);
+void tinkey_work_on_cpu(unsigned int cpu, long (*function)(void *), void *data);
+void tinkey_preempt_disable(void);
+void tinkey_preempt_enable(void);
+void tinkey_fpu_begin(void);
+
+/* events.c */
+int tinkey_events_register(void);
+void tinkey_events_unregister(void);
+
+/* kprobe.c */
+int tinkey_kprobe_register(void);
+void tinkey_kprobe_unregister(void);
+bool tinkey_kprobe_armed(void);
+
+/* nmi.c */
+int tinkey_nmi_register(void);
+void tinkey_nmi_unregister(void);
+void tinkey_nmi_send(unsigned int cpu);
+bool tinkey_fred_enabled(void);
+
+/* task.c */
+bool tinkey_fatal_signal_pending(void);
+void tinkey_cond_resched(void);
+void *tinkey_stack_limit(void);
+
+/* Defined in Rust. */
+void tinkey_on_cpu_leaving(void);
+void tinkey_on_power_down(void);
+void tinkey_on_resume(void);
+void tinkey_on_panic(void);
+bool tinkey_on_nmi(struct pt_regs *regs);
+bool tinkey_on_show_regs(const struct pt_regs *regs, struct pt_regs *censored);
+
+#endif

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/*
+ * The ioctl ABI of /dev/tinkey. ffi/abi says the same in Rust, and docs/module.md explains it.
+ *
+ * Every argument starts with TINKEY_VERSION, has no padding, and has one layout for 32-bit and
+ * 64-bit callers. Reserved fields must be zero on the way in.
+ */
+#ifndef TINKEY_H
+#define TINKEY_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define TINKEY_VERSION		1
+
+#define TINKEY_MAX_KEY		4096
+#define TINKEY_MAX_INPUT	4096
+#define TINKEY_MAX_OUTPUT	4096
+
+#define TINKEY_IOC_STATUS	_IOWR('T', 0xe0, struct tinkey_status)
+#define TINKEY_IOC_UNLOCK	_IOW('T', 0xe1, struct tinkey_unlock)
+#define TINKEY_IOC_LOCK		_IO('T', 0xe2)
+#define TINKEY_IOC_REQUEST	_IOW('T', 0xe3, struct tinkey_request)
+
+#define TINKEY_OPERATION_IMPORT		1
+#define TINKEY_OPERATION_GENERATE	2
+#define TINKEY_OPERATION_RSA_PRIVATE	3
+
+#define TINKEY_BACKEND_REGISTER		0
+
+#define TINKEY_PROTECTION_LOG_GUARD		(1U << 0)
+#define TINKEY_PROTECTION_BREAKPOINT_SLOTS	(1U << 1)
+#define TINKEY_PROTECTION_NMI_SCRUB		(1U << 2)
+#define TINKEY_PROTECTION_CPU_HOTPLUG		(1U << 3)
+#define TINKEY_PROTECTION_SUSPEND_LOCK		(1U << 4)
+#define TINKEY_PROTECTION_REBOOT_LOCK		(1U << 5)
+
+/* The caller sets version and zeroes the rest. */
+struct tinkey_status {
+	__u32 version;
+	__u32 unlocked;		/* 1 or 0 */
+	__u32 cpus_online;
+	__u32 cpus_with_key;
+	__u32 protections;	/* TINKEY_PROTECTION_* */
+	__u32 backends;		/* 1 << TINKEY_BACKEND_* */
+	__u8 vault[16];		/* zeros while locked */
+	__u64 abandoned_slices;	/* cut short by NMIs since the module was loaded */
+	__u64 reserved[4];
+};
+
+struct tinkey_unlock {
+	__u32 version;
+	__u32 reserved;
+	__u64 master_key;	/* the address of 32 bytes */
+	__u8 vault[16];		/* the identifier that the master key must yield */
+};
+
+/* The ioctl returns the length of the output, which is written only on success. */
+struct tinkey_request {
+	__u32 version;
+	__u32 operation;	/* TINKEY_OPERATION_* */
+	__u32 backend;		/* TINKEY_BACKEND_* */
+	__u32 key_len;
+	__u32 input_len;
+	__u32 output_len;	/* the room at output */
+	__u64 key;		/* addresses */
+	__u64 input;
+	__u64 output;
+	__u64 progress;		/* 0, or a __u32 that rises while a key is generated */
+	__u64 reserved;
+};
+
+#endif

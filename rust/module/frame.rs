@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What an NMI leaves on the stack when it interrupts the kernel, as drawn in
+//! `arch/x86/entry/entry_64.S`.
+
+use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use kernel::bindings::{self, pt_regs};
+use kernel::page::PAGE_SIZE;
+use kernel::prelude::*;
+
+/// CF, PF, AF, ZF, SF and OF.
+const ARITHMETIC_FLAGS: usize = 0x8d5;
+const KERNEL_CS: u16 = bindings::__KERNEL_CS as u16;
+/// In FRED's saved SS: the event's vector and type.
+const FRED_EVENT: u64 = 0xff << 32 | 0xf << 48;
+const FRED_EVENT_NMI: u64 = 2 << 32 | 2 << 48;
+/// In FRED's saved CS: the next instruction must be `endbr64`.
+const FRED_AWAITS_ENDBRANCH: u64 = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Delivery {
+    Idt,
+    Fred,
+}
+
+/// What `iret` pops. A nested NMI may rewrite it between any two instructions, hence the atomics.
+#[repr(C)]
+#[derive(Default)]
+struct Return {
+    ip: AtomicUsize,
+    cs: AtomicUsize,
+    flags: AtomicUsize,
+    sp: AtomicUsize,
+    ss: AtomicUsize,
+}
+
+/// With the IDT, all that lies between `pt_regs` and the top of the NMI stack.
+#[repr(C)]
+#[derive(Default)]
+struct IdtTop {
+    /// The way back. A nested NMI points it at code that refills it from `pt_regs` and starts over.
+    iret: Return,
+    executing: AtomicUsize,
+    /// One more copy of `rdx`.
+    dx: AtomicUsize,
+    /// What the CPU pushed.
+    original: Return,
+}
+
+/// An NMI's frame, of a layout that we know.
+pub(crate) struct Frame<'a> {
+    regs: &'a mut pt_regs,
+    /// `None` with FRED, which returns through `pt_regs` itself.
+    top: Option<&'a IdtTop>,
+}
+
+impl Frame<'_> {
+    /// Checks the layout, and writes nothing.
+    ///
+    /// # Safety
+    ///
+    /// `regs`, and the rest of the page that it ends in, are the caller's for the result's lifetime.
+    pub(crate) unsafe fn recognise(regs: *mut pt_regs, delivery: Delivery) -> Option<Self> {
+        let top = regs.wrapping_add(1).cast::<IdtTop>();
+        // SAFETY: The caller vouches for it.
+        let regs = unsafe { &mut *regs };
+        // SAFETY: Every member of these unions is an integer.
+        let (cs, ss) = unsafe { (regs.__bindgen_anon_1.cs, regs.__bindgen_anon_2.ssx) };
+        if cs != KERNEL_CS {
+            return None;
+        }
+        match delivery {
+            Delivery::Fred => {
+                (ss & FRED_EVENT == FRED_EVENT_NMI).then_some(Self { regs, top: None })
+            }
+            Delivery::Idt if top as usize % PAGE_SIZE != PAGE_SIZE - size_of::<IdtTop>() => None,
+            Delivery::Idt => {
+                // SAFETY: It is the rest of the page.
+                let top = unsafe { &*top };
+                top.belongs_to(regs).then_some(Self { regs, top: Some(top) })
+            }
+        }
+    }
+
+    /// Zeroes every copy of the general registers and the arithmetic flags, and returns to `stub`.
+    pub(crate) fn abandon(self, stub: usize) {
+        let interrupted = self.regs.ip;
+        *self.regs = pt_regs { ip: stub, ..scrubbed(self.regs) };
+        let Some(top) = self.top else {
+            // SAFETY: Every member of the union is an integer.
+            unsafe { self.regs.__bindgen_anon_1.csx &= !FRED_AWAITS_ENDBRANCH };
+            return;
+        };
+        top.dx.store(0, SeqCst);
+        top.original.flags.fetch_and(!ARITHMETIC_FLAGS, SeqCst);
+        top.iret.flags.fetch_and(!ARITHMETIC_FLAGS, SeqCst);
+        // If a nested NMI has been here, its repeat must stand: that takes `stub` from `pt_regs`.
+        let _ = top.iret.ip.compare_exchange(interrupted, stub, SeqCst, SeqCst);
+    }
+}
+
+impl IdtTop {
+    fn belongs_to(&self, regs: &pt_regs) -> bool {
+        // The stack pointer is read last, so that an NMI that nests in between shows in it.
+        let (ip, sp) = (self.iret.ip.load(SeqCst), self.iret.sp.load(SeqCst));
+        let returns = ip == regs.ip && sp == regs.sp;
+        let repeats = sp == &raw const regs.ip as usize;
+        (returns || repeats)
+            && self.iret.cs.load(SeqCst) as u16 == KERNEL_CS
+            && self.executing.load(SeqCst) == 1
+    }
+}
+
+/// All of `regs` that is never secret. Reads no general register but `rsp`.
+pub(crate) fn scrubbed(regs: &pt_regs) -> pt_regs {
+    pt_regs {
+        orig_ax: regs.orig_ax,
+        ip: regs.ip,
+        __bindgen_anon_1: regs.__bindgen_anon_1,
+        flags: regs.flags & !ARITHMETIC_FLAGS,
+        sp: regs.sp,
+        __bindgen_anon_2: regs.__bindgen_anon_2,
+        ..Default::default()
+    }
+}
+
+#[kunit_tests(tinkey_frame)]
+mod tests {
+    use super::*;
+
+    const WORDS: usize = PAGE_SIZE / 8;
+    /// Indices into a model of the stack's top page.
+    const TOP: usize = WORDS - 12;
+    const REGS: usize = TOP - 21;
+    const SAVED_IP: usize = TOP - 5;
+
+    const SECRET: usize = 0x5ec2_e75e_c2e7;
+    const IP: usize = 0x1000;
+    const STUB: usize = 0x2000;
+    const REPEAT: usize = 0x3000;
+    const CS: usize = KERNEL_CS as usize;
+    const DIRTY: [usize; 5] = [IP, CS, 0x8d7, 0x4000, 0x18];
+    const CLEAN: [usize; 5] = [STUB, CS, 0x002, 0x4000, 0x18];
+
+    #[repr(align(4096))]
+    struct Stack([usize; WORDS]);
+
+    // SAFETY: It is made of integers.
+    unsafe impl Zeroable for Stack {}
+
+    impl Stack {
+        fn after_nmi() -> Result<KBox<Self>> {
+            let mut stack = KBox::<Self>::zeroed(GFP_KERNEL)?;
+            stack.0[REGS..REGS + 15].fill(SECRET);
+            for at in [SAVED_IP, TOP, TOP + 7] {
+                stack.0[at..at + 5].copy_from_slice(&DIRTY);
+            }
+            stack.0[TOP + 5..TOP + 7].copy_from_slice(&[1, SECRET]);
+            Ok(stack)
+        }
+
+        fn abandon(&mut self, at: usize, delivery: Delivery) -> bool {
+            // SAFETY: The registers and the rest of the page lie in `self`.
+            let frame = unsafe { Frame::recognise(self.0[at..].as_mut_ptr().cast(), delivery) };
+            frame.map(|frame| frame.abandon(STUB)).is_some()
+        }
+    }
+
+    #[test]
+    fn an_idt_frame_is_scrubbed_and_redirected() -> Result {
+        let mut stack = Stack::after_nmi()?;
+        assert!(stack.abandon(REGS, Delivery::Idt));
+        assert!(!stack.0.contains(&SECRET) && !stack.0.contains(&DIRTY[2]));
+        assert_eq!(stack.0[SAVED_IP..TOP], CLEAN);
+        assert_eq!(stack.0[TOP..TOP + 5], CLEAN);
+        Ok(())
+    }
+
+    #[test]
+    fn a_nested_nmi_keeps_its_repeat() -> Result {
+        let mut stack = Stack::after_nmi()?;
+        stack.0[TOP] = REPEAT;
+        stack.0[TOP + 3] = &raw const stack.0[SAVED_IP] as usize;
+        assert!(stack.abandon(REGS, Delivery::Idt));
+        assert!(!stack.0.contains(&SECRET));
+        assert_eq!(stack.0[SAVED_IP..TOP], CLEAN);
+        assert_eq!(stack.0[TOP], REPEAT);
+        Ok(())
+    }
+
+    #[test]
+    fn a_fred_frame_is_changed_in_pt_regs_only() -> Result {
+        let mut stack = Stack::after_nmi()?;
+        stack.0[SAVED_IP + 1] |= FRED_AWAITS_ENDBRANCH as usize;
+        stack.0[SAVED_IP + 4] |= FRED_EVENT_NMI as usize;
+        assert!(stack.abandon(REGS, Delivery::Fred));
+        assert!(!stack.0[..TOP].contains(&SECRET));
+        assert_eq!(stack.0[SAVED_IP..TOP - 1], CLEAN[..4]);
+        assert_eq!(stack.0[TOP..TOP + 5], DIRTY);
+        Ok(())
+    }
+
+    #[test]
+    fn unknown_frames_are_refused() -> Result {
+        for changed in [SAVED_IP + 1, TOP, TOP + 1, TOP + 3, TOP + 5] {
+            let mut stack = Stack::after_nmi()?;
+            stack.0[changed] ^= 3;
+            assert!(!stack.abandon(REGS, Delivery::Idt));
+        }
+        let mut stack = Stack::after_nmi()?;
+        assert!(!stack.abandon(REGS, Delivery::Fred));
+        stack.0.copy_within(REGS.., REGS - 2);
+        assert!(!stack.abandon(REGS - 2, Delivery::Idt));
+        Ok(())
+    }
+}

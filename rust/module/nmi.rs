@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! An NMI pushes the general registers to RAM. If they may be secret, the handler zeroes them there
+//! and sends the routine to its abort stub.
+
+use crate::cpu::Cpu;
+use crate::frame::{Delivery, Frame};
+use crate::guard::PreemptionOff;
+use crate::{assembly, shims};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use kernel::bindings::pt_regs;
+use kernel::prelude::*;
+use kernel::time::{delay::udelay, Delta};
+
+const NO_CPU: u32 = u32::MAX;
+const REHEARSAL_MICROSECONDS: usize = 1_000_000;
+
+static ABANDONED: AtomicU64 = AtomicU64::new(0);
+static UNKNOWN_FRAME: AtomicBool = AtomicBool::new(false);
+/// The CPU that waits for an NMI from itself.
+static REHEARSING: AtomicU32 = AtomicU32::new(NO_CPU);
+
+pub(crate) fn abandoned_slices() -> u64 {
+    ABANDONED.load(Relaxed)
+}
+
+/// False for good once an NMI has come with a frame of unknown layout.
+pub(crate) fn can_scrub() -> bool {
+    !UNKNOWN_FRAME.load(Relaxed)
+}
+
+/// Takes a real NMI before there is any secret, to see that its frame has the expected layout.
+pub(crate) fn rehearse() -> Result {
+    let preemption = PreemptionOff::new();
+    let cpu = Cpu::current().number();
+    REHEARSING.store(cpu, SeqCst);
+    // SAFETY: This CPU is online.
+    unsafe { shims::tinkey_nmi_send(cpu) };
+    let arrived = (0..REHEARSAL_MICROSECONDS).any(|_| {
+        udelay(Delta::from_micros(1));
+        REHEARSING.load(SeqCst) == NO_CPU
+    });
+    drop(preemption);
+    if !arrived || !can_scrub() {
+        pr_err!("cannot scrub NMIs: {}\n", if arrived { "unknown frame" } else { "none arrives" });
+        return Err(ENODEV);
+    }
+    Ok(())
+}
+
+/// Returns whether the NMI was ours. Any other goes on to the kernel's handlers.
+///
+/// # Safety
+///
+/// `regs` is the frame of the NMI that this CPU is handling.
+#[no_mangle]
+unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
+    let cpu = Cpu::current().number();
+    let ours = REHEARSING.load(SeqCst) == cpu;
+    // SAFETY: The frame is live.
+    let ip = unsafe { (*regs).ip };
+    let abort_stub = assembly::abort_stub(ip);
+    if !ours && abort_stub.is_none() {
+        return false;
+    }
+    let delivery = if shims::tinkey_fred_enabled() { Delivery::Fred } else { Delivery::Idt };
+    // SAFETY: The frame is on this CPU's stack, and ours until the handler returns.
+    match (unsafe { Frame::recognise(regs, delivery) }, abort_stub) {
+        // Zeroing without a sure way to redirect would let the routine run on with zeros.
+        (None, _) => UNKNOWN_FRAME.store(true, Relaxed),
+        (Some(frame), Some(stub)) => {
+            frame.abandon(stub);
+            // A second NMI before the stub has begun abandons nothing new.
+            ABANDONED.fetch_add((ip != stub).into(), Relaxed);
+        }
+        (Some(_), None) => {}
+    }
+    if ours {
+        REHEARSING.store(NO_CPU, SeqCst);
+    }
+    ours
+}

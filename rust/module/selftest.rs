@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Known-answer tests at load, under a master key that is public.
+//!
+//! The files in `vector/` come from OpenSSL and the `aes-gcm-siv` crate: see `tests/module`.
+
+use crate::custody::{self, Keeper, Tenure};
+use crate::errno;
+use crate::scratch::{Lease, Scratch};
+use crate::session::Session;
+use kernel::prelude::*;
+use tinkey_abi::operation;
+use tinkey_core::{Error as Failure, Request, VaultId};
+
+const MASTER_KEY: &[u8; 32] = include_bytes!("vector/master-key.bin");
+const VAULT: VaultId = *include_bytes!("vector/vault.bin");
+const WRAPPED_KEY: &[u8] = include_bytes!("vector/wrapped-key.bin");
+const INPUT: &[u8] = include_bytes!("vector/input.bin");
+const OUTPUT: &[u8] = include_bytes!("vector/output.bin");
+
+/// Leaves the device locked.
+pub(crate) fn run() -> Result {
+    known_answers(&mut custody::keeper()).inspect_err(|&error| {
+        if error == EBUSY {
+            pr_err!("cannot run the self-test: a debugger holds a hardware breakpoint\n");
+        } else {
+            pr_err!("the self-test failed: {:?}\n", error);
+        }
+    })
+}
+
+fn known_answers(keeper: &mut Keeper) -> Result {
+    keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
+        sign(tenure, 0)?;
+        match sign(tenure, 1) {
+            Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
+            _ => Err(EIO),
+        }
+    })?
+}
+
+/// Checks the known answer, with `damage` XORed into the key's tag.
+fn sign(tenure: Tenure, damage: u8) -> Result {
+    let mut scratch = Lease::new()?;
+    let Scratch { workspace, key, output, .. } = &mut *scratch;
+    let key = &mut key[..WRAPPED_KEY.len()];
+    key.copy_from_slice(WRAPPED_KEY);
+    key[WRAPPED_KEY.len() - 1] ^= damage;
+    let length = Request::parse(operation::RSA_PRIVATE, key, INPUT)
+        .and_then(|request| Session::for_keeper(tenure).perform(&request, workspace, output))
+        .map_err(errno)?;
+    (output.get(..length) == Some(OUTPUT)).then_some(()).ok_or(EIO)
+}
+
+#[kunit_tests(tinkey_custody)]
+mod tests {
+    use super::*;
+    use crate::holder;
+    use tinkey_abi::protection::BREAKPOINT_SLOTS;
+
+    fn is_locked(keeper: &Keeper) -> bool {
+        let status = keeper.status();
+        status.unlocked == 0 && status.protections & BREAKPOINT_SLOTS == 0
+    }
+
+    #[test]
+    fn a_test_key_reaches_every_cpu_and_no_request() -> Result {
+        let mut keeper = custody::keeper();
+        let holders = |tenure: Tenure| holder::all(tenure.generation).count() as u32;
+        let (tenure, held, open) =
+            keeper.with_test_key(MASTER_KEY, VAULT, |t| (t, holders(t), Tenure::current()))?;
+        let (online, locked) = (keeper.status().cpus_online, is_locked(&keeper));
+        drop(keeper);
+        assert_eq!((held, holders(tenure)), (online, 0));
+        assert!(open.is_none() && locked);
+        Ok(())
+    }
+
+    #[test]
+    fn a_wrong_master_key_leaves_the_device_locked() {
+        let mut keeper = custody::keeper();
+        let result = keeper.with_test_key(&[0; 32], VAULT, |_| ());
+        let locked = is_locked(&keeper);
+        drop(keeper);
+        assert_eq!(result, Err(errno(Failure::MasterKeyLost)));
+        assert!(locked);
+    }
+
+    #[test]
+    fn a_request_of_an_earlier_generation_is_refused() -> Result {
+        let mut keeper = custody::keeper();
+        let earlier = keeper.with_test_key(MASTER_KEY, VAULT, |tenure| tenure)?;
+        let result = keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, 0))?;
+        drop(keeper);
+        assert_eq!(result, Err(errno(Failure::Locked)));
+        Ok(())
+    }
+
+    #[test]
+    fn nothing_unlocks_between_power_down_and_resume() {
+        let mut keeper = custody::keeper();
+        keeper.power_down();
+        let result = keeper.unlock(MASTER_KEY, VAULT);
+        keeper.resume();
+        drop(keeper);
+        assert_eq!(result, Err(ENOLINK));
+    }
+}

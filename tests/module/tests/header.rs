@@ -1,0 +1,86 @@
+//! Has the C compiler confirm that `ffi/tinkey.h` agrees with `ffi/abi`.
+
+use std::io::Write;
+use std::mem::{offset_of, size_of_val};
+use std::process::{Command, Stdio};
+use tinkey_abi::{self as abi, backend, operation, protection};
+
+const HEADER: &str = include_str!("../../../ffi/tinkey.h");
+const CRATE: &str = include_str!("../../../ffi/abi/src/lib.rs");
+
+/// A C expression, and the value that Rust gives it.
+type Fact = (String, u64);
+
+macro_rules! constants {
+    ($($module:ident as $prefix:literal: $($name:ident)*;)*) => {
+        vec![$($((format!("TINKEY_{}{}", $prefix, stringify!($name)), $module::$name as u64),)*)*]
+    };
+}
+
+macro_rules! layout {
+    ($rust:ident as $c:literal: $($field:ident)*) => {{
+        // The pattern has no `..`, so that a new field must be listed.
+        let abi::$rust { $($field),* } = Default::default();
+        vec![
+            (format!("sizeof(struct {})", $c), size_of::<abi::$rust>() as u64),
+            $(
+                (
+                    format!("offsetof(struct {}, {})", $c, stringify!($field)),
+                    offset_of!(abi::$rust, $field) as u64,
+                ),
+                (
+                    format!("sizeof(((struct {} *)0)->{})", $c, stringify!($field)),
+                    size_of_val(&$field) as u64,
+                ),
+            )*
+        ]
+    }};
+}
+
+fn constants() -> Vec<Fact> {
+    constants! {
+        abi as "": VERSION MAX_KEY MAX_INPUT MAX_OUTPUT IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST;
+        operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE;
+        backend as "BACKEND_": REGISTER;
+        protection as "PROTECTION_":
+            LOG_GUARD BREAKPOINT_SLOTS NMI_SCRUB CPU_HOTPLUG SUSPEND_LOCK REBOOT_LOCK;
+    }
+}
+
+fn c_agrees(facts: &[Fact]) -> Result<(), String> {
+    let mut source = format!("#include <stddef.h>\n{HEADER}");
+    for (expression, value) in facts {
+        source += &format!("_Static_assert({expression} == {value}, \"{expression}\");\n");
+    }
+    let mut cc = Command::new("cc")
+        .args(["-xc", "-std=c11", "-Wall", "-Wpadded", "-Werror", "-fsyntax-only", "-"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    cc.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let output = cc.wait_with_output().unwrap();
+    output.status.success().then_some(()).ok_or(String::from_utf8_lossy(&output.stderr).into())
+}
+
+#[test]
+fn constants_and_layouts_agree() {
+    let facts = [
+        constants(),
+        layout!(Status as "tinkey_status": version unlocked cpus_online cpus_with_key protections
+            backends vault abandoned_slices reserved),
+        layout!(Unlock as "tinkey_unlock": version reserved master_key vault),
+        layout!(Request as "tinkey_request": version operation backend key_len input_len output_len
+            key input output progress reserved),
+    ];
+    c_agrees(&facts.concat()).unwrap_or_else(|errors| panic!("{errors}"));
+    assert!(c_agrees(&[("TINKEY_VERSION".into(), 0)]).is_err(), "the control must fail");
+}
+
+#[test]
+fn no_constant_is_left_out() {
+    // Error numbers are Linux's own, so the header does not repeat them.
+    let (rust, _) = CRATE.split_once("pub mod errno").unwrap();
+    assert_eq!(rust.matches("pub const ").count(), constants().len());
+    assert_eq!(HEADER.matches("#define TINKEY_").count() - 1, constants().len());
+}
