@@ -1,0 +1,218 @@
+//! The command line. Scripts are written against it: add to it, but change nothing.
+
+use anyhow::{bail, ensure, Result};
+use clap::{Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+use std::time::Duration;
+use tinkey::{Backend, Hash, KdfCost, KeyType};
+
+/// A software HSM that keeps private keys out of RAM
+#[derive(Parser)]
+#[command(name = "tinkey", version)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The directory of the vault and the key files [default: ~/.local/share/tinkey]
+    #[arg(long, global = true, env = "TINKEY_STORE", value_name = "DIR")]
+    pub store: Option<PathBuf>,
+    /// Read the vault's passphrase from this file instead of the terminal
+    #[arg(long, global = true, env = "TINKEY_PASSPHRASE_FILE", value_name = "FILE")]
+    pub passphrase_file: Option<PathBuf>,
+    /// Where secrets live during an operation
+    #[arg(long, global = true, env = "TINKEY_BACKEND", value_name = "NAME", default_value_t)]
+    pub backend: Backend,
+    /// Compute in this process, without the module. This protects nothing
+    #[arg(long, global = true, env = "TINKEY_UNPROTECTED", value_parser = switch)]
+    pub unprotected: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create the store's vault, with a new master key
+    Init {
+        /// The memory that each guess at the passphrase costs, 1 to 4096 [default: 64]
+        #[arg(long, value_name = "MIB", value_parser = kdf_memory)]
+        kdf_memory: Option<KdfCost>,
+    },
+    /// Load the master key into the CPUs (needs root)
+    Unlock,
+    /// Clear the master key from the CPUs (needs root)
+    Lock,
+    /// Change the vault's passphrase
+    Passwd {
+        /// Read the new passphrase from this file instead of the terminal
+        #[arg(long, value_name = "FILE")]
+        new_passphrase_file: Option<PathBuf>,
+        /// Also change the memory that each guess costs, 1 to 4096
+        #[arg(long, value_name = "MIB", value_parser = kdf_memory)]
+        kdf_memory: Option<KdfCost>,
+    },
+    /// Show the device's state, its protections, and what weakens them here
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Generate a key that is never in RAM
+    Keygen {
+        /// The new key's name
+        name: String,
+        /// rsa2048, rsa3072 or rsa4096
+        #[arg(long = "type", value_name = "TYPE")]
+        key_type: KeyType,
+    },
+    /// Wrap an existing private key into the store
+    Import {
+        /// The new key's name
+        name: String,
+        /// PKCS#8 or PKCS#1, as PEM or DER; - is standard input
+        file: PathBuf,
+        /// Read the passphrase of an encrypted FILE from this file instead of the terminal
+        #[arg(long, value_name = "FILE")]
+        key_passphrase_file: Option<PathBuf>,
+    },
+    /// List the store's keys
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a public key
+    Pubkey {
+        /// The key's name
+        name: String,
+        /// The encoding
+        #[arg(long, default_value = "pem")]
+        format: Format,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Delete a key for good
+    Delete {
+        /// The key's name
+        name: String,
+    },
+    /// Sign a file
+    Sign {
+        #[command(flatten)]
+        message: Message,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Check a file's signature
+    Verify {
+        #[command(flatten)]
+        message: Message,
+        /// The file with the signature
+        #[arg(long, value_name = "SIG")]
+        signature: PathBuf,
+    },
+    /// Decrypt an RSA ciphertext
+    Decrypt(Decrypt),
+    /// Measure signatures per second, with throwaway keys
+    Speed(Speed),
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// The file to write; - is standard output
+    #[arg(short = 'o', long = "output", value_name = "OUT", default_value = "-")]
+    pub path: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Message {
+    /// The key's name
+    #[arg(long, value_name = "NAME")]
+    pub key: String,
+    /// sha224, sha256, sha384, sha512, sha512-224 or sha512-256
+    #[arg(long, default_value = "sha256")]
+    pub hash: Hash,
+    /// The signature's padding
+    #[arg(long, default_value = "pkcs1")]
+    pub padding: SignaturePadding,
+    /// The message, of any size; - is standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Decrypt {
+    /// The key's name
+    #[arg(long, value_name = "NAME")]
+    pub key: String,
+    /// The ciphertext's padding
+    #[arg(long, default_value = "oaep")]
+    pub padding: EncryptionPadding,
+    /// OAEP's hash: any that `sign` takes, or sha1, which is OpenSSL's default
+    #[arg(long, default_value = "sha256")]
+    pub hash: Hash,
+    #[command(flatten)]
+    pub output: Output,
+    /// The ciphertext; - is standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Speed {
+    /// The key types to measure
+    #[arg(value_name = "TYPE", default_values_t = KeyType::GENERATED.to_vec())]
+    pub types: Vec<KeyType>,
+    /// How long to measure each
+    #[arg(long, value_name = "N", default_value = "3", value_parser = seconds)]
+    pub seconds: Duration,
+    /// How many threads sign at once
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: u16,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Pem,
+    Der,
+    Ssh,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SignaturePadding {
+    Pkcs1,
+    Pss,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum EncryptionPadding {
+    Oaep,
+    Pkcs1,
+    None,
+}
+
+/// Strict, so that no stray value of the variable turns protection off.
+fn switch(text: &str) -> Result<bool> {
+    match text {
+        "1" | "true" => Ok(true),
+        "" | "0" | "false" => Ok(false),
+        _ => bail!("TINKEY_UNPROTECTED must be 1 or 0"),
+    }
+}
+
+fn kdf_memory(text: &str) -> Result<KdfCost> {
+    Ok(KdfCost::with_memory(text.parse()?)?)
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let time = Duration::try_from_secs_f64(text.parse()?)?;
+    ensure!(!time.is_zero(), "it must be above 0");
+    Ok(time)
+}

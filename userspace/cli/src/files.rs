@@ -1,0 +1,100 @@
+//! Input and output. The path `-` is standard input or output.
+
+use anyhow::{Context, Result};
+use std::fmt::{self, Display};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use tinkey::Zeroizing;
+
+/// Standard output's reader has gone, which needs no message.
+#[derive(Debug)]
+pub struct ClosedPipe;
+
+impl Display for ClosedPipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+pub fn is_standard(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// What to call an input in a message.
+pub fn name(path: &Path) -> String {
+    if is_standard(path) {
+        "standard input".into()
+    } else {
+        path.display().to_string()
+    }
+}
+
+/// Hands an input to `read`, unbuffered: the standard library never wipes its buffer.
+pub fn with_input<T>(path: &Path, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
+    let file = if is_standard(path) {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
+    };
+    file.and_then(read).with_context(|| format!("cannot read {}", name(path)))
+}
+
+/// Reads an input of at most `limit` bytes into a buffer that never moves.
+pub fn read(path: &Path, limit: usize) -> Result<Zeroizing<Vec<u8>>> {
+    with_input(path, |mut file| {
+        let mut bytes = Zeroizing::new(vec![0; limit + 1]);
+        let mut length = 0;
+        while length <= limit {
+            match file.read(&mut bytes[length..])? {
+                0 => {
+                    bytes.truncate(length);
+                    return Ok(bytes);
+                }
+                more => length += more,
+            }
+        }
+        Err(io::Error::other(format!("it is too large: the limit is {} KiB", limit >> 10)))
+    })
+}
+
+/// Writes a finished result. A new file gets `mode`, less the umask.
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    if is_standard(path) {
+        return print(bytes);
+    }
+    let existed = path.symlink_metadata().is_ok();
+    let written = overwrite(path, bytes, mode);
+    if written.is_err() && !existed {
+        let _ = fs::remove_file(path);
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Results fit one block. So writing first and truncating afterwards leaves the old contents if the
+/// disk is full, and, unlike a rename, respects links, devices and the file's owner.
+fn overwrite(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
+    file.write_all(bytes)?;
+    if file.metadata()?.is_file() {
+        file.set_len(bytes.len() as u64)?;
+    }
+    Ok(())
+}
+
+/// Writes to standard output.
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let stdout = io::stdout().as_fd().try_clone_to_owned();
+    match stdout.and_then(|stdout| File::from(stdout).write_all(bytes.as_ref())) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(error).context(ClosedPipe),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error, if anyone listens.
+pub fn note(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}

@@ -1,0 +1,128 @@
+//! The commands that manage keys: `keygen`, `import`, `list`, `pubkey` and `delete`.
+
+use crate::args::{Format, Output};
+use crate::passphrase::{explain, Source};
+use crate::session::Session;
+use crate::{files, process};
+use anyhow::{ensure, Context, Result};
+use serde_json::{json, Value};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+use tinkey::{Error, Hsm, ImportError, Key, KeyType, PrivateKey, Store};
+
+pub fn keygen(session: &Session, name: &str, key_type: KeyType) -> Result<()> {
+    let (store, hsm) = prepare_new_key(session, name)?;
+    store.insert(name, &generate(&hsm, key_type)?)?;
+    files::note(format_args!("Generated the {key_type} key {name:?}."));
+    Ok(())
+}
+
+/// Generates a key, and shows the progress: in place on a terminal, and else a line now and then.
+pub fn generate(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
+    let progress = &AtomicU32::new(0);
+    let in_place = io::stderr().is_terminal();
+    let (period, end) = if in_place { (100, '\r') } else { (2000, '\n') };
+    let show = |end| {
+        let count = progress.load(Ordering::Relaxed);
+        let line = format!("Generating {key_type}: {count} prime candidates tested{end}");
+        let _ = io::stderr().write_all(line.as_bytes());
+    };
+    show(end);
+    let key = thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        thread::Builder::new().spawn_scoped(scope, move || {
+            while ended.recv_timeout(Duration::from_millis(period))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                show(end);
+            }
+        })?;
+        Ok(hsm.generate_with_progress(key_type, progress)?)
+    });
+    show('\n');
+    key
+}
+
+pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -> Result<()> {
+    let (store, hsm) = prepare_new_key(session, name)?;
+    let source = Source { file: key_file, option: "--key-passphrase-file" };
+    let failed = || format!("cannot import {}", files::name(path));
+    process::avoid_swap();
+    let file = files::read(path, PrivateKey::MAX_FILE_LEN)?;
+    let (private, encrypted) = match PrivateKey::parse(&file) {
+        Err(Error::Import(ImportError::PassphraseNeeded)) => {
+            let passphrase = source.read("Passphrase of the key file: ").with_context(failed)?;
+            source.warn_of_page_cache();
+            let private = PrivateKey::parse_with_passphrase(&file, &passphrase);
+            (private.map_err(|error| explain(error, &passphrase)), true)
+        }
+        private => (private.map_err(Into::into), false),
+    };
+    process::finish_undisturbed();
+    let key = hsm.import(&private.with_context(failed)?).with_context(failed)?;
+    store.insert(name, &key)?;
+    files::note(format_args!("Imported the {} key {name:?}.", key.public_key().key_type()));
+    files::note(format_args!(
+        "warning: the {} key is still in {} and in the page cache: move it offline or shred it",
+        if encrypted { "encrypted" } else { "plaintext" },
+        if files::is_standard(path) { "its source".into() } else { files::name(path) },
+    ));
+    Ok(())
+}
+
+/// Finds every reason to refuse a new key before there is one.
+fn prepare_new_key(session: &Session, name: &str) -> Result<(Store, Hsm)> {
+    let store = session.store()?;
+    store.key_path(name)?;
+    let hsm = session.hsm()?;
+    store.check_insert(name, hsm.vault_id()?)?;
+    Ok((store, hsm))
+}
+
+/// A key that cannot be read is reported, and hides no other.
+pub fn list(session: &Session, json: bool) -> Result<()> {
+    let store = session.store()?;
+    let names = if store.dir().try_exists().unwrap_or(true) { store.names()? } else { Vec::new() };
+    let mut keys = Vec::new();
+    for name in &names {
+        match session.key(name) {
+            Ok(key) => keys.push((name, key.public_key().key_type(), key.vault_id())),
+            Err(error) => files::note(format_args!("error: {error:#}")),
+        }
+    }
+    if json {
+        let entries = keys.iter().map(|(name, key_type, vault)| {
+            json!({"name": name, "type": key_type.to_string(), "vault": vault.to_string()})
+        });
+        files::print(format!("{:#}\n", Value::from_iter(entries)))?;
+    } else if names.is_empty() {
+        files::note(format_args!("There are no keys in {}.", store.dir().display()));
+    } else {
+        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        let lines = keys.iter().map(|(name, key_type, _)| format!("{name:width$}  {key_type}\n"));
+        files::print(lines.collect::<String>())?;
+    }
+    let unread = names.len() - keys.len();
+    ensure!(unread == 0, "{unread} of {} key files could not be read", names.len());
+    Ok(())
+}
+
+pub fn pubkey(session: &Session, name: &str, format: Format, output: &Output) -> Result<()> {
+    let key = session.key(name)?;
+    let bytes = match format {
+        Format::Pem => key.public_key().to_pem().into(),
+        Format::Der => key.public_key().to_der(),
+        Format::Ssh => format!("{} {name}\n", key.public_key().to_openssh()?).into(),
+    };
+    files::write(&output.path, &bytes, 0o666)
+}
+
+pub fn delete(session: &Session, name: &str) -> Result<()> {
+    session.store()?.remove(name)?;
+    files::note(format_args!("Deleted the key {name:?}."));
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! The `tinkey` command. docs/cli.md is its manual.
+
+mod args;
+mod files;
+mod keys;
+mod machine;
+mod operations;
+mod passphrase;
+mod process;
+mod session;
+mod speed;
+mod status;
+mod vault;
+
+use anyhow::Result;
+use args::{Args, Command};
+use clap::Parser;
+use session::Session;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let Args { options, command } = Args::parse();
+    match process::guarded(|| run(&Session::new(options), command)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // What a shell reports for a program that SIGPIPE ended.
+        Err(error) if error.is::<files::ClosedPipe>() => ExitCode::from(128 + libc::SIGPIPE as u8),
+        Err(error) => {
+            files::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(session: &Session, command: Command) -> Result<()> {
+    match command {
+        Command::Init { kdf_memory } => vault::init(session, kdf_memory),
+        Command::Unlock => vault::unlock(session),
+        Command::Lock => vault::lock(),
+        Command::Passwd { new_passphrase_file, kdf_memory } => {
+            vault::passwd(session, new_passphrase_file.as_deref(), kdf_memory)
+        }
+        Command::Status { json } => status::status(session, json),
+        Command::Keygen { name, key_type } => keys::keygen(session, &name, key_type),
+        Command::Import { name, file, key_passphrase_file } => {
+            keys::import(session, &name, &file, key_passphrase_file.as_deref())
+        }
+        Command::List { json } => keys::list(session, json),
+        Command::Pubkey { name, format, output } => keys::pubkey(session, &name, format, &output),
+        Command::Delete { name } => keys::delete(session, &name),
+        Command::Sign { message, output } => operations::sign(session, &message, &output),
+        Command::Verify { message, signature } => operations::verify(session, &message, &signature),
+        Command::Decrypt(args) => operations::decrypt(session, &args),
+        Command::Speed(args) => speed::speed(session, &args),
+    }
+}

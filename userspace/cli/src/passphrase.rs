@@ -1,0 +1,103 @@
+//! Passphrases, from a file or the terminal.
+
+use crate::files;
+use anyhow::{bail, ensure, Context, Result};
+use rustix::termios::{tcgetattr, tcsetattr, LocalModes, OptionalActions, SpecialCodeIndex};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use tinkey::{Error, Zeroizing};
+
+pub type Passphrase = Zeroizing<Vec<u8>>;
+
+/// The most that a terminal takes in one line.
+const MAX_LEN: usize = 4096;
+
+/// Where a passphrase comes from: the file, if there is one, or else the terminal.
+pub struct Source<'a> {
+    pub file: Option<&'a Path>,
+    /// The option that names the file.
+    pub option: &'static str,
+}
+
+impl Source<'_> {
+    pub fn read(&self, prompt: &str) -> Result<Passphrase> {
+        match self.file {
+            Some(path) => from_file(path),
+            None => from_terminal(&mut self.terminal()?, prompt),
+        }
+    }
+
+    /// At the terminal, asks twice.
+    pub fn read_new(&self) -> Result<Passphrase> {
+        let passphrase = self.read("New passphrase: ")?;
+        ensure!(!passphrase.is_empty(), Error::EmptyPassphrase);
+        if self.file.is_none() && self.read("Repeat the new passphrase: ")? != passphrase {
+            bail!("the two passphrases differ: nothing was changed");
+        }
+        Ok(passphrase)
+    }
+
+    pub fn warn_of_page_cache(&self) {
+        if self.file.is_some() {
+            files::note(format_args!(
+                "warning: the file of {} stays in the page cache, where a reader of RAM finds it",
+                self.option
+            ));
+        }
+    }
+
+    fn terminal(&self) -> Result<File> {
+        match File::options().read(true).write(true).open("/dev/tty") {
+            Ok(terminal) => Ok(terminal),
+            // Early in boot, the console is no process's controlling terminal.
+            Err(_) if io::stdin().is_terminal() => {
+                Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+            }
+            Err(_) => bail!("there is no terminal to ask for the passphrase: use {}", self.option),
+        }
+    }
+}
+
+/// Explains a wrong passphrase, if its shape suggests a slip in saving it.
+pub fn explain(error: Error, passphrase: &[u8]) -> anyhow::Error {
+    let stray = passphrase.trim_ascii() != passphrase || passphrase.contains(&b'\n');
+    match error {
+        Error::WrongPassphrase if stray => anyhow::anyhow!(
+            "{error}: it has several lines, or blanks at an end, and those count as part of it"
+        ),
+        _ => error.into(),
+    }
+}
+
+fn from_file(path: &Path) -> Result<Passphrase> {
+    let bytes = files::read(path, MAX_LEN)?;
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes[..] {
+        return Err(Error::Utf16).context(files::name(path));
+    }
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = text.strip_suffix(b"\n").unwrap_or(text);
+    Ok(Zeroizing::new(text.strip_suffix(b"\r").unwrap_or(text).into()))
+}
+
+fn from_terminal(terminal: &mut File, prompt: &str) -> Result<Passphrase> {
+    let normal = tcgetattr(&*terminal).context("cannot set up the terminal")?;
+    let mut hidden = normal.clone();
+    // The kernel wipes its own copy of a line only if that is read in canonical mode without echo.
+    hidden.local_modes.insert(LocalModes::ICANON);
+    hidden.local_modes.remove(LocalModes::ECHO | LocalModes::ECHONL | LocalModes::ISIG);
+    // Ctrl-C ends the line instead of the process, which can then wipe it and bring echo back.
+    hidden.special_codes[SpecialCodeIndex::VEOL] = normal.special_codes[SpecialCodeIndex::VINTR];
+    tcsetattr(&*terminal, OptionalActions::Flush, &hidden).context("cannot switch off echo")?;
+
+    let mut line = Zeroizing::new(vec![0; MAX_LEN]);
+    let length = terminal.write_all(prompt.as_bytes()).and_then(|()| terminal.read(&mut line));
+    let _ = terminal.write_all(b"\n");
+    tcsetattr(&*terminal, OptionalActions::Now, &normal).context("cannot switch echo back on")?;
+
+    line.truncate(length.context("cannot read the passphrase")?);
+    ensure!(line.len() < MAX_LEN, "the passphrase is too long for the terminal");
+    ensure!(line.pop() == Some(b'\n'), "cancelled");
+    Ok(line)
+}

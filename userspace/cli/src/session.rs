@@ -1,0 +1,62 @@
+//! What the global options select: a store, a passphrase, and the device or the unprotected engine.
+
+use crate::args::Options;
+use crate::passphrase::{self, Source};
+use crate::{files, process};
+use anyhow::{anyhow, Context, Result};
+use tinkey::{Error, Hsm, Key, MasterKey, Store};
+
+pub struct Session(Options);
+
+impl Session {
+    pub fn new(options: Options) -> Self {
+        Self(options)
+    }
+
+    pub fn is_unprotected(&self) -> bool {
+        self.0.unprotected
+    }
+
+    pub fn store(&self) -> Result<Store> {
+        let named = self.0.store.as_ref().map(Store::new);
+        named.or_else(Store::of_user).context("there is no home directory: use --store")
+    }
+
+    pub fn key(&self, name: &str) -> Result<Key> {
+        let store = self.store()?;
+        store.key(name).map_err(|error| match (&error, store.key_path(name)) {
+            (Error::DamagedKey(_) | Error::Utf16 | Error::Unsupported(_), Ok(path)) => {
+                anyhow!("{}: {error}", path.display())
+            }
+            _ => error.into(),
+        })
+    }
+
+    pub fn passphrase(&self) -> Source<'_> {
+        Source { file: self.0.passphrase_file.as_deref(), option: "--passphrase-file" }
+    }
+
+    /// Only the unprotected engine needs the vault and the passphrase.
+    pub fn hsm(&self) -> Result<Hsm> {
+        self.hsm_or(|| {
+            let vault = self.store()?.vault()?;
+            process::avoid_swap();
+            let passphrase = self.passphrase().read("Passphrase: ")?;
+            vault.open(&passphrase).map_err(|error| passphrase::explain(error, &passphrase))
+        })
+    }
+
+    /// The device or, with `--unprotected`, the engine on what `master_key` gives.
+    pub fn hsm_or(&self, master_key: impl FnOnce() -> Result<MasterKey>) -> Result<Hsm> {
+        let hsm = if self.0.unprotected {
+            files::note("warning: --unprotected keeps the master key in RAM, and protects nothing");
+            Hsm::unprotected(&master_key()?)?
+        } else {
+            Hsm::device().map_err(|error| match error {
+                Error::DeviceMissing => anyhow!("{error}, or try tinkey with --unprotected"),
+                _ => error.into(),
+            })?
+        };
+        Ok(hsm.with_backend(self.0.backend)?)
+    }
+}

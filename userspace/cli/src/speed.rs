@@ -1,0 +1,51 @@
+//! `speed`: times the client crate's public calls.
+
+use crate::args::Speed;
+use crate::session::Session;
+use crate::{files, keys};
+use anyhow::Result;
+use serde_json::{json, Value};
+use std::time::Instant;
+use std::{io, panic, thread};
+use tinkey::{Hash, MasterKey, Scheme};
+
+pub fn speed(session: &Session, args: &Speed) -> Result<()> {
+    let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
+    // A locked device fails here, before any progress is shown.
+    hsm.vault_id()?;
+    let mut results = Vec::new();
+    for &key_type in &args.types {
+        let key = keys::generate(&hsm, key_type)?;
+        let rate = per_second(args, || hsm.sign(&key, Scheme::Pkcs1v15(Hash::Sha256), &[0; 32]))?;
+        if args.json {
+            results.push(json!({"type": key_type.to_string(), "op": "sign", "per_second": rate}));
+        } else {
+            files::print(format!("{key_type}  sign  {rate:9.1} per second\n"))?;
+        }
+    }
+    if args.json {
+        files::print(format!("{:#}\n", Value::Array(results)))?;
+    }
+    Ok(())
+}
+
+/// How often all threads together get through `operation`. Each does so at least once.
+fn per_second<T>(args: &Speed, operation: impl Fn() -> tinkey::Result<T> + Sync) -> Result<f64> {
+    let start = Instant::now();
+    let repeat = || -> Result<u64> {
+        let mut count = 0;
+        while count == 0 || start.elapsed() < args.seconds {
+            operation()?;
+            count += 1;
+        }
+        Ok(count)
+    };
+    let count = thread::scope(|scope| {
+        let threads = (0..args.threads).map(|_| thread::Builder::new().spawn_scoped(scope, repeat));
+        let threads = threads.collect::<io::Result<Vec<_>>>()?.into_iter();
+        threads
+            .map(|thread| thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            .sum::<Result<u64>>()
+    })?;
+    Ok(count as f64 / start.elapsed().as_secs_f64())
+}

@@ -1,0 +1,152 @@
+//! `status`: reports, and succeeds, whatever state the device and the store are in.
+
+use crate::files;
+use crate::machine::{self, Weakness};
+use crate::session::Session;
+use anyhow::Result;
+use serde_json::{json, Value};
+use std::fmt::Display;
+use tinkey::{Backend, Device, Error, Protection, Status, Store, VaultId};
+
+pub fn status(session: &Session, json: bool) -> Result<()> {
+    let store = session.store()?;
+    let report = Report {
+        device: Device::open().and_then(|device| device.status()),
+        unprotected: session.is_unprotected(),
+        store_vault: store.vault().map(|vault| vault.id()),
+        store,
+        weaknesses: machine::weaknesses().into(),
+    };
+    files::print(if json { format!("{:#}\n", report.json()) } else { report.text() })
+}
+
+struct Report {
+    device: tinkey::Result<Status>,
+    unprotected: bool,
+    store: Store,
+    store_vault: tinkey::Result<VaultId>,
+    weaknesses: Vec<Weakness>,
+}
+
+impl Report {
+    fn state(&self) -> &'static str {
+        match &self.device {
+            Ok(status) if status.vault_id().is_some() => "unlocked",
+            Ok(_) => "locked",
+            Err(Error::DeviceMissing) => "missing",
+            Err(_) => "inaccessible",
+        }
+    }
+
+    fn unlocked_vault(&self) -> Option<VaultId> {
+        self.device.as_ref().ok()?.vault_id()
+    }
+
+    fn store_is_unlocked(&self) -> Option<bool> {
+        Some(self.unlocked_vault()? == *self.store_vault.as_ref().ok()?)
+    }
+
+    fn json(&self) -> Value {
+        let status = self.device.as_ref().ok();
+        let protections = |status: &Status| -> Value {
+            Protection::ALL.iter().map(|&p| (p.to_string(), status.is_on(p))).collect()
+        };
+        let backends = |status: &Status| -> Value {
+            let entry = |backend| json!({"available": status.offers(backend)});
+            Backend::ALL.iter().map(|&backend| (backend.to_string(), entry(backend))).collect()
+        };
+        json!({
+            "state": self.state(),
+            "error": self.device.as_ref().err().map(Error::to_string),
+            "unprotected": self.unprotected,
+            "vault": self.unlocked_vault().map(|id| id.to_string()),
+            "cpus_online": status.map(Status::cpus_online),
+            "cpus_with_key": status.map(Status::cpus_with_key),
+            "abandoned_slices": status.map(Status::abandoned_slices),
+            "backends": status.map(backends),
+            "protections": status.map(protections),
+            "store": {
+                "path": self.store.dir().to_string_lossy(),
+                "vault": self.store_vault.as_ref().ok().map(VaultId::to_string),
+                "error": self.store_vault.as_ref().err().map(Error::to_string),
+                "unlocked": self.store_is_unlocked(),
+            },
+            "weaknesses": Value::from_iter(self.weaknesses.iter().map(|w| (w.name, w.present))),
+        })
+    }
+
+    fn text(&self) -> String {
+        let mut text = Text::default();
+        if self.unprotected {
+            text.row("mode", "unprotected: commands bypass the device, and nothing is protected");
+        }
+        match &self.device {
+            Ok(_) => text.row("device", self.state()),
+            Err(error) => text.row("device", format!("{} ({error})", self.state())),
+        }
+        if let Some(id) = self.unlocked_vault() {
+            let whose = match self.store_is_unlocked() {
+                Some(true) => " (this store's)",
+                Some(false) => " (NOT this store's: run `tinkey unlock` to use its keys)",
+                None => "",
+            };
+            text.row("unlocked vault", format!("{id}{whose}"));
+        }
+        text.row("store", self.store.dir().display());
+        match &self.store_vault {
+            Ok(id) => text.row("store's vault", id),
+            Err(error) => text.row("store's vault", error),
+        }
+        if let Ok(status) = &self.device {
+            text.device(status);
+        }
+        text.heading("what weakens the protection here");
+        for Weakness { name, present, advice } in &self.weaknesses {
+            match present {
+                Some(true) => text.item(name, format!("yes: {advice}")),
+                Some(false) => text.item(name, "no"),
+                None => text.item(name, "unknown"),
+            }
+        }
+        text.0
+    }
+}
+
+/// Two columns.
+#[derive(Default)]
+struct Text(String);
+
+impl Text {
+    fn device(&mut self, status: &Status) {
+        let (holding, online) = (status.cpus_with_key(), status.cpus_online());
+        let unlocked = status.vault_id().is_some();
+        let fix = if unlocked && holding < online { " (`tinkey unlock` loads all)" } else { "" };
+        self.row("CPUs with the key", format!("{holding} of {online}{fix}"));
+        self.row("abandoned slices", status.abandoned_slices());
+        self.heading("backends");
+        for &backend in Backend::ALL {
+            self.item(backend, if status.offers(backend) { "available" } else { "unavailable" });
+        }
+        self.heading("protections");
+        for &protection in Protection::ALL {
+            let state = match protection {
+                _ if status.is_on(protection) => "on",
+                Protection::BreakpointSlots if !unlocked => "off (held only while unlocked)",
+                _ => "off",
+            };
+            self.item(protection, state);
+        }
+    }
+
+    fn heading(&mut self, title: &str) {
+        self.0 += &format!("{title}:\n");
+    }
+
+    fn item(&mut self, name: impl Display, value: impl Display) {
+        self.row(&format!("  {name}"), value);
+    }
+
+    fn row(&mut self, name: &str, value: impl Display) {
+        self.0 += &format!("{:21}{value}\n", format!("{name}:"));
+    }
+}

@@ -1,0 +1,168 @@
+//! What can go wrong. Each message names the cause and, where there is one, the fix.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of this crate's calls.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. No error holds or prints a secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("/dev/tinkey is missing: load the module with `modprobe tinkey`")]
+    DeviceMissing,
+    #[error("no permission to open /dev/tinkey: join the group `tinkey`")]
+    DeviceDenied,
+    #[error("the request to /dev/tinkey failed")]
+    Device(#[source] io::Error),
+    #[error("the module speaks another ABI version: install module and client of one release")]
+    AbiVersion,
+    #[error("unlocking and locking need CAP_SYS_ADMIN: run this as root")]
+    NotAdministrator,
+    #[error("a debugger or perf holds a hardware breakpoint: end it, then unlock again")]
+    BreakpointInUse,
+    #[error("a protection that the master key needs is not in force: see `tinkey status`")]
+    ProtectionMissing,
+    #[error("the device is locked: run `tinkey unlock`")]
+    Locked,
+    #[error("the debug registers no longer hold the master key: run `tinkey unlock`")]
+    MasterKeyLost,
+    #[error("the result failed its check and was withheld: if this recurs, suspect the hardware")]
+    Fault,
+    #[error("endless NMIs let the operation make no progress: stop their source, such as perf")]
+    NmiStorm,
+    #[error("a signal interrupted the operation")]
+    Interrupted,
+    #[error("this CPU lacks {0}, which tinkey needs")]
+    CpuFeature(&'static str),
+    /// An algorithm, size, name or format version that this release or machine does not offer.
+    #[error("{0}")]
+    Unsupported(String),
+
+    #[error("the key belongs to another vault: unlock the vault that it was made with")]
+    OtherVault,
+    #[error("the key file is damaged ({0}): restore it from a backup")]
+    DamagedKey(&'static str),
+    #[error("the vault is damaged ({0}): restore it from a backup")]
+    DamagedVault(&'static str),
+    #[error("the file is UTF-16 text: save it as UTF-8")]
+    Utf16,
+    #[error("wrong passphrase")]
+    WrongPassphrase,
+    #[error("the passphrase is empty")]
+    EmptyPassphrase,
+    #[error("the key derivation's cost is out of range: {0}")]
+    KdfCost(&'static str),
+    #[error("not enough free memory for the key derivation, which needs {0} MiB")]
+    KdfMemory(u32),
+    #[error(transparent)]
+    Import(#[from] ImportError),
+
+    #[error("the {what} has {actual} bytes, but must have {expected}")]
+    #[non_exhaustive]
+    Length { what: &'static str, expected: usize, actual: usize },
+    #[error("the input is not below the key's modulus: it was not made for this key")]
+    InputOutOfRange,
+    #[error("the signature does not match this key, message, hash and padding")]
+    BadSignature,
+    /// Every padding failure, whatever its cause.
+    #[error("decryption failed: the ciphertext does not match this key, padding and hash")]
+    Decryption,
+
+    #[error(
+        "{0:?} is no key name: use 1 to 200 bytes without `/`, control characters or a leading `.`"
+    )]
+    KeyName(String),
+    #[error("there is no key {name:?} in {store}: see `tinkey list`")]
+    #[non_exhaustive]
+    KeyMissing { name: String, store: PathBuf },
+    #[error("the key {0:?} already exists: choose another name, or delete it first")]
+    KeyExists(String),
+    #[error("there is no vault in {0}: run `tinkey init`, or name another store with --store")]
+    VaultMissing(PathBuf),
+    #[error("{0} already has a vault: for a new one, name another store with --store")]
+    VaultExists(PathBuf),
+    #[error("{0} has another vault than the unlocked one: run `tinkey unlock` on this store")]
+    OtherStore(PathBuf),
+    #[error("cannot {action} {path}")]
+    #[non_exhaustive]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+    #[error("the system's random generator failed")]
+    Random(#[source] io::Error),
+}
+
+/// Why a private key was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ImportError {
+    #[error("the file is empty")]
+    Empty,
+    #[error("the file is larger than 1 MiB, so it is no key file")]
+    TooLarge,
+    #[error("the file holds no private key in PKCS#8 or PKCS#1 form, as PEM or DER")]
+    NotAKey,
+    #[error("the file holds {0}, not a private key")]
+    NotPrivate(&'static str),
+    #[error("the file holds {0} private keys: put each in a file of its own")]
+    SeveralKeys(usize),
+    #[error("the key is truncated or damaged: {0}")]
+    Malformed(&'static str),
+    #[error("the key is encrypted, and needs its passphrase")]
+    PassphraseNeeded,
+    #[error(
+        "the key's cipher is not supported: convert it with `openssl pkcs8 -topk8 -v2 aes256`"
+    )]
+    Cipher,
+    #[error("{form} cannot be imported: convert it with `{fix}`")]
+    #[non_exhaustive]
+    Form { form: &'static str, fix: &'static str },
+    #[error("the key's algorithm is {0}, and only plain RSA is supported")]
+    Algorithm(String),
+    #[error("the RSA key has {0} bits, and only 1024 to 4096 are supported")]
+    RsaSize(usize),
+    #[error("the parts of the key disagree: {0}")]
+    Inconsistent(&'static str),
+}
+
+impl Error {
+    /// For `map_err`.
+    pub(crate) fn io<'a>(action: &'static str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
+        move |source| Self::Io { action, path: path.into(), source }
+    }
+
+    pub(crate) fn check_length(what: &'static str, bytes: &[u8], expected: usize) -> Result<()> {
+        let actual = bytes.len();
+        (actual == expected).then_some(()).ok_or(Self::Length { what, expected, actual })
+    }
+
+    pub(crate) fn newer_format(what: &str) -> Self {
+        Self::Unsupported(format!("the {what} is in a later release's format: upgrade tinkey"))
+    }
+
+    pub(crate) fn from_backend(error: tinkey_core::Error) -> Self {
+        use tinkey_core::Error as Core;
+        match error {
+            Core::InputOutOfRange => Self::InputOutOfRange,
+            Core::DamagedKey => Self::DamagedKey("it fails authentication"),
+            Core::InconsistentKey => ImportError::Inconsistent("a trial operation failed").into(),
+            Core::OtherVault => Self::OtherVault,
+            Core::Locked => Self::Locked,
+            Core::MasterKeyLost => Self::MasterKeyLost,
+            Core::Fault => Self::Fault,
+            Core::NmiStorm => Self::NmiStorm,
+            Core::Interrupted => Self::Interrupted,
+            other => Self::Unsupported(other.to_string()),
+        }
+    }
+}
+
+/// The one of `all` that is called `name`, or an error that lists the choices.
+pub(crate) fn by_name<T: Copy + ToString>(what: &str, all: &[T], name: &str) -> Result<T> {
+    all.iter().copied().find(|item| item.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let choices = all.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
+        Error::Unsupported(format!("this release has no {what} {name:?}: it offers {choices}"))
+    })
+}

@@ -1,0 +1,159 @@
+//! Private-key operations, the same over the device and the unprotected engine.
+
+use crate::rsa::{encryption, signing};
+use crate::{Backend, Device, Error, Key, KeyType, MasterKey, Padding, PrivateKey};
+use crate::{Result, Scheme, VaultId};
+use std::fmt;
+use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
+use tinkey_abi::{operation, MAX_KEY};
+use tinkey_core::{key::Algorithm, rsa::GENERATED_BITS, Request};
+use tinkey_engine::Engine;
+use zeroize::Zeroizing;
+
+/// Computes with wrapped keys. Clones are cheap, and calls from many threads run side by side.
+#[derive(Clone)]
+pub struct Hsm {
+    executor: Arc<Executor>,
+    backend: Backend,
+}
+
+enum Executor {
+    Device(Device),
+    Unprotected(Engine, VaultId),
+}
+
+impl Hsm {
+    /// Uses the kernel module. While that is locked, operations fail with [`Error::Locked`]; once it
+    /// is unlocked again, the same `Hsm` works.
+    pub fn device() -> Result<Self> {
+        Ok(Self::new(Executor::Device(Device::open()?)))
+    }
+
+    /// Runs the module's code in this process, with the master key in RAM. **This protects nothing.**
+    /// It serves for trying tinkey, for preparing key files offline, and for tests.
+    pub fn unprotected(master_key: &MasterKey) -> Result<Self> {
+        if let Some(feature) = tinkey_engine::missing_cpu_feature() {
+            return Err(Error::CpuFeature(feature));
+        }
+        let vault = master_key.vault_id();
+        crate::scrubbed(|| {
+            let engine = Engine::new(master_key.expose(), vault.0).map_err(Error::from_backend)?;
+            Ok(Self::new(Executor::Unprotected(engine, vault)))
+        })
+    }
+
+    fn new(executor: Executor) -> Self {
+        Self { executor: Arc::new(executor), backend: Backend::default() }
+    }
+
+    /// Chooses a backend, or fails if it cannot be used. Nothing ever falls back to another.
+    pub fn with_backend(self, backend: Backend) -> Result<Self> {
+        match &*self.executor {
+            Executor::Device(device) if !device.status()?.offers(backend) => {
+                Err(Error::Unsupported(format!(
+                    "the module cannot run the {backend} backend here: the kernel log says why"
+                )))
+            }
+            _ => Ok(Self { backend, ..self }),
+        }
+    }
+
+    /// The vault whose keys can be used, and that new keys will belong to.
+    pub fn vault_id(&self) -> Result<VaultId> {
+        match &*self.executor {
+            Executor::Device(device) => device.status()?.vault_id().ok_or(Error::Locked),
+            Executor::Unprotected(_, vault) => Ok(*vault),
+        }
+    }
+
+    /// Wraps a private key under the master key, and tries it out.
+    pub fn import(&self, key: &PrivateKey) -> Result<Key> {
+        crate::scrubbed(|| self.new_key(operation::IMPORT, &key.public, &key.private, None))
+    }
+
+    /// Makes a key inside the protection: of 2048, 3072 or 4096 bits for RSA. That takes up to
+    /// seconds. A fatal signal ends it.
+    pub fn generate(&self, key_type: KeyType) -> Result<Key> {
+        self.generate_with_progress(key_type, &AtomicU32::new(0))
+    }
+
+    /// As [`Hsm::generate`]. Another thread can watch `progress` count the prime candidates tested.
+    pub fn generate_with_progress(&self, key_type: KeyType, progress: &AtomicU32) -> Result<Key> {
+        let KeyType::Rsa { bits } = key_type;
+        if !GENERATED_BITS.contains(&bits) {
+            return Err(Error::Unsupported(format!("{key_type} keys cannot be generated")));
+        }
+        let size = (bits as u16).to_le_bytes();
+        self.new_key(operation::GENERATE, &[Algorithm::RsaCrt as u8], &size, Some(progress))
+    }
+
+    /// Signs a message. The signature is in the form that OpenSSL's `dgst -sign` writes.
+    pub fn sign(&self, key: &Key, scheme: Scheme, message: &[u8]) -> Result<Vec<u8>> {
+        self.sign_digest(key, scheme, &scheme.digest(message))
+    }
+
+    /// Signs a message by its digest, such as [`Hash::digest_reader`](crate::Hash::digest_reader)
+    /// gives for a message of any size.
+    pub fn sign_digest(&self, key: &Key, scheme: Scheme, digest: &[u8]) -> Result<Vec<u8>> {
+        let block = signing::encode(key.public_key().rsa(), scheme, digest)?;
+        let mut signature = vec![0; block.len()];
+        self.perform(operation::RSA_PRIVATE, key.as_bytes(), &block, &mut signature, None)?;
+        Ok(signature)
+    }
+
+    /// Decrypts a ciphertext, which must be as long as the modulus and below it. The padding is
+    /// checked in constant time, and every failure of that is [`Error::Decryption`].
+    pub fn decrypt(
+        &self,
+        key: &Key,
+        padding: &Padding,
+        ciphertext: &[u8],
+    ) -> Result<Zeroizing<Vec<u8>>> {
+        Error::check_length("ciphertext", ciphertext, key.public_key().rsa().len())?;
+        let mut block = Zeroizing::new(vec![0; ciphertext.len()]);
+        self.perform(operation::RSA_PRIVATE, key.as_bytes(), ciphertext, &mut block, None)?;
+        Ok(Zeroizing::new(encryption::decode(padding, &mut block)?.to_vec()))
+    }
+
+    fn new_key(
+        &self,
+        operation: u32,
+        key: &[u8],
+        input: &[u8],
+        progress: Option<&AtomicU32>,
+    ) -> Result<Key> {
+        let mut wrapped = vec![0; MAX_KEY];
+        let length = self.perform(operation, key, input, &mut wrapped, progress)?;
+        wrapped.truncate(length);
+        Key::from_bytes(&wrapped)
+    }
+
+    fn perform(
+        &self,
+        operation: u32,
+        key: &[u8],
+        input: &[u8],
+        output: &mut [u8],
+        progress: Option<&AtomicU32>,
+    ) -> Result<usize> {
+        match &*self.executor {
+            Executor::Device(device) => {
+                device.request(self.backend, operation, key, input, output, progress)
+            }
+            Executor::Unprotected(engine, _) => Request::parse(operation, key, input)
+                .and_then(|request| engine.perform(&request, output, progress))
+                .map_err(Error::from_backend),
+        }
+    }
+}
+
+impl fmt::Debug for Hsm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let protected = matches!(*self.executor, Executor::Device(_));
+        f.debug_struct("Hsm")
+            .field("protected", &protected)
+            .field("backend", &self.backend)
+            .finish()
+    }
+}

@@ -1,0 +1,138 @@
+//! Finds the private key in a file as users have it.
+
+mod encrypted;
+
+use crate::{armour, rsa, ImportError, Result};
+use pkcs8::der::{asn1::AnyRef, Decode, Tag, Tagged};
+use pkcs8::PrivateKeyInfoRef;
+use std::fmt;
+use zeroize::Zeroizing;
+
+/// A private key in plaintext, checked and ready for [`Hsm::import`](crate::Hsm::import). It is
+/// wiped on drop.
+pub struct PrivateKey {
+    /// The algorithm byte, then the public part.
+    pub(crate) public: Vec<u8>,
+    pub(crate) private: Zeroizing<Vec<u8>>,
+}
+
+impl PrivateKey {
+    /// The size of the largest file that is read, in bytes.
+    pub const MAX_FILE_LEN: usize = 1 << 20;
+
+    /// Reads an RSA key of 1024 to 4096 bits from PKCS#8 or PKCS#1, as PEM or DER. Text and
+    /// certificates around a PEM key are passed over. An encrypted key gives
+    /// [`ImportError::PassphraseNeeded`].
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        crate::scrubbed(|| from_file(file, None))
+    }
+
+    /// As [`PrivateKey::parse`], and also decrypts PKCS#8 under PBES2 with AES.
+    pub fn parse_with_passphrase(file: &[u8], passphrase: &[u8]) -> Result<Self> {
+        crate::scrubbed(|| from_file(file, Some(passphrase)))
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PrivateKey").finish_non_exhaustive()
+    }
+}
+
+fn from_file(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
+    if file.len() > PrivateKey::MAX_FILE_LEN {
+        return Err(ImportError::TooLarge.into());
+    }
+    if file.trim_ascii().is_empty() {
+        return Err(ImportError::Empty.into());
+    }
+    if AnyRef::from_der(file).is_ok() {
+        return from_der(file, passphrase);
+    }
+    armour::refuse_utf16(file)?;
+    from_der(&from_pem(file)?, passphrase)
+}
+
+/// The DER of the file's one private key.
+fn from_pem(file: &[u8]) -> Result<Zeroizing<Vec<u8>>, ImportError> {
+    // The parser's own messages would quote the key.
+    let blocks =
+        pem::parse_many(file).map_err(|_| ImportError::Malformed("it is not valid PEM"))?;
+    let (mut keys, others): (Vec<_>, Vec<_>) = blocks
+        .into_iter()
+        .map(|block| {
+            let encrypted = block.headers().get("DEK-Info").is_some();
+            (block.tag().to_owned(), encrypted, Zeroizing::new(block.into_contents()))
+        })
+        .partition(|(label, ..)| label.ends_with("PRIVATE KEY"));
+    if keys.len() > 1 {
+        return Err(ImportError::SeveralKeys(keys.len()));
+    }
+    let Some((label, encrypted, der)) = keys.pop() else {
+        return Err(why_no_key(file, others.first().map(|(label, ..)| label.as_str())));
+    };
+    let convert = |form, fix| Err(ImportError::Form { form, fix });
+    match label.trim_end_matches("PRIVATE KEY").trim_end() {
+        "OPENSSH" => convert("a key in OpenSSH's form", "ssh-keygen -p -m PKCS8"),
+        "RSA" if encrypted => convert("a key under PEM's old encryption", "openssl pkcs8 -topk8"),
+        "" | "RSA" | "ENCRYPTED" => Ok(der),
+        algorithm => Err(ImportError::Algorithm(algorithm.escape_debug().take(40).collect())),
+    }
+}
+
+fn why_no_key(file: &[u8], first_label: Option<&str>) -> ImportError {
+    let has = |text: &[u8]| file.windows(text.len()).any(|window| window == text);
+    match first_label {
+        _ if has(b"PRIVATE KEY") => {
+            ImportError::Malformed("a BEGIN or END line is missing or wrong")
+        }
+        Some("CERTIFICATE") => ImportError::NotPrivate("a certificate"),
+        Some("CERTIFICATE REQUEST") => ImportError::NotPrivate("a certificate request"),
+        Some("PUBLIC KEY" | "RSA PUBLIC KEY") => ImportError::NotPrivate("a public key"),
+        Some(crate::key::LABEL) => ImportError::NotPrivate("a key that tinkey has wrapped"),
+        _ if file.starts_with(b"ssh-") => ImportError::NotPrivate("a public key"),
+        _ if file.starts_with(&[0x30, 0x82]) => ImportError::Malformed("its DER length is wrong"),
+        _ => ImportError::NotAKey,
+    }
+}
+
+/// Tells the forms apart by the types of their first fields.
+fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
+    let fields = Vec::<AnyRef<'_>>::from_der(der)
+        .map_err(|_| ImportError::Malformed("it is not valid DER"))?;
+    let refusal = match fields.iter().map(Tagged::tag).collect::<Vec<_>>()[..] {
+        [Tag::Integer, Tag::Sequence, Tag::OctetString, ..] => return from_pkcs8(der),
+        [Tag::Integer, Tag::Integer, Tag::Integer, ..] => return Ok(rsa::private::parse(der)?),
+        [Tag::Sequence, Tag::OctetString] => {
+            return from_pkcs8(encrypted::decrypt(der, passphrase)?.as_bytes())
+        }
+        [Tag::Integer, Tag::OctetString, ..] => ImportError::Algorithm("EC".into()),
+        [Tag::Integer, Tag::Sequence, ..] => {
+            ImportError::Form { form: "a PKCS#12 file", fix: "openssl pkcs12 -nocerts" }
+        }
+        [Tag::Sequence, Tag::Sequence, Tag::BitString] => ImportError::NotPrivate("a certificate"),
+        [Tag::Integer, Tag::Integer] | [Tag::Sequence, Tag::BitString] => {
+            ImportError::NotPrivate("a public key")
+        }
+        _ => ImportError::NotAKey,
+    };
+    Err(refusal.into())
+}
+
+fn from_pkcs8(der: &[u8]) -> Result<PrivateKey> {
+    let info = PrivateKeyInfoRef::from_der(der)
+        .map_err(|_| ImportError::Malformed("it is not valid PKCS#8"))?;
+    if info.algorithm.oid == pkcs1::ALGORITHM_OID {
+        return Ok(rsa::private::parse(info.private_key.as_bytes())?);
+    }
+    let oid = info.algorithm.oid.to_string();
+    let name = match oid.as_str() {
+        "1.2.840.113549.1.1.10" => "RSA-PSS",
+        "1.2.840.10040.4.1" => "DSA",
+        "1.2.840.10045.2.1" => "EC",
+        "1.3.101.110" => "X25519",
+        "1.3.101.112" => "Ed25519",
+        other => other,
+    };
+    Err(ImportError::Algorithm(name.into()).into())
+}

@@ -1,0 +1,76 @@
+//! The client of tinkey, a software HSM that keeps private keys out of RAM.
+//!
+//! An [`Hsm`] computes with private keys. A [`Key`] is a private key wrapped under the master key of
+//! a [`Vault`], and is useless without it. A [`Store`] is a directory with a vault and key files.
+//! Every type here is `Send` and `Sync`.
+//!
+//! ```no_run
+//! use tinkey::{Hash, Hsm, Scheme, Store};
+//!
+//! let hsm = Hsm::device()?;
+//! let key = Store::new("/var/lib/tinkey").key("www")?;
+//! let signature = hsm.sign(&key, Scheme::Pss(Hash::Sha256), b"hello")?;
+//! key.public_key().verify(Scheme::Pss(Hash::Sha256), b"hello", &signature)?;
+//! # Ok::<(), tinkey::Error>(())
+//! ```
+//!
+//! The same calls work without the kernel module, and without its protection, on
+//! [`Hsm::unprotected`]. [`SigningKey`] offers them through the traits of the [`signature`] crate:
+//!
+//! ```
+//! use tinkey::signature::{Keypair, Signer, Verifier};
+//! use tinkey::{Hash, Hsm, KeyType, MasterKey, Scheme, SigningKey};
+//!
+//! let hsm = Hsm::unprotected(&MasterKey::generate()?)?;
+//! let key = hsm.generate(KeyType::Rsa { bits: 2048 })?;
+//! let signer = SigningKey::new(hsm, key, Scheme::Pkcs1v15(Hash::Sha256));
+//! let signature = signer.try_sign(b"hello")?;
+//! signer.verifying_key().verify(b"hello", &signature)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Secrets in this process
+//!
+//! With the device, signing, decrypting and generating bring no key into the process. A
+//! [`MasterKey`] and a [`PrivateKey`] do. This crate wipes its own copies of them; [`scrubbed`] says
+//! what a program that handles them has to add.
+
+#![deny(unsafe_code)]
+
+mod armour;
+mod backend;
+mod device;
+mod error;
+mod hash;
+mod hsm;
+mod import;
+mod key;
+mod master_key;
+mod public_key;
+mod rsa;
+mod scheme;
+mod scrub;
+mod signer;
+mod store;
+mod vault;
+
+pub use backend::Backend;
+pub use device::{Device, Protection, Status};
+pub use error::{Error, ImportError, Result};
+pub use hash::Hash;
+pub use hsm::Hsm;
+pub use import::PrivateKey;
+pub use key::{Key, KeyType};
+pub use master_key::{MasterKey, VaultId};
+pub use public_key::PublicKey;
+pub use scheme::{Oaep, Padding, Scheme};
+pub use scrub::scrubbed;
+pub use signature;
+pub use signer::{Signature, SigningKey, VerifyingKey};
+pub use store::Store;
+pub use vault::{KdfCost, Vault};
+pub use zeroize::Zeroizing;
+
+fn fill_random(bytes: &mut [u8]) -> Result<()> {
+    getrandom::fill(bytes).map_err(|error| Error::Random(error.into()))
+}

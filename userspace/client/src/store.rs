@@ -1,0 +1,203 @@
+//! The directory that holds a vault and key files.
+
+use crate::{Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+const VAULT: &str = "vault";
+const KEY_SUFFIX: &str = ".key";
+/// A file is written under this name, then renamed. No key name starts with a dot.
+const PENDING: &str = ".pending";
+const MAX_NAME_LEN: usize = 200;
+/// No more of a file is read. The largest key file has a tenth of this.
+const MAX_FILE_LEN: u64 = 64 << 10;
+
+/// A directory with the file `vault` and a file `NAME.key` for each key.
+///
+/// Every write is atomic and synced, and creates its file with mode 0600. None replaces a key, and
+/// only [`Store::change_passphrase`] replaces the vault. Writers in any process take turns.
+#[derive(Clone, Debug)]
+pub struct Store {
+    dir: PathBuf,
+}
+
+impl Store {
+    /// The store in `dir`. The first write creates that, with mode 0700.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Self { dir: dir.into() }
+    }
+
+    /// The user's own store: `tinkey` in `$XDG_DATA_HOME`, or else in `~/.local/share`.
+    pub fn of_user() -> Option<Self> {
+        let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|d| d.is_absolute());
+        let data = data.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?;
+        Some(Self::new(data.join("tinkey")))
+    }
+
+    /// The directory.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Creates the vault, with a new master key.
+    pub fn init(&self, passphrase: &[u8], cost: KdfCost) -> Result<Vault> {
+        let vault = Vault::new(&MasterKey::generate()?, passphrase, cost)?;
+        self.create_dir()?;
+        let exists = Error::VaultExists(self.dir.clone());
+        self.writer()?.create(&self.dir.join(VAULT), &vault.to_pem(), exists)?;
+        Ok(vault)
+    }
+
+    /// Reads the vault.
+    pub fn vault(&self) -> Result<Vault> {
+        let text = read(&self.dir.join(VAULT))?;
+        Vault::from_pem(text.ok_or_else(|| Error::VaultMissing(self.dir.clone()))?)
+    }
+
+    /// Puts the master key under a new passphrase, and a new cost if one is given. Key files stay
+    /// as they are. Of two changes at once, the second finds its old passphrase wrong.
+    pub fn change_passphrase(&self, old: &[u8], new: &[u8], cost: Option<KdfCost>) -> Result<()> {
+        self.vault()?;
+        let writer = self.writer()?;
+        let vault = self.vault()?;
+        let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
+        writer.replace(&self.dir.join(VAULT), &vault.to_pem())
+    }
+
+    /// The names of all keys, sorted.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let failed = Error::io("list", &self.dir);
+        let mut names = Vec::new();
+        for entry in fs::read_dir(&self.dir).map_err(&failed)? {
+            let file = entry.map_err(&failed)?.file_name();
+            let name = file.to_str().and_then(|file| file.strip_suffix(KEY_SUFFIX));
+            names.extend(name.filter(|name| is_key_name(name)).map(String::from));
+        }
+        names.sort();
+        Ok(names)
+    }
+
+    /// Reads a key. It takes no longer with many keys in the store.
+    pub fn key(&self, name: &str) -> Result<Key> {
+        Key::from_pem(read(&self.key_path(name)?)?.ok_or_else(|| self.key_missing(name))?)
+    }
+
+    /// Where the file of a key is, or would be. A name has 1 to 200 bytes, no `/`, no control
+    /// character and no leading `.`.
+    pub fn key_path(&self, name: &str) -> Result<PathBuf> {
+        if !is_key_name(name) {
+            return Err(Error::KeyName(name.into()));
+        }
+        Ok(self.dir.join(format!("{name}{KEY_SUFFIX}")))
+    }
+
+    /// Fails as [`Store::insert`] would for a key of `vault`, so that none is made in vain.
+    pub fn check_insert(&self, name: &str, vault: VaultId) -> Result<()> {
+        if self.key_path(name)?.symlink_metadata().is_ok() {
+            return Err(Error::KeyExists(name.into()));
+        }
+        match self.vault() {
+            Ok(own) if own.id() != vault => Err(Error::OtherStore(self.dir.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds a key under a new name. The store needs no vault. But if it has one that can be read,
+    /// the key must belong to that: otherwise a backup of the store would not open the key.
+    pub fn insert(&self, name: &str, key: &Key) -> Result<()> {
+        self.check_insert(name, key.vault_id())?;
+        self.create_dir()?;
+        self.writer()?.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
+    }
+
+    /// Deletes the file of a key, damaged or not.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.key_path(name)?;
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound => self.key_missing(name),
+            _ => Error::io("delete", &path)(error),
+        };
+        path.symlink_metadata().map_err(failed)?;
+        let writer = self.writer()?;
+        fs::remove_file(&path).map_err(failed)?;
+        writer.sync()
+    }
+
+    fn key_missing(&self, name: &str) -> Error {
+        Error::KeyMissing { name: name.into(), store: self.dir.clone() }
+    }
+
+    /// Creates the directory and its missing parents, and syncs their names.
+    fn create_dir(&self) -> Result<()> {
+        let create = || {
+            let dir = std::path::absolute(&self.dir)?;
+            let missing = dir.ancestors().take_while(|dir| !dir.exists()).count();
+            DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+            dir.ancestors().skip(1).take(missing).try_for_each(|dir| File::open(dir)?.sync_all())
+        };
+        create().map_err(Error::io("create", &self.dir))
+    }
+
+    /// Waits for the turn to write, and clears what a writer that was killed left behind.
+    fn writer(&self) -> Result<Writer<'_>> {
+        let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;
+        lock.lock().map_err(Error::io("lock", &self.dir))?;
+        match fs::remove_file(self.dir.join(PENDING)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(Error::io("write to", &self.dir)(error))
+            }
+            _ => Ok(Writer { dir: &self.dir, lock }),
+        }
+    }
+}
+
+fn is_key_name(name: &str) -> bool {
+    (1..=MAX_NAME_LEN).contains(&name.len())
+        && !name.starts_with('.')
+        && !name.contains(|c: char| c == '/' || c.is_control())
+}
+
+fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    let mut text = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_LEN).read_to_end(&mut text)) {
+        Ok(_) => Ok(Some(text)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Error::io("read", path)(error)),
+    }
+}
+
+/// The right to write to a store, held as a lock on its directory.
+struct Writer<'a> {
+    dir: &'a Path,
+    lock: File,
+}
+
+impl Writer<'_> {
+    fn create(&self, path: &Path, text: &str, exists: Error) -> Result<()> {
+        match self.pending(text).and_then(|file| Ok(file.persist_noclobber(path)?)) {
+            Ok(_) => self.sync(),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists),
+            Err(error) => Err(Error::io("write", path)(error)),
+        }
+    }
+
+    fn replace(&self, path: &Path, text: &str) -> Result<()> {
+        let replaced = self.pending(text).and_then(|file| Ok(file.persist(path)?));
+        replaced.map_err(Error::io("write", path))?;
+        self.sync()
+    }
+
+    fn pending(&self, text: &str) -> io::Result<tempfile::NamedTempFile> {
+        let mut file =
+            tempfile::Builder::new().prefix(PENDING).rand_bytes(0).tempfile_in(self.dir)?;
+        file.as_file_mut().write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        Ok(file)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.lock.sync_all().map_err(Error::io("sync the completed change in", self.dir))
+    }
+}
