@@ -27,6 +27,7 @@ mod gcm_siv;
 mod linear;
 mod master;
 mod montgomery;
+mod resident;
 mod row;
 mod seal;
 mod select;

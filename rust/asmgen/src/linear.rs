@@ -1,15 +1,15 @@
 //! The routines that look at each limb once.
 
-use crate::asm::{at, emit, Asm, Vector};
+use crate::asm::{at, emit, Asm};
 use crate::frame::{field, Operand};
 use crate::row::Limb;
 use crate::seal::{TILE, WINDOW};
 use tinkey_registers::layout::TILE_BYTES;
 
 /// Applies `adc` or `sbb` to the window and a tile. `carry` is 0 or -1, before and after. Uses `rax`.
-pub(crate) fn carry_chain(asm: &Asm, operation: &str, carry: &str, operand: &[Vector<'_>; 4]) {
+pub(crate) fn carry_chain(asm: &Asm, operation: &str, carry: &str, operand: [Limb<'_>; 8]) {
     emit!(asm, "neg {carry}");
-    for (sum, limb) in WINDOW.iter().zip(Limb::of(operand)) {
+    for (sum, limb) in WINDOW.iter().zip(operand) {
         let limb = limb.fetch(asm, "rax");
         emit!(asm, "{operation} {sum}, {limb}");
     }
@@ -28,7 +28,7 @@ pub(crate) fn add_or_subtract(asm: &Asm, operation: &str) {
     emit!(asm, "xor ecx, ecx");
     asm.for_each_tile(|| {
         asm.unseal_window(&at("rsi"));
-        carry_chain(asm, operation, "rcx", &asm.unseal(&at("rbx")));
+        carry_chain(asm, operation, "rcx", Limb::of(asm.unseal(&at("rbx")).each_ref()));
         asm.seal_window(&at("rdi"));
         emit!(asm, "add rsi, {TILE}", "add rbx, {TILE}", "add rdi, {TILE}");
     });
@@ -49,18 +49,23 @@ pub(crate) fn load(asm: &Asm) {
     });
 }
 
-/// `out = -1 / a mod 2^64`, by Newton's method.
+/// `out = -1 / a mod 2^64`.
 pub(crate) fn inverse(asm: &Asm) {
     point_at_operands(asm);
     let [low] = &asm.vectors();
     asm.unseal_blocks(&[(low, &at("rsi"), 0)]);
     low.get(0, "rdx");
-    // An odd a is its own inverse mod 8, and each x = x (2 + a x) doubles the bits that are right.
-    emit!(asm, "mov rcx, rdx", "neg rcx");
-    for _ in 0..5 {
-        emit!(asm, "mov rax, rdx", "imul rax, rcx", "add rax, 2", "imul rcx, rax");
-    }
+    negated_inverse(asm, "rcx");
     asm.seal_limb(&at("rdi"), "rcx");
+}
+
+/// `x = -1 / rdx mod 2^64`, by Newton's method. Uses `rax`.
+pub(crate) fn negated_inverse(asm: &Asm, x: &str) {
+    // An odd a is its own inverse mod 8, and each x = x (2 + a x) doubles the bits that are right.
+    emit!(asm, "mov {x}, rdx", "neg {x}");
+    for _ in 0..5 {
+        emit!(asm, "mov rax, rdx", "imul rax, {x}", "add rax, 2", "imul {x}, rax");
+    }
 }
 
 /// The verdict `a == 0`.
@@ -84,7 +89,7 @@ pub(crate) fn reveal(asm: &Asm) {
     asm.for_each_tile(|| {
         asm.unseal_window(&at("rsi"));
         emit!(asm, "xor ecx, ecx");
-        for (limb, witness) in WINDOW.iter().zip(Limb::of(&asm.unseal(&at("rbx")))) {
+        for (limb, witness) in WINDOW.iter().zip(Limb::of(asm.unseal(&at("rbx")).each_ref())) {
             let witness = witness.fetch(asm, "rax");
             emit!(asm, "xor {witness}, {limb}", "or rcx, {witness}");
         }

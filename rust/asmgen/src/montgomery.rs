@@ -7,8 +7,8 @@
 use crate::asm::{at, emit, Asm, Vector};
 use crate::frame::{Local, Operand};
 use crate::linear;
-use crate::row::{row, Limb};
-use crate::seal::{TILE, WINDOW};
+use crate::row::{self, Limb, Rows};
+use crate::seal::TILE;
 use tinkey_registers::Workspace;
 
 /// `out = a b`.
@@ -62,14 +62,11 @@ fn passes(asm: &Asm, stride: usize, pass: impl Fn(bool)) {
 /// `[rdi] = Σ a_i b W^i`.
 fn wide_product(asm: &Asm) {
     passes(asm, 1, |accumulate| {
-        for (index, limb) in Limb::of(&asm.unseal(&at("rsi"))).into_iter().enumerate() {
-            let limb = limb.fetch(asm, "rax");
-            emit!(asm, "movq mm{index}, {limb}");
-        }
+        row::load_factor(asm, &asm.unseal(&at("rsi")));
         asm.point("rsi", Operand::B);
-        WINDOW.iter().for_each(|limb| emit!(asm, "xor {limb}d, {limb}d"));
+        row::clear_window(asm);
         let stream = Stream::start(asm, accumulate);
-        asm.for_each_tile(|| stream.full_tile());
+        asm.for_each_tile(|| stream.tile(row::rectangle(asm)));
         drop(stream);
         asm.seal_window(&at("rdi"));
     });
@@ -77,34 +74,16 @@ fn wide_product(asm: &Asm) {
 
 /// `[rdi] = a²`, with each product of two different limbs computed once.
 ///
-/// With d the limbs of 2a, and c_j the top bit of limb j - 1, limb a_j is multiplied by the d
-/// below it and by a_j + c_j. So a pass fills the MMX registers with a tile of d while it walks the
-/// triangle on the diagonal, and then takes them times the tiles above. `rcx` is -c_j.
+/// A pass walks the [`row::triangle`] on the diagonal, which leaves a tile of 2a as the factor, and
+/// then takes that times the tiles above.
 fn wide_square(asm: &Asm) {
     emit!(asm, "xor ecx, ecx");
     passes(asm, 2, |accumulate| {
         let stream = Stream::start(asm, accumulate);
-        // Row j rotates j + 1 registers. Start in the order that ends as WINDOW.
-        let mut window = WINDOW;
-        (1..=8).rev().for_each(|width| window[..width].rotate_right(1));
-        stream.tile(|j, addend, retire| {
-            let top = window[j];
-            emit!(asm, "mov {top}, rdx", "and {top}, rcx");
-            emit!(
-                asm,
-                "lea rax, [rdx + rdx]",
-                "sub rax, rcx",
-                "movq mm{j}, rax",
-                "mov rcx, rdx",
-                "sar rcx, 63"
-            );
-            let mut factor = Limb::mmx();
-            factor[j] = Limb::General("rdx");
-            row(asm, &mut window[..=j], &factor[..=j], addend, retire);
-        });
+        stream.tile(row::triangle(asm));
         let (passes_left, tiles_above) = (Local::Outer, Local::Inner);
         emit!(asm, "mov rax, {passes_left}", "sub rax, 1", "mov {tiles_above}, rax");
-        asm.repeat_if_any(tiles_above, || stream.full_tile());
+        asm.repeat_if_any(tiles_above, || stream.tile(row::rectangle(asm)));
         drop(stream);
         asm.seal_window(&at("rdi"));
     });
@@ -126,9 +105,9 @@ fn reduce(asm: &Asm) {
         asm.count_tiles(tiles_above);
         emit!(asm, "sub {tiles_above}, 1");
         let stream = Stream::start(asm, true);
-        asm.repeat_if_any(tiles_above, || stream.full_tile());
+        asm.repeat_if_any(tiles_above, || stream.tile(row::rectangle(asm)));
         drop(stream);
-        linear::carry_chain(asm, "adc", "rcx", &asm.unseal(&at("rdi")));
+        linear::carry_chain(asm, "adc", "rcx", Limb::of(asm.unseal(&at("rdi")).each_ref()));
         asm.seal_window(&at("rdi"));
         emit!(asm, "mov rdi, {target}");
     });
@@ -143,15 +122,14 @@ fn reduce(asm: &Asm) {
         let [mask] = asm.vectors();
         emit!(asm, "vmovq {mask}, rcx", "vpunpcklqdq {mask}, {mask}, {mask}");
         modulus.iter().for_each(|block| emit!(asm, "vpand {block}, {block}, {mask}"));
-        linear::carry_chain(asm, "sbb", "rdx", &modulus);
+        linear::carry_chain(asm, "sbb", "rdx", Limb::of(modulus.each_ref()));
         drop((modulus, mask));
         asm.seal_window(&at("rbx"));
         emit!(asm, "add rsi, {TILE}", "add rdi, {TILE}", "add rbx, {TILE}");
     });
 }
 
-/// Finds the factor m for which `[rdi] + m c_0` is a multiple of W, limb by limb. Leaves m in the
-/// MMX registers, and the sum over W in the window.
+/// [`row::clear_lowest_tile`] for the tile at `rdi`.
 fn clear_lowest_tile(asm: &Asm) {
     let [inverse] = &asm.vectors();
     asm.point("rsi", Operand::Extra);
@@ -160,12 +138,7 @@ fn clear_lowest_tile(asm: &Asm) {
     asm.point("rsi", Operand::C);
     let modulus = asm.unseal(&at("rsi"));
     inverse.get(0, "rsi");
-    let mut window = WINDOW;
-    for j in 0..8 {
-        let lowest = window[0];
-        emit!(asm, "mov rdx, {lowest}", "imul rdx, rsi", "movq mm{j}, rdx");
-        row(asm, &mut window, &Limb::of(&modulus), None, |_| ());
-    }
+    row::clear_lowest_tile(asm, Limb::of(modulus.each_ref()), "rsi");
 }
 
 /// The two numbers that a pass walks: s at `rsi`, and t at `rdi`.
@@ -194,9 +167,8 @@ impl<'a> Stream<'a> {
         self.asm.unseal_blocks(&both[..1 + usize::from(self.accumulate)]);
     }
 
-    /// Walks one tile. For each limb j, with that of s in `rdx`, `each` gets t's limb and a way to
-    /// hand in its replacement.
-    fn tile(&self, mut each: impl FnMut(usize, Option<Limb<'_>>, &dyn Fn(&str))) {
+    /// Runs `rows` over one tile of s. What they retire replaces the tile of t.
+    fn tile(&self, mut rows: impl Rows) {
         let (asm, out) = (self.asm, at("rdi"));
         asm.begin_tile(&self.sum);
         for index in 0..4 {
@@ -205,17 +177,11 @@ impl<'a> Stream<'a> {
             for half in 0..2 {
                 s.get(half, "rdx");
                 let addend = self.accumulate.then_some(Limb::Vector(t, half));
-                each(2 * index + half, addend, &|limb| self.sum.set(half, limb));
+                rows(2 * index + half, addend, &|limb| self.sum.set(half, limb));
             }
             asm.seal_block(&out, index, &self.sum, s);
         }
         asm.end_tile(&out, &self.sum);
         emit!(asm, "add rsi, {TILE}", "add rdi, {TILE}");
-    }
-
-    /// `t_i + window + f s_i`: the low tile replaces t_i, and the high one is the new window.
-    fn full_tile(&self) {
-        let mut window = WINDOW;
-        self.tile(|_, addend, retire| row(self.asm, &mut window, &Limb::mmx(), addend, retire));
     }
 }

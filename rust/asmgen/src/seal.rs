@@ -140,39 +140,43 @@ impl Asm {
         );
     }
 
-    /// XORs the keystream of the tile with `counter` into `blocks`, for routines that have given
-    /// the round keys' registers to another cipher.
-    fn apply_keystream_slowly(&self, counter: &Address, blocks: &[Vector<'_>; 4]) {
-        let keystream = self.vectors::<4>();
+    /// Lends the later round keys' registers to `body`, and then fills them again.
+    pub(crate) fn without_round_keys(&self, body: impl FnOnce()) {
+        self.with_vectors(SCHEDULE_VECTORS, body);
+        self.expand_sealing_key();
+    }
+
+    /// The keystream of the tile with `counter`, from [`KEY`] alone.
+    pub(crate) fn keystream_slowly(&self, counter: &dyn Display) -> [Vector<'_>; 4] {
+        let keystream = self.vectors();
         for (index, register) in keystream.iter().enumerate() {
             let index = self.constant(&[index as u64, 0]);
             emit!(self, "vmovdqu {register}, {counter}", "vpxor {register}, {register}, {index}");
         }
         aes::encrypt(self, &[KEY], &keystream.each_ref());
-        blocks
-            .iter()
-            .zip(&keystream)
-            .for_each(|(block, keystream)| emit!(self, "vpxor {block}, {block}, {keystream}"));
+        keystream
     }
 
     /// As [`Asm::unseal`], from [`KEY`] alone.
     pub(crate) fn unseal_slowly(&self, tile: &Address) -> [Vector<'_>; 4] {
-        let blocks = self.vectors();
+        let blocks = self.keystream_slowly(&counter(tile));
         for (index, register) in blocks.iter().enumerate() {
             let sealed = block(tile, index);
-            emit!(self, "vmovdqu {register}, {sealed}");
+            emit!(self, "vpxor {register}, {register}, {sealed}");
         }
-        self.apply_keystream_slowly(&counter(tile), &blocks);
         blocks
     }
 
     /// As [`Asm::seal`], from [`KEY`] alone.
     pub(crate) fn seal_slowly(&self, tile: &Address, blocks: [Vector<'_>; 4]) {
         self.begin_tile(&self.vectors::<1>()[0]);
-        self.apply_keystream_slowly(&field!(counter), &blocks);
-        for (index, register) in blocks.iter().enumerate() {
-            let sealed = block(tile, index);
-            emit!(self, "vmovdqu {sealed}, {register}");
+        for (index, keystream) in self.keystream_slowly(&field!(counter)).iter().enumerate() {
+            let (plaintext, sealed) = (&blocks[index], block(tile, index));
+            emit!(
+                self,
+                "vpxor {keystream}, {keystream}, {plaintext}",
+                "vmovdqu {sealed}, {keystream}"
+            );
         }
         self.end_tile(tile, &blocks[0]);
     }

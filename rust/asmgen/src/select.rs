@@ -3,73 +3,95 @@
 //! The scan selects a sealed tile with its counter, so only one is ever unsealed. It is then sealed
 //! anew: its old ciphertext would show which entry it was.
 
-use crate::asm::{at, emit, Asm};
+use crate::asm::{at, emit, Asm, Vector};
 use crate::frame::{field, Operand};
 use crate::seal::{block, TILE};
+use std::fmt::Display;
 
 /// `out = table[some bits of c]`, where `a` and `b` are the table's first two entries.
 pub(crate) fn select(asm: &Asm) {
-    let (index, entries, stride, entry, left) = ("r8", "r9", "r10", "r11", "r12");
-    let width = field!(step.extra).plus(2);
-    limb(asm, index, 0);
-    limb(asm, "rbx", 1);
-    let position = field!(step.extra);
-    emit!(asm, "movzx ecx, word ptr {position}", "shrd {index}, rbx, cl");
-    emit!(
-        asm,
-        "movzx ecx, word ptr {width}",
-        "mov {entries}d, 1",
-        "shlx {entries}, {entries}, rcx",
-        "bzhi {index}, {index}, rcx"
-    );
+    let (index, entries, stride, width) = ("r8", "r9", "r10", field!(step.extra).plus(2));
+    index_bits(asm, Operand::C, index);
+    emit!(asm, "movzx ecx, word ptr {width}", "bzhi {index}, {index}, rcx");
+    emit!(asm, "mov {entries}d, 1", "shlx {entries}, {entries}, rcx");
 
     asm.point("rsi", Operand::A);
     asm.point(stride, Operand::B);
     asm.point("rdi", Operand::Out);
     emit!(asm, "sub {stride}, rsi");
     asm.for_each_tile(|| {
-        let [counter, low, high] = &asm.vectors();
-        let halves = [low.ymm(), high.ymm()];
-        [counter, low, high].iter().for_each(|register| register.clear());
-        {
-            let [distance, hit] = &asm.vectors();
-            let (distances, hits) = (distance.ymm(), hit.ymm());
-            let (zeros, minus_ones) = (asm.constant(&[0; 4]), asm.constant(&[u64::MAX; 4]));
-            emit!(asm, "vmovq {distance}, {index}", "vpbroadcastq {distances}, {distance}");
-            emit!(asm, "mov {entry}, rsi", "mov {left}, {entries}");
-            asm.repeat(left, || {
-                let tile = at(entry);
-                emit!(
-                    asm,
-                    "vpcmpeqq {hits}, {distances}, {zeros}",
-                    "vpaddq {distances}, {distances}, {minus_ones}"
-                );
-                emit!(asm, "vpblendvb {counter}, {counter}, {tile}, {hit}");
-                for (index, half) in halves.iter().enumerate() {
-                    let blocks = block(&tile, 2 * index);
-                    emit!(asm, "vpblendvb {half}, {half}, {blocks}, {hits}");
-                }
-                emit!(asm, "add {entry}, {stride}");
-            });
-        }
-        asm.seal(&at("rdi"), |index, plaintext, sealed| {
-            let (half, lane) = (&halves[index / 2], index % 2);
+        emit!(asm, "mov rbx, rsi", "mov rcx, {entries}");
+        let (counter, halves) = &scan(asm, index, "rbx", "rcx", stride);
+        asm.seal(&at("rdi"), |index, plaintext, scratch| {
             asm.keystream(&[(plaintext, counter, index)]);
-            emit!(
-                asm,
-                "vextracti128 {sealed}, {half}, {lane}",
-                "vpxor {plaintext}, {plaintext}, {sealed}"
-            );
+            add_block(asm, plaintext, halves, index, scratch);
         });
         emit!(asm, "add rsi, {TILE}", "add rdi, {TILE}");
     });
 }
 
-/// Unseals the limb of `c` that lies `above` the one with the step's bit position.
-fn limb(asm: &Asm, to: &str, above: usize) {
+/// The counter and the two sealed halves of tile `index`, out of `left` tiles from `entry` on.
+/// Changes those two registers.
+pub(crate) fn scan<'a>(
+    asm: &'a Asm,
+    index: &str,
+    entry: &str,
+    left: &str,
+    stride: impl Display,
+) -> (Vector<'a>, [Vector<'a>; 2]) {
+    let ([counter], halves) = (asm.vectors(), asm.vectors());
+    halves.iter().chain([&counter]).for_each(Vector::clear);
+    let [distance, hit] = &asm.vectors();
+    let (distances, hits) = (distance.ymm(), hit.ymm());
+    let (zeros, minus_ones) = (asm.constant(&[0; 4]), asm.constant(&[u64::MAX; 4]));
+    emit!(asm, "vmovq {distance}, {index}", "vpbroadcastq {distances}, {distance}");
+    asm.repeat(left, || {
+        let tile = at(entry);
+        emit!(
+            asm,
+            "vpcmpeqq {hits}, {distances}, {zeros}",
+            "vpaddq {distances}, {distances}, {minus_ones}"
+        );
+        emit!(asm, "vpblendvb {counter}, {counter}, {tile}, {hit}");
+        for (index, half) in halves.iter().enumerate() {
+            let (half, blocks) = (half.ymm(), block(&tile, 2 * index));
+            emit!(asm, "vpblendvb {half}, {half}, {blocks}, {hits}");
+        }
+        emit!(asm, "add {entry}, {stride}");
+    });
+    (counter, halves)
+}
+
+/// XORs block `index` of a scanned tile into `keystream`.
+pub(crate) fn add_block(
+    asm: &Asm,
+    keystream: &Vector<'_>,
+    halves: &[Vector<'_>; 2],
+    index: usize,
+    scratch: &Vector<'_>,
+) {
+    let (half, lane) = (halves[index / 2].ymm(), index % 2);
+    emit!(
+        asm,
+        "vextracti128 {scratch}, {half}, {lane}",
+        "vpxor {keystream}, {keystream}, {scratch}"
+    );
+}
+
+/// Unseals 64 bits of `number`, from the step's bit position on. Those past its end mean nothing.
+/// Uses `rax`, `rbx`, `rcx` and `rsi`.
+pub(crate) fn index_bits(asm: &Asm, number: Operand, to: &str) {
+    let position = field!(step.extra);
+    limb(asm, number, to, 0);
+    limb(asm, number, "rbx", 1);
+    emit!(asm, "movzx ecx, word ptr {position}", "shrd {to}, rbx, cl");
+}
+
+/// Unseals the limb that lies `above` the one with the step's bit position.
+fn limb(asm: &Asm, number: Operand, to: &str, above: usize) {
     let position = field!(step.extra);
     let [counter, plaintext] = &asm.vectors();
-    asm.point("rsi", Operand::C);
+    asm.point("rsi", number);
     // ecx = the limb's number; rsi = its tile; eax = its block in there.
     emit!(asm, "movzx ecx, word ptr {position}", "shr ecx, 6", "add ecx, {above}");
     emit!(asm, "mov eax, ecx", "shr eax, 3", "imul eax, eax, {TILE}", "add rsi, rax");

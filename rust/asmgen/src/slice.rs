@@ -2,8 +2,8 @@
 
 use crate::asm::{at, emit, Asm};
 use crate::frame::{field, Local};
-use crate::seal::{KEY, SCHEDULE_VECTORS, SPARE_VECTORS, WINDOW};
-use crate::{aes, draw, gcm_siv, linear, master, montgomery, select, sieve, Target};
+use crate::seal::{KEY, SCHEDULE_VECTORS, SPARE_VECTORS};
+use crate::{aes, draw, gcm_siv, linear, master, montgomery, resident, row, select, sieve, Target};
 use std::mem::offset_of;
 use tinkey_core::subkey;
 use tinkey_registers::layout::{Custody, Routine, Step};
@@ -65,14 +65,12 @@ fn derive_sealing_key(asm: &Asm, exit: &str) {
 }
 
 fn run_steps(asm: &Asm, exit: &str) {
-    let [expand, dispatch, reduction] =
-        ["expand", "dispatch", "reduction"].map(|name| asm.label(name));
+    let [dispatch, reduction] = ["dispatch", "reduction"].map(|name| asm.label(name));
     let entries: Vec<_> =
         Routine::ALL.iter().map(|routine| asm.label(format_args!("{routine:?}"))).collect();
     let (next, end, step, routine) =
         (field!(next), field!(end), field!(step), field!(step.routine));
 
-    asm.place(&expand);
     asm.expand_sealing_key();
     asm.place(&dispatch);
     emit!(asm, "mov eax, dword ptr {next}", "cmp eax, dword ptr {end}", "jae {exit}");
@@ -94,9 +92,6 @@ fn run_steps(asm: &Asm, exit: &str) {
 
     for (routine, entry) in Routine::ALL.iter().zip(&entries).rev() {
         asm.place(entry);
-        // These take the round keys' registers for AES-256, so the schedule is rebuilt after them.
-        let with_second_cipher =
-            |routine: fn(&Asm)| asm.with_vectors(SCHEDULE_VECTORS, || routine(asm));
         match routine {
             Routine::Square => montgomery::square(asm, &reduction),
             Routine::Multiply => {
@@ -111,18 +106,14 @@ fn run_steps(asm: &Asm, exit: &str) {
             Routine::Inverse => linear::inverse(asm),
             Routine::IsZero => linear::is_zero(asm),
             Routine::Reveal => linear::reveal(asm),
-            Routine::Unwrap => with_second_cipher(gcm_siv::unwrap),
-            Routine::Wrap => with_second_cipher(gcm_siv::wrap),
-            Routine::Draw => with_second_cipher(draw::draw),
+            Routine::Unwrap => asm.without_round_keys(|| gcm_siv::unwrap(asm)),
+            Routine::Wrap => asm.without_round_keys(|| gcm_siv::wrap(asm)),
+            Routine::Draw => asm.without_round_keys(|| draw::draw(asm)),
             Routine::Sieve => sieve::sieve(asm),
+            Routine::Windows => resident::windows(asm),
         }
-        let resume = if matches!(routine, Routine::Unwrap | Routine::Wrap | Routine::Draw) {
-            &expand
-        } else {
-            &dispatch
-        };
         let step_size = size_of::<Step>();
-        emit!(asm, "add dword ptr {next}, {step_size}", "jmp {resume}");
+        emit!(asm, "add dword ptr {next}, {step_size}", "jmp {dispatch}");
     }
 }
 
@@ -131,7 +122,7 @@ fn clear_registers(asm: &Asm) {
     emit!(asm, "vzeroall");
     (0..8).for_each(|index| emit!(asm, "pxor mm{index}, mm{index}"));
     emit!(asm, "emms");
-    WINDOW.iter().for_each(|register| emit!(asm, "xor {register}d, {register}d"));
+    row::clear_window(asm);
     ["eax", "ebx", "ecx", "edx", "esi", "edi"]
         .iter()
         .for_each(|register| emit!(asm, "xor {register}, {register}"));

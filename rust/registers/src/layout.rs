@@ -11,6 +11,11 @@ pub const TILE_BITS: usize = 8 * TILE_BYTES;
 /// The widest number that arithmetic takes, in tiles.
 pub const MAX_TILES: usize = 8;
 
+/// The width of an exponent window, wherever the table has room for it.
+pub const WINDOW_BITS: usize = 5;
+/// The most windows that one step takes: as many as fit a limb.
+pub const MAX_WINDOWS: usize = 64 / WINDOW_BITS;
+
 pub(crate) const STEPS: usize = 256;
 pub(crate) const PUBLIC_BYTES: usize = 2560;
 pub(crate) const KEY_TILES: usize = 5 * MAX_TILES / 2;
@@ -68,6 +73,10 @@ routines! {
     /// `out` = entry `i` of the table whose first two entries are `a` and `b`. `i` is the
     /// `extra >> 16` bits of `c` from bit `extra & 0xffff` on. Reads every entry.
     Select,
+        /// `out = a`, taken through `extra >> 16` windows of the exponent `b`, down to the one at bit
+    /// `extra & 0xffff`. For each, [`WINDOW_BITS`] squarings and a product with the entry of the
+    /// table that it names, as in [`Routine::Multiply`]. Two tiles wide only.
+    Windows,
     /// `out = a - b mod R`, and the borrow goes to the flag `c`.
     Subtract,
     /// `out = a + b mod R`, and the carry goes to the flag `c`.
@@ -178,7 +187,8 @@ impl Workspace {
     pub const SCRATCH: usize = offset_of!(Self, scratch);
     pub(crate) const KEY: usize = offset_of!(Self, key);
     pub(crate) const SLOTS: usize = offset_of!(Self, slots);
-    pub(crate) const TABLE: usize = offset_of!(Self, table);
+    /// The offset of the window table.
+    pub const TABLE: usize = offset_of!(Self, table);
 
     /// An empty workspace. It is too large for a kernel stack: allocate zeroed memory there.
     pub const fn new() -> Self {

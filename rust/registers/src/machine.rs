@@ -1,6 +1,6 @@
 //! Arithmetic on sealed numbers: one method for each routine of the assembly.
 
-use crate::layout::{Routine, Step, Workspace, TABLE_TILES, TILE_BITS, TILE_BYTES};
+use crate::layout::{Routine, Step, Workspace, TABLE_TILES, TILE_BITS, TILE_BYTES, WINDOW_BITS};
 use crate::queue::Queue;
 use crate::sealed::{Places, Sealed};
 use crate::Host;
@@ -236,6 +236,20 @@ impl<'a> Machine<'a> {
         let table = self.table();
         let first_two = [0, 1].map(|entry| table.piece(entry, tiles));
         self.select(first_two.each_ref(), index, bits)
+    }
+
+    /// Takes a two-tile `power` through the windows in `bits` of `exponent`, with the table's entries.
+    pub(crate) fn windows(
+        &self,
+        power: &Sealed<'_>,
+        exponent: &Sealed<'_>,
+        bits: Range<usize>,
+        n: &Sealed<'_>,
+    ) -> Sealed<'_> {
+        let out = self.place(2);
+        let extra = (bits.len() / WINDOW_BITS) << 16 | bits.start;
+        self.binary(Routine::Windows, &out, [power, exponent], n.offset(), extra as u32);
+        out
     }
 
     /// Makes public whether `a` is zero.

@@ -3,7 +3,7 @@
 //! With R = 2^(512 tiles), a *residue* x R mod n is any number below R of that class. It is
 //! *reduced* if it is also below n.
 
-use crate::layout::{TABLE_TILES, TILE_BITS};
+use crate::layout::{MAX_WINDOWS, TABLE_TILES, TILE_BITS, WINDOW_BITS};
 use crate::machine::Machine;
 use crate::sealed::Sealed;
 use core::ops::Range;
@@ -101,7 +101,7 @@ impl<'m, 'a> Modulus<'m, 'a> {
         skip: usize,
     ) -> Sealed<'m> {
         let (machine, tiles) = (self.machine, self.n.tiles());
-        let width = (TABLE_TILES / tiles).ilog2().min(5) as usize;
+        let width = (TABLE_TILES / tiles).ilog2().min(WINDOW_BITS as u32) as usize;
 
         let table = machine.table();
         let entry = |index| table.piece(index, tiles);
@@ -116,6 +116,13 @@ impl<'m, 'a> Modulus<'m, 'a> {
         let look_up = |window: Range<usize>| machine.look_up(tiles, exponent, window);
         let top = end - 1 - (end - 1 - skip) % width;
         let mut power = look_up(top..end);
+        if tiles == 2 {
+            let run = MAX_WINDOWS * width;
+            let windows = |power, start| {
+                machine.windows(&power, exponent, start..top.min(start + run), self.n)
+            };
+            return (skip..top).step_by(run).rev().fold(power, windows);
+        }
         for start in (skip..top).step_by(width).rev() {
             for _ in 0..width {
                 power = self.multiply(&power, &power);

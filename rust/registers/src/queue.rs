@@ -18,6 +18,7 @@ fn cost(step: &Step) -> usize {
     let tiles = usize::from(step.tiles);
     match step.routine {
         Routine::Square | Routine::Multiply | Routine::Product => 2 * tiles * (tiles + 1),
+        Routine::Windows => 48 * (step.extra >> 16) as usize,
         Routine::Select => 1 + 2 * tiles,
         Routine::Unwrap | Routine::Wrap | Routine::Draw => 40 + 8 * tiles,
         Routine::Sieve => SIEVE_PRIMES / 3 * tiles,

@@ -1,0 +1,226 @@
+//! Exponentiation with a 1024-bit modulus, the one size whose operands all fit the registers.
+//!
+//! This is the scheme of "RegRSA: Using Registers as Buffers to Resist Memory Disclosure Attacks":
+//! between two table entries nothing is sealed or unsealed, so the round keys give up their places.
+//!
+//! | registers | hold |
+//! |---|---|
+//! | `mm0`-`mm7`, the window | between products, the low and the high tile of the power |
+//! | four YMM registers | the modulus |
+//! | ten YMM registers | the table entry and the double-width product |
+//! | `rsi` | -1 / modulus mod 2^64 |
+//! | `rdi` | the exponent's next windows, from the top bit down |
+
+use crate::asm::{at, emit, Asm, Vector};
+use crate::frame::{field, Local, Operand};
+use crate::row::{self, Limb, Rows};
+use crate::seal::{TILE, WINDOW};
+use crate::{linear, select};
+use tinkey_registers::layout::WINDOW_BITS;
+use tinkey_registers::Workspace;
+
+/// For each window, from the top: `a = a^32 table[window]`, in Montgomery form modulo `c`.
+pub(crate) fn windows(asm: &Asm) {
+    let (count, left) = (field!(step.extra).plus(2), Local::Outer);
+    select::index_bits(asm, Operand::B, "rdi");
+    emit!(asm, "movzx ecx, word ptr {count}", "mov {left}, rcx");
+    emit!(asm, "imul ecx, ecx, -{WINDOW_BITS}", "shlx rdi, rdi, rcx");
+    asm.point("rsi", Operand::A);
+    row::load_factor(asm, &asm.unseal(&at("rsi")));
+    asm.unseal_window(&at("rsi").plus(TILE));
+
+    asm.without_round_keys(|| {
+        asm.point("rsi", Operand::C);
+        let modulus =
+            [0, TILE].map(|tile| Held::pack(asm, asm.unseal_slowly(&at("rsi").plus(tile))));
+        modulus[0].lanes[0].get(0, "rdx");
+        linear::negated_inverse(asm, "rsi");
+
+        asm.repeat(left, || {
+            let squarings = Local::Inner;
+            emit!(asm, "mov {squarings}, {WINDOW_BITS}");
+            asm.repeat(squarings, || reduce(asm, square(asm), &modulus));
+            reduce(asm, multiply(asm, next_entry(asm)), &modulus);
+        });
+
+        asm.point("rdi", Operand::Out);
+        for (tile, limbs) in [Limb::mmx(), WINDOW.map(Limb::General)].into_iter().enumerate() {
+            asm.seal_slowly(&at("rdi").plus(tile * TILE), gather(asm, limbs));
+        }
+    });
+}
+
+/// Unseals the table entry that the next window names.
+fn next_entry(asm: &Asm) -> [Held<'_>; 2] {
+    emit!(asm, "rol rdi, {WINDOW_BITS}");
+    [0, TILE].map(|tile| {
+        let (first, entries) = (at("rbp").plus(Workspace::TABLE + tile), 1 << WINDOW_BITS);
+        emit!(asm, "mov ecx, {entries}", "lea eax, [rcx - 1]", "and eax, edi", "lea rbx, {first}");
+        let (counter, halves) = select::scan(asm, "rax", "rbx", "rcx", 2 * TILE);
+        let blocks = asm.keystream_slowly(&counter);
+        for (index, block) in blocks.iter().enumerate() {
+            select::add_block(asm, block, &halves, index, &counter);
+        }
+        Held::pack(asm, blocks)
+    })
+}
+
+/// The four tiles of the power's square, as in `montgomery::wide_square`.
+fn square(asm: &Asm) -> [Held<'_>; 4] {
+    let high = Held::from_window(asm);
+    let [t0, t1] = [(); 2].map(|()| Held::new(asm));
+    emit!(asm, "xor ecx, ecx");
+    t0.pass(None, false, row::triangle(asm));
+    t1.pass(Some(&high), false, row::rectangle(asm));
+    let t2 = Held::from_window(asm);
+    t2.pass(Some(&high), true, row::triangle(asm));
+    [t0, t1, t2, Held::from_window(asm)]
+}
+
+/// The four tiles of the power times `entry`.
+fn multiply<'a>(asm: &'a Asm, entry: [Held<'a>; 2]) -> [Held<'a>; 4] {
+    let high = Held::from_window(asm);
+    let [t0, t1] = [(); 2].map(|()| Held::new(asm));
+    row::clear_window(asm);
+    t0.pass(Some(&entry[0]), false, row::rectangle(asm));
+    t1.pass(Some(&entry[1]), false, row::rectangle(asm));
+    high.each_limb(|index, limb| row::set_factor_limb(asm, index, limb));
+    drop(high);
+    let t2 = Held::from_window(asm);
+    row::clear_window(asm);
+    t1.pass(Some(&entry[0]), true, row::rectangle(asm));
+    t2.pass(Some(&entry[1]), true, row::rectangle(asm));
+    drop(entry);
+    [t0, t1, t2, Held::from_window(asm)]
+}
+
+/// The power = `t / R mod modulus`, below R, as in `montgomery::reduce`.
+fn reduce(asm: &Asm, [t0, t1, t2, t3]: [Held<'_>; 4], modulus: &[Held<'_>; 2]) {
+    emit!(asm, "xor ecx, ecx");
+    let pass = |lowest: Held<'_>, middle: &Held<'_>, top: &Held<'_>| {
+        lowest.each_limb(|index, limb| limb.move_to(asm, WINDOW[index]));
+        drop(lowest);
+        modulus[0].with_limbs(|limbs| row::clear_lowest_tile(asm, limbs, "rsi"));
+        middle.pass(Some(&modulus[1]), true, row::rectangle(asm));
+        top.with_limbs(|limbs| linear::carry_chain(asm, "adc", "rcx", limbs));
+    };
+    pass(t0, &t1, &t2);
+    drop(t2);
+    let t2 = Held::from_window(asm);
+    pass(t1, &t2, &t3);
+    drop(t3);
+
+    let [mask] = asm.vectors();
+    let masks = mask.ymm();
+    emit!(asm, "vmovq {mask}, rcx", "vpbroadcastq {masks}, {mask}");
+    let [low, high] = modulus.each_ref().map(|tile| tile.and(&masks));
+    drop(mask);
+    emit!(asm, "clc");
+    low.with_limbs(|subtrahend| {
+        t2.each_limb(|index, limb| {
+            let (limb, subtrahend) = (limb.fetch(asm, "rbx"), subtrahend[index].fetch(asm, "rax"));
+            emit!(asm, "sbb {limb}, {subtrahend}", "movq mm{index}, {limb}");
+        });
+    });
+    high.each_limb(|index, subtrahend| {
+        let (limb, subtrahend) = (WINDOW[index], subtrahend.fetch(asm, "rax"));
+        emit!(asm, "sbb {limb}, {subtrahend}");
+    });
+}
+
+/// Four blocks with these limbs. Uses `rax`.
+fn gather<'a>(asm: &'a Asm, limbs: [Limb<'_>; 8]) -> [Vector<'a>; 4] {
+    let blocks = asm.vectors();
+    limbs
+        .iter()
+        .enumerate()
+        .for_each(|(index, limb)| blocks[index / 2].set(index % 2, limb.fetch(asm, "rax")));
+    blocks
+}
+
+/// A tile in two YMM registers: blocks 0 and 2 in one, 1 and 3 in the other.
+///
+/// Limbs can enter and leave only through a low lane, so each register is a queue of two blocks.
+/// As the registers take turns, no block has to wait for the one just written.
+struct Held<'a> {
+    asm: &'a Asm,
+    lanes: [Vector<'a>; 2],
+}
+
+impl<'a> Held<'a> {
+    fn new(asm: &'a Asm) -> Self {
+        Self { asm, lanes: asm.vectors() }
+    }
+
+    fn pack(asm: &'a Asm, [b0, b1, b2, b3]: [Vector<'a>; 4]) -> Self {
+        for (low, high) in [(b0.ymm(), b2), (b1.ymm(), b3)] {
+            emit!(asm, "vinserti128 {low}, {low}, {high}, 1");
+        }
+        Self { asm, lanes: [b0, b1] }
+    }
+
+    fn from_window(asm: &'a Asm) -> Self {
+        let (tile, [upper]) = (Self::new(asm), asm.vectors());
+        for (index, lanes) in tile.lanes.iter().enumerate() {
+            for (block, index) in [(lanes, index), (&upper, index + 2)] {
+                (0..2).for_each(|half| block.set(half, WINDOW[2 * index + half]));
+            }
+            let lanes = lanes.ymm();
+            emit!(asm, "vinserti128 {lanes}, {lanes}, {upper}, 1");
+        }
+        tile
+    }
+
+    fn and(&self, masks: &str) -> Self {
+        let result = Self::new(self.asm);
+        for (to, from) in result.lanes.iter().zip(&self.lanes) {
+            let (to, from) = (to.ymm(), from.ymm());
+            emit!(self.asm, "vpand {to}, {from}, {masks}");
+        }
+        result
+    }
+
+    /// Drops block `index` from the front of its queue, and appends the low lane of `block`.
+    fn shift_in(&self, index: usize, block: &Vector<'_>) {
+        let (queue, block) = (self.lanes[index % 2].ymm(), block.ymm());
+        emit!(self.asm, "vperm2i128 {queue}, {queue}, {block}, 0x21");
+    }
+
+    /// Offers the limbs in order. Needs no other register.
+    fn each_limb(&self, each: impl Fn(usize, Limb<'_>)) {
+        for index in 0..4 {
+            let front = &self.lanes[index % 2];
+            (0..2).for_each(|half| each(2 * index + half, Limb::Vector(front, half)));
+            self.shift_in(index, front);
+        }
+    }
+
+    /// Offers all limbs at once. Needs two more registers.
+    fn with_limbs(&self, body: impl FnOnce([Limb<'_>; 8])) {
+        let upper = self.asm.vectors::<2>();
+        for (upper, lanes) in upper.iter().zip(&self.lanes) {
+            let lanes = lanes.ymm();
+            emit!(self.asm, "vextracti128 {upper}, {lanes}, 1");
+        }
+        body(Limb::of([&self.lanes[0], &self.lanes[1], &upper[0], &upper[1]]));
+    }
+
+    /// Runs `rows` over the limbs of `multipliers`, or else of the MMX registers. What they retire
+    /// replaces this tile, which they also add in if `accumulate`.
+    fn pass(&self, multipliers: Option<&Held<'_>>, accumulate: bool, mut rows: impl Rows) {
+        let [sum] = &self.asm.vectors();
+        for index in 0..4 {
+            for (half, j) in [(0, 2 * index), (1, 2 * index + 1)] {
+                let multiplier = multipliers
+                    .map_or(Limb::Mmx(j), |tile| Limb::Vector(&tile.lanes[index % 2], half));
+                multiplier.move_to(self.asm, "rdx");
+                let addend = accumulate.then_some(Limb::Vector(&self.lanes[index % 2], half));
+                rows(j, addend, &|limb| sum.set(half, limb));
+            }
+            if let Some(tile) = multipliers {
+                tile.shift_in(index, &tile.lanes[index % 2]);
+            }
+            self.shift_in(index, sum);
+        }
+    }
+}
