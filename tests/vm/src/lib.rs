@@ -1,0 +1,70 @@
+//! The host's side of the tests in the guest. docs/testing.md describes them.
+//!
+//! Every call panics if it fails or waits too long, as befits a test.
+//!
+//! ```no_run
+//! use tinkey_vm::{Guest, Scanner, Store};
+//!
+//! let guest = Guest::options().boot();
+//! let store = Store::create(&guest, "store");
+//! let key = store.import("key", 2048);
+//! guest.unlock(&store);
+//! let signer = guest.spawn(&format!("while echo hello | {store} sign --key key; do :; done"));
+//! let frozen = guest.freeze_in_slice();
+//! assert!(Scanner::new(store.secrets() + key.secrets()).scan(&frozen.dump()).is_empty());
+//! drop(frozen);
+//! signer.kill();
+//! guest.finish();
+//! ```
+
+mod frozen;
+mod guest;
+mod jobs;
+mod qmp;
+mod scan;
+mod secrets;
+mod store;
+
+pub use frozen::{Cpu, Frozen};
+pub use guest::{Guest, Options};
+pub use jobs::{Job, Output};
+pub use scan::{Findings, Scanner};
+pub use secrets::Secrets;
+pub use store::{Key, Store};
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+/// How long any one thing may take. Only a hang gets near it, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// A path in the checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path)
+}
+
+/// `tests/vm/run`, with all that it boots built once for this process.
+pub fn runner() -> Command {
+    static BUILD: Once = Once::new();
+    BUILD.call_once(|| {
+        assert!(Command::new(checkout("tests/vm/build")).status().unwrap().success());
+    });
+    let mut command = Command::new(checkout("tests/vm/run"));
+    command.arg("--no-build");
+    command
+}
+
+/// Asks `poll` every few milliseconds until it has an answer.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(answer) = poll() {
+            return answer;
+        }
+        assert!(start.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(fastrand::u64(2..20)));
+    }
+}
