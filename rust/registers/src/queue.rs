@@ -68,7 +68,9 @@ impl<'a> Queue<'a> {
     /// Sets aside `len` zeroed public bytes for the next step. They last until the next call.
     pub(crate) fn reserve(&mut self, len: usize) -> Range<usize> {
         if self.public_used + len > PUBLIC_BYTES {
-            self.flush();
+            if self.steps > 0 {
+                self.flush();
+            }
             self.public_used = 0;
         }
         let range = self.public_used..self.public_used + len;

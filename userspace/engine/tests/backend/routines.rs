@@ -1,0 +1,185 @@
+//! Each arithmetic routine against its equation, on operands that force carries.
+
+use crate::bench::{awkward, place, step, Bench, TILE};
+use crate::keys::{derive, is_prime, subkey};
+use crate::scale;
+use fastrand::Rng;
+use num_bigint::BigUint;
+use tinkey_core::subkey::GENERATE;
+use tinkey_registers::layout::{
+    Routine, Step, MAX_TILES, MAX_WINDOWS, SIEVE_PRIMES, TILE_BITS, WINDOW_BITS,
+};
+use tinkey_registers::Workspace;
+
+fn radix(tiles: usize) -> BigUint {
+    BigUint::from(1u8) << (tiles * TILE_BITS)
+}
+
+/// Runs `case` on three awkward numbers of every width, `count` times.
+fn cases(seed: u64, count: usize, mut case: impl FnMut(&mut Bench, &mut Rng, usize, [BigUint; 3])) {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(seed));
+    for tiles in (1..=MAX_TILES).cycle().take(MAX_TILES * count * scale()) {
+        let numbers = [(); 3].map(|()| awkward(&mut rng, 8 * tiles));
+        case(&mut bench, &mut rng, tiles, numbers);
+    }
+}
+
+/// Montgomery multiplication as the assembly promises it, down to which representative comes out.
+struct Model {
+    n: BigUint,
+    radix: BigUint,
+    negated_inverse: BigUint,
+}
+
+impl Model {
+    fn new(n: BigUint, tiles: usize) -> Self {
+        let (n, radix) = (n | BigUint::from(1u8), radix(tiles));
+        // Newton's method: the library's inverse would take most of the test's time.
+        let newton = |x: BigUint, _| &x * (&n * &x + 2u8) % &radix;
+        Self { negated_inverse: (0..12).fold(1u8.into(), newton), n, radix }
+    }
+
+    fn multiply(&self, a: &BigUint, b: &BigUint) -> BigUint {
+        let sum = a * b + a * b * &self.negated_inverse % &self.radix * &self.n;
+        assert_eq!(&sum % &self.radix, BigUint::ZERO);
+        let quotient = sum / &self.radix;
+        if quotient >= self.radix {
+            quotient - &self.n
+        } else {
+            quotient
+        }
+    }
+}
+
+#[test]
+fn montgomery_products() {
+    cases(1, 400, |bench, _, tiles, [a, b, n]| {
+        let model = Model::new(n, tiles);
+        bench.run(Step { out: place(4), ..step(Routine::Inverse, tiles, 0) }, &[&model.n]);
+        assert_eq!(bench.unseal(place(4), 1), &model.negated_inverse & BigUint::from(u64::MAX));
+        for (routine, b) in [(Routine::Multiply, &b), (Routine::Square, &a)] {
+            bench.run(step(routine, tiles, place(4).into()), &[&a, b, &model.n]);
+            assert_eq!(
+                bench.unseal(place(0), tiles),
+                model.multiply(&a, b),
+                "{routine:?} {a:x} {b:x} {:x}",
+                model.n
+            );
+        }
+    });
+}
+
+#[test]
+fn sums_differences_and_products() {
+    cases(2, 400, |bench, _, tiles, [a, b, _]| {
+        bench.run(step(Routine::Product, tiles, 0), &[&a, &b]);
+        assert_eq!(bench.unseal(place(0), 2 * tiles), &a * &b);
+        bench.run(step(Routine::Add, tiles, 0), &[]);
+        assert_eq!(
+            bench.unseal(place(0), tiles) + bench.unseal(place(3), 1) * radix(tiles),
+            &a + &b
+        );
+        bench.run(step(Routine::Subtract, tiles, 0), &[]);
+        assert_eq!(bench.unseal(place(0), tiles) + b, a + bench.unseal(place(3), 1) * radix(tiles));
+    });
+}
+
+/// Fills the window table with awkward numbers.
+fn table(bench: &mut Bench, rng: &mut Rng, tiles: usize, entries: usize) -> Vec<BigUint> {
+    let entry = |index| {
+        let entry = awkward(rng, 8 * tiles);
+        bench.seal((Workspace::TABLE + index * tiles * TILE) as u16, tiles, &entry);
+        entry
+    };
+    (0..entries).map(entry).collect()
+}
+
+fn bits(number: &BigUint, start: usize, width: usize) -> usize {
+    (0..width).map(|bit| usize::from(number.bit((start + bit) as u64)) << bit).sum()
+}
+
+fn random(rng: &mut Rng, tiles: usize) -> BigUint {
+    BigUint::new((0..16 * tiles).map(|_| rng.u32(..)).collect())
+}
+
+#[test]
+fn selection() {
+    cases(3, 200, |bench, rng, tiles, _| {
+        let width = rng.usize(..=if tiles <= 4 { 5 } else { 4 });
+        let (table, index) = (table(bench, rng, tiles, 1 << width), random(rng, tiles));
+        let start = rng.usize(..=tiles * TILE_BITS - width.max(1));
+        let [a, b] = [0, 1].map(|entry| (Workspace::TABLE + entry * tiles * TILE) as u16);
+        bench.run(
+            Step { a, b, c: place(1), ..step(Routine::Select, tiles, width << 16 | start) },
+            &[&index],
+        );
+        assert_eq!(bench.unseal(place(0), tiles), table[bits(&index, start, width)]);
+    });
+}
+
+#[test]
+fn resident_windows() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(4));
+    for case in 0..4000 * scale() {
+        // A modulus of 2^1024 - 1 only rotates bits, so the power stays awkward through the squarings.
+        let n = if case % 2 == 0 { radix(2) - 1u8 } else { awkward(&mut rng, 16) };
+        let (model, power, exponent) =
+            (Model::new(n, 2), awkward(&mut rng, 16), random(&mut rng, 2));
+        let table = table(&mut bench, &mut rng, 2, 1 << WINDOW_BITS);
+        let count = if case % 16 == 1 { rng.usize(1..=MAX_WINDOWS) } else { 1 };
+        let start = rng.usize(..=2 * TILE_BITS - count * WINDOW_BITS);
+        bench.run(step(Routine::Windows, 2, count << 16 | start), &[&power, &exponent, &model.n]);
+        let expected = (0..count).rev().fold(power, |power, window| {
+            let power = (0..WINDOW_BITS).fold(power, |power, _| model.multiply(&power, &power));
+            model.multiply(
+                &power,
+                &table[bits(&exponent, start + window * WINDOW_BITS, WINDOW_BITS)],
+            )
+        });
+        assert_eq!(bench.unseal(place(0), 2), expected, "case {case}");
+    }
+}
+
+#[test]
+fn every_bit_counts_in_a_verdict() {
+    let (mut bench, tiles) = (Bench::new(), 3);
+    let (ones, public) = (radix(tiles) - 1u8, Workspace::PUBLIC);
+    let reveal = Step { out: public as u16, ..step(Routine::Reveal, tiles, 0) };
+    let revealed =
+        |bench: &mut Bench| BigUint::from_bytes_le(&bench.raw().bytes()[public..][..tiles * 64]);
+    assert!(bench.run(step(Routine::IsZero, tiles, 0), &[&BigUint::ZERO]));
+    assert!(bench.run(reveal, &[&ones, &ones]));
+    assert_eq!(revealed(&mut bench), ones);
+    for position in 0..tiles * TILE_BITS {
+        let bit = BigUint::from(1u8) << position;
+        assert!(!bench.run(step(Routine::IsZero, tiles, 0), &[&bit]));
+        assert!(!bench.run(reveal, &[&ones, &(&ones - bit)]));
+        let withheld = (radix(1) - 1u8) << (position - position % TILE_BITS);
+        assert_eq!(revealed(&mut bench), &ones - withheld);
+    }
+}
+
+#[test]
+fn sieve_counts_small_factors() {
+    let primes: Vec<u32> = (3u32..).filter(|&n| is_prime(&n.into())).take(SIEVE_PRIMES).collect();
+    let mut forced = primes.iter().cycle();
+    cases(5, SIEVE_PRIMES / MAX_TILES, |bench, _, tiles, [a, b, _]| {
+        for a in [&a - &a % forced.next().unwrap(), b] {
+            bench.run(step(Routine::Sieve, tiles, 0), &[&a]);
+            let factors = primes.iter().filter(|&prime| &a % prime == BigUint::ZERO).count();
+            assert_eq!(bench.unseal(place(0), 1), factors.into(), "{a:x}");
+        }
+    });
+}
+
+#[test]
+fn draws_are_aes_under_the_generation_subkey() {
+    cases(6, 1, |bench, rng, tiles, _| {
+        let draw = rng.u32(..);
+        bench.run(step(Routine::Draw, tiles, draw as usize), &[]);
+        let block =
+            |index: u128| derive(&subkey(GENERATE), (u128::from(draw) << 32 | index).to_le_bytes());
+        let expected: Vec<u8> = (0..4 * tiles as u128).flat_map(block).collect();
+        assert_eq!(bench.unseal(place(0), tiles), BigUint::from_bytes_le(&expected));
+    });
+}
