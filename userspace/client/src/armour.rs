@@ -1,7 +1,7 @@
 //! The text form of vaults and key files: PEM around the contents and their checksum.
 
 use crate::{Error, Hash, Result};
-use pem::{EncodeConfig, LineEnding, Pem};
+use pem::{EncodeConfig, LineEnding, Pem, PemError};
 
 const CHECKSUM_LEN: usize = 8;
 
@@ -18,7 +18,7 @@ pub fn encode(label: &str, contents: &[u8]) -> String {
 /// The inverse of [`encode`]. A change of any one bit of its text is reported through `damaged`.
 pub fn decode(label: &str, text: &[u8], damaged: fn(&'static str) -> Error) -> Result<Vec<u8>> {
     refuse_utf16(text)?;
-    let blocks = pem::parse_many(text).map_err(|_| damaged("it is not valid PEM"))?;
+    let blocks = blocks(text).map_err(damaged)?;
     let [block] = &blocks[..] else {
         return Err(damaged("it does not have exactly one PEM block"));
     };
@@ -35,6 +35,15 @@ pub fn decode(label: &str, text: &[u8], damaged: fn(&'static str) -> Error) -> R
         Some((contents, sum)) if checksum(contents) == sum => Ok(contents.into()),
         _ => Err(damaged("its checksum is wrong")),
     }
+}
+
+/// Every PEM block in `text`. The parser's own messages are dropped, as they would quote a key.
+pub fn blocks(text: &[u8]) -> Result<Vec<Pem>, &'static str> {
+    pem::parse_many(text).map_err(|error| match error {
+        PemError::InvalidHeader(_) => "it has a blank line inside a PEM block",
+        PemError::InvalidData(_) => "it is not valid Base64",
+        _ => "it is not valid PEM",
+    })
 }
 
 /// PowerShell's `>` writes UTF-16, which would otherwise pass for damage.

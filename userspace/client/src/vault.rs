@@ -23,9 +23,6 @@ pub struct Vault {
 impl Vault {
     /// Encrypts `master_key` under `passphrase`, which must not be empty.
     pub fn new(master_key: &MasterKey, passphrase: &[u8], cost: KdfCost) -> Result<Self> {
-        if passphrase.is_empty() {
-            return Err(Error::EmptyPassphrase);
-        }
         let (id, mut salt, mut nonce) = (master_key.vault_id(), [0; 16], [0; 12]);
         crate::fill_random(&mut salt)?;
         crate::fill_random(&mut nonce)?;
@@ -96,6 +93,9 @@ impl Vault {
 
     /// Leaves secrets on the stack: call it within [`scrubbed`].
     fn cipher(&self, passphrase: &[u8]) -> Result<Aes256GcmSiv> {
+        if passphrase.is_empty() {
+            return Err(Error::EmptyPassphrase);
+        }
         let KdfCost { memory_mib, passes, lanes } = self.cost;
         let refused = |_| Error::KdfCost("Argon2 refuses it");
         let params = Params::new(memory_mib << 10, passes, lanes, None).map_err(refused)?;

@@ -55,9 +55,7 @@ fn from_file(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
 
 /// The DER of the file's one private key.
 fn from_pem(file: &[u8]) -> Result<Zeroizing<Vec<u8>>, ImportError> {
-    // The parser's own messages would quote the key.
-    let blocks =
-        pem::parse_many(file).map_err(|_| ImportError::Malformed("it is not valid PEM"))?;
+    let blocks = armour::blocks(file).map_err(ImportError::Malformed)?;
     let (mut keys, others): (Vec<_>, Vec<_>) = blocks
         .into_iter()
         .map(|block| {
