@@ -1,12 +1,13 @@
 //! Input and output. The path `-` is standard input or output.
 
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use tinkey::Zeroizing;
 
 /// Standard output's reader has gone, which needs no message.
@@ -34,7 +35,13 @@ pub fn name(path: &Path) -> String {
 
 /// Hands an input to `read`, unbuffered: the standard library never wipes its buffer.
 pub fn with_input<T>(path: &Path, read: impl FnOnce(File) -> io::Result<T>) -> Result<T> {
+    static TAKEN: AtomicBool = AtomicBool::new(false);
     let file = if is_standard(path) {
+        // A second reader would find it empty, and might sign that.
+        ensure!(
+            !TAKEN.swap(true, Ordering::Relaxed),
+            "two inputs are standard input: name a file for one"
+        );
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
         File::open(path)

@@ -3,7 +3,7 @@
 use crate::args::{Decrypt, EncryptionPadding, Message, Output, SignaturePadding};
 use crate::files;
 use crate::session::Session;
-use anyhow::{ensure, Result};
+use anyhow::Result;
 use std::path::Path;
 use tinkey::{Oaep, Padding, Scheme};
 
@@ -18,10 +18,6 @@ pub fn sign(session: &Session, message: &Message, output: &Output) -> Result<()>
 }
 
 pub fn verify(session: &Session, message: &Message, signature: &Path) -> Result<()> {
-    ensure!(
-        !(files::is_standard(signature) && files::is_standard(&message.file)),
-        "the signature and the message cannot both come from standard input"
-    );
     let key = session.key(&message.key)?;
     let signature = files::read(signature, MAX_BLOCK_LEN)?;
     key.public_key().verify_digest(scheme(message), &digest(message)?, &signature)?;

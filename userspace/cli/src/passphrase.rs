@@ -1,7 +1,7 @@
 //! Passphrases, from a file or the terminal.
 
 use crate::files;
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{anyhow, bail, ensure, Context, Result};
 use rustix::termios::{tcgetattr, tcsetattr, LocalModes, OptionalActions, SpecialCodeIndex};
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -13,6 +13,7 @@ pub type Passphrase = Zeroizing<Vec<u8>>;
 
 /// The most that a terminal takes in one line.
 const MAX_LEN: usize = 4096;
+const STRAY_BLANKS: &str = "has several lines, or blanks at an end, and those count as part of it";
 
 /// Where a passphrase comes from: the file, if there is one, or else the terminal.
 pub struct Source<'a> {
@@ -35,6 +36,9 @@ impl Source<'_> {
         ensure!(!passphrase.is_empty(), Error::EmptyPassphrase);
         if self.file.is_none() && self.read("Repeat the new passphrase: ")? != passphrase {
             bail!("the two passphrases differ: nothing was changed");
+        }
+        if has_stray_blanks(&passphrase) {
+            files::note(format_args!("warning: the new passphrase {STRAY_BLANKS}"));
         }
         Ok(passphrase)
     }
@@ -62,13 +66,16 @@ impl Source<'_> {
 
 /// Explains a wrong passphrase, if its shape suggests a slip in saving it.
 pub fn explain(error: Error, passphrase: &[u8]) -> anyhow::Error {
-    let stray = passphrase.trim_ascii() != passphrase || passphrase.contains(&b'\n');
     match error {
-        Error::WrongPassphrase if stray => anyhow::anyhow!(
-            "{error}: it has several lines, or blanks at an end, and those count as part of it"
-        ),
+        Error::WrongPassphrase if has_stray_blanks(passphrase) => {
+            anyhow!("{error}: it {STRAY_BLANKS}")
+        }
         _ => error.into(),
     }
+}
+
+fn has_stray_blanks(passphrase: &[u8]) -> bool {
+    passphrase.trim_ascii() != passphrase || passphrase.contains(&b'\n')
 }
 
 fn from_file(path: &Path) -> Result<Passphrase> {
