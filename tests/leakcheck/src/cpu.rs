@@ -1,0 +1,284 @@
+//! The registers, and how instructions reach their operands.
+//!
+//! Every access is recorded, and held against what iced-x86 says of the instruction.
+
+use crate::instruction::{place, Decoded, Operand};
+use crate::mark::{Mark, Word};
+use crate::memory::Memory;
+use crate::Violation;
+use iced_x86::Mnemonic;
+
+pub(crate) const RAX: u8 = 0;
+pub(crate) const RDX: u8 = 2;
+pub(crate) const RSP: u8 = 4;
+/// The arithmetic flags are the low bits of iced-x86's `RflagsBits`.
+const FLAGS: usize = 6;
+
+/// The four lanes of a YMM register.
+pub(crate) type Vector = [Word; 4];
+
+pub(crate) struct Cpu<'a> {
+    pub(crate) general: [Word; 16],
+    mmx: [Word; 8],
+    vectors: [Vector; 16],
+    pub(crate) flags: u32,
+    flag_marks: [Mark; FLAGS],
+    /// The stack, which only `push`, `pop` and `ret` can reach.
+    pub(crate) stack: Vec<Word>,
+    pub(crate) memory: Memory<'a>,
+    violation: Option<Violation>,
+    reads: u64,
+    writes: u64,
+}
+
+/// The numbers of the flags in `set`.
+fn each_flag(set: u32) -> impl Iterator<Item = usize> {
+    let mut rest = set & ((1 << FLAGS) - 1);
+    std::iter::from_fn(move || {
+        let flag = (rest != 0).then_some(rest.trailing_zeros() as usize);
+        rest &= rest.wrapping_sub(1);
+        flag
+    })
+}
+
+impl<'a> Cpu<'a> {
+    /// A CPU whose registers hold public rubbish.
+    pub(crate) fn new(memory: Memory<'a>) -> Self {
+        let rubbish = |index: usize| Word::public(0x5a5a_5a5a_5a5a_5a00 + index as u64);
+        Self {
+            general: std::array::from_fn(rubbish),
+            mmx: std::array::from_fn(rubbish),
+            vectors: [std::array::from_fn(rubbish); 16],
+            flags: 0,
+            flag_marks: [Mark::PUBLIC; FLAGS],
+            stack: Vec::new(),
+            memory,
+            violation: None,
+            reads: 0,
+            writes: 0,
+        }
+    }
+
+    /// Runs one instruction. Returns whether it branches.
+    #[inline]
+    pub(crate) fn execute(&mut self, op: &Decoded) -> Result<bool, Violation> {
+        (self.reads, self.writes) = (0, 0);
+        let mut branches = false;
+        match op.mnemonic {
+            Mnemonic::Vzeroall => (0..16).for_each(|n| self.set_vector(n, [Word::ZERO; 4])),
+            _ if op.is_vector => self.execute_vector(op),
+            _ => branches = self.execute_scalar(op),
+        }
+        if op.reads & !self.reads != 0 || op.writes != self.writes {
+            self.fail(Violation::Unfaithful);
+        }
+        self.violation.map_or(Ok(branches), Err)
+    }
+
+    /// What the NMI handler does to the registers.
+    pub(crate) fn scrub(&mut self) {
+        let stack_pointer = self.general[usize::from(RSP)];
+        self.general = [Word::ZERO; 16];
+        self.general[usize::from(RSP)] = stack_pointer;
+        (self.flags, self.flag_marks) = (0, [Mark::PUBLIC; FLAGS]);
+    }
+
+    pub(crate) fn holds_a_secret(&self) -> bool {
+        let words = self.general.iter().chain(&self.mmx).chain(self.vectors.as_flattened());
+        words.map(|word| word.mark).chain(self.flag_marks).any(|mark| !mark.is_public())
+    }
+
+    #[cold]
+    pub(crate) fn fail(&mut self, violation: Violation) {
+        self.violation.get_or_insert(violation);
+    }
+
+    #[inline]
+    pub(crate) fn require_public(&mut self, mark: Mark, otherwise: Violation) {
+        if !mark.is_public() {
+            self.fail(otherwise);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn register(&mut self, number: u8) -> Word {
+        self.reads |= place::GENERAL << number;
+        self.general[usize::from(number & 15)]
+    }
+
+    #[inline]
+    pub(crate) fn set_register(&mut self, number: u8, word: Word) {
+        if word.mark == Mark::MASTER && number != RAX {
+            self.fail(Violation::MasterKeyExposed);
+        }
+        self.writes |= place::GENERAL << number;
+        self.general[usize::from(number & 15)] = word;
+    }
+
+    #[inline]
+    fn set_vector(&mut self, number: u8, vector: Vector) {
+        self.writes |= place::VECTOR << number;
+        self.vectors[usize::from(number & 15)] = vector;
+    }
+
+    pub(crate) fn push(&mut self, word: Word) {
+        self.require_public(word.mark, Violation::UnsealedStore);
+        self.move_stack_pointer(-8);
+        self.writes |= place::MEMORY;
+        self.stack.push(word);
+    }
+
+    pub(crate) fn pop(&mut self) -> Word {
+        self.move_stack_pointer(8);
+        self.reads |= place::MEMORY;
+        let word = self.stack.pop().ok_or(Violation::BadReturn);
+        self.or_fail(word)
+    }
+
+    fn move_stack_pointer(&mut self, by: i64) {
+        let moved = self.register(RSP).map(|address| address.wrapping_add_signed(by));
+        self.set_register(RSP, moved);
+    }
+
+    #[inline]
+    fn or_fail<T: Default>(&mut self, result: Result<T, Violation>) -> T {
+        result.unwrap_or_else(|violation| {
+            self.fail(violation);
+            T::default()
+        })
+    }
+
+    /// The sum that a memory operand names.
+    #[inline]
+    pub(crate) fn effective_address(&mut self, op: &Decoded) -> Word {
+        let mut sum = Word::public(op.displacement);
+        for &(number, factor) in op.address.iter().flatten() {
+            let add = |sum: u64, part: u64| sum.wrapping_add(part.wrapping_mul(factor.into()));
+            sum = sum.with(self.register(number), add);
+        }
+        sum
+    }
+
+    #[inline]
+    fn address(&mut self, op: &Decoded) -> u64 {
+        let address = self.effective_address(op);
+        self.require_public(address.mark, Violation::SecretAddress);
+        address.value
+    }
+
+    fn load(&mut self, op: &Decoded, bits: u32, lanes: &mut [Word]) {
+        self.reads |= place::MEMORY;
+        let address = self.address(op);
+        for (lane, offset) in lanes.iter_mut().zip((0..u64::from(bits / 8)).step_by(8)) {
+            let word = self.memory.load(address.wrapping_add(offset), bits.min(64) as usize / 8);
+            *lane = self.or_fail(word);
+            // A debug register can be read in no other way.
+            if lane.mark == Mark::MASTER && !op.loads_rax() {
+                self.fail(Violation::MasterKeyExposed);
+            }
+        }
+    }
+
+    fn store(&mut self, op: &Decoded, bits: u32, lanes: &[Word]) {
+        self.writes |= place::MEMORY;
+        let address = self.address(op);
+        for (lane, offset) in lanes.iter().zip((0..u64::from(bits / 8)).step_by(8)) {
+            let len = bits.min(64) as usize / 8;
+            let stored = self.memory.store(address.wrapping_add(offset), len, *lane);
+            self.or_fail(stored);
+        }
+    }
+
+    /// Operand `index`, zero-extended, or its lowest lane.
+    #[inline(always)]
+    pub(crate) fn get(&mut self, op: &Decoded, index: usize) -> Word {
+        match op.operands[index] {
+            Operand::General(number) => self.register(number).low(op.bits[index]),
+            Operand::Mmx(number) => {
+                self.reads |= place::MMX << number;
+                self.mmx[usize::from(number & 7)]
+            }
+            Operand::Immediate(value) => Word::public(value),
+            Operand::None => Word::ZERO,
+            Operand::Vector(_) | Operand::Memory => self.get_vector(op, index)[0],
+        }
+    }
+
+    /// Writes operand `index`. A vector register's other lanes become zero.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, op: &Decoded, index: usize, word: Word) {
+        let bits = op.bits[index];
+        let word = word.low(bits);
+        match op.operands[index] {
+            Operand::General(number) if bits >= 32 => self.set_register(number, word),
+            Operand::General(number) => {
+                let merged = self.register(number).with(word, |old, new| old >> bits << bits | new);
+                self.set_register(number, merged);
+            }
+            Operand::Mmx(number) => {
+                self.writes |= place::MMX << number;
+                self.mmx[usize::from(number & 7)] = word;
+            }
+            _ => self.put_vector(op, index, [word, Word::ZERO, Word::ZERO, Word::ZERO]),
+        }
+    }
+
+    /// The lanes of operand `index`. Those past its width mean nothing.
+    #[inline(always)]
+    pub(crate) fn get_vector(&mut self, op: &Decoded, index: usize) -> Vector {
+        let mut lanes = [Word::ZERO; 4];
+        match op.operands[index] {
+            Operand::Vector(number) => {
+                self.reads |= place::VECTOR << number;
+                lanes = self.vectors[usize::from(number & 15)];
+            }
+            Operand::Memory => self.load(op, op.bits[index], &mut lanes),
+            _ => self.fail(Violation::UnknownInstruction),
+        }
+        lanes
+    }
+
+    #[inline(always)]
+    pub(crate) fn put_vector(&mut self, op: &Decoded, index: usize, mut lanes: Vector) {
+        match op.operands[index] {
+            Operand::Vector(number) => {
+                if op.bits[index] == 128 {
+                    lanes[2..].fill(Word::ZERO);
+                }
+                self.set_vector(number, lanes);
+            }
+            Operand::Memory => self.store(op, op.bits[index], &lanes),
+            _ => self.fail(Violation::UnknownInstruction),
+        }
+    }
+
+    /// All flags, with the mark of those that the instruction reads.
+    #[inline]
+    pub(crate) fn get_flags(&self, op: &Decoded) -> Word {
+        let marks = each_flag(op.flags_read).map(|flag| self.flag_marks[flag]);
+        Word { value: self.flags.into(), mark: marks.fold(Mark::PUBLIC, Mark::join) }
+    }
+
+    /// Gives the flags that the instruction computes their `values` and `mark`, and clears those
+    /// that it always clears. One that it leaves undefined may also keep its old secret.
+    #[inline]
+    pub(crate) fn set_flags(&mut self, op: &Decoded, values: u32, mark: Mark) {
+        if mark == Mark::MASTER && op.flags_modified != 0 {
+            self.fail(Violation::MasterKeyExposed);
+        }
+        self.flags = self.flags & !op.flags_modified | values & op.flags_computed;
+        for flag in each_flag(op.flags_modified) {
+            let old = self.flag_marks[flag];
+            self.flag_marks[flag] = match 1 << flag {
+                bit if op.flags_undefined & bit != 0 => old.join(mark),
+                bit if op.flags_computed & bit != 0 => mark,
+                _ => Mark::PUBLIC,
+            };
+        }
+    }
+
+    /// The mark of all flags together.
+    pub(crate) fn any_flag(&self) -> Mark {
+        self.flag_marks.into_iter().fold(Mark::PUBLIC, Mark::join)
+    }
+}

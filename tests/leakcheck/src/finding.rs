@@ -1,0 +1,61 @@
+//! What the checker reports.
+
+use std::fmt;
+use tinkey_registers::layout::Routine;
+
+/// A broken rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Violation {
+    /// A marked value was stored, neither sealed nor as a declared result.
+    UnsealedStore,
+    /// A word of keystream sealed a second value.
+    KeystreamReused,
+    /// A declared result was stored twice, or a verdict was neither 0 nor 1.
+    ResultTooLarge,
+    /// A branch depends on a marked value.
+    SecretBranch,
+    /// An address depends on a marked value.
+    SecretAddress,
+    /// A marked value went into an instruction whose time depends on it.
+    VariableTime,
+    /// A register or flag is marked at the return, or anywhere else that an NMI is not scrubbed.
+    SecretSurvives,
+    /// The master key reached a general register or flag, other than as one word briefly in `rax`.
+    MasterKeyExposed,
+    /// The stack pointer moved where an NMI may abandon the slice.
+    StackMoved,
+    /// The caller's registers or return address were not restored.
+    BadReturn,
+    /// A read outside the arguments and the constants.
+    StrayRead,
+    /// A write outside the workspace, or to a part of it that is not the step's to write.
+    StrayWrite,
+    /// A step wrote to its inputs, so it could not be run again.
+    InputOverwritten,
+    /// An imported key was still in the workspace when the operation ended.
+    ImportNotWiped,
+    /// An instruction that the checker does not know, or a jump to no instruction.
+    UnknownInstruction,
+    /// The slice did not end.
+    Endless,
+    /// The emulator disagrees with iced-x86 on what is read and written, or with the CPU on the result.
+    Unfaithful,
+}
+
+/// The first violation of an operation, and where it happened.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// The rule.
+    pub violation: Violation,
+    /// The routine of the running step.
+    pub routine: Option<Routine>,
+    /// The instruction, or what else was being checked.
+    pub place: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} at {}", self.violation, self.place)?;
+        self.routine.map_or(Ok(()), |routine| write!(f, ", in {routine:?}"))
+    }
+}

@@ -1,0 +1,188 @@
+//! The memory that a slice may touch, and the rules for stores.
+//!
+//! No store leaves a mark behind: it is public, sealed or declared, or else a violation.
+
+use crate::contract::{frame, Contract, Declared, Span};
+use crate::keystream::Ledger;
+use crate::mark::{Mark, Word};
+use crate::Violation;
+use std::collections::HashSet;
+use std::mem::offset_of;
+use tinkey_registers::layout::{Envelope, Routine, Step};
+
+/// Bytes at an address.
+#[derive(Clone)]
+pub(crate) struct Region {
+    pub(crate) address: u64,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Region {
+    /// Where the `len` bytes at `address` lie, if all are in here.
+    fn span(&self, address: u64, len: usize) -> Option<Span> {
+        let start = address.wrapping_sub(self.address) as usize;
+        Some(start..start.checked_add(len).filter(|&end| end <= self.bytes.len())?)
+    }
+
+    fn value(&self, span: Span) -> u64 {
+        let bytes = &self.bytes[span];
+        let narrow = |_| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        bytes.try_into().map_or_else(narrow, u64::from_le_bytes)
+    }
+}
+
+/// The `N` bytes at `offset`.
+pub(crate) fn field<const N: usize>(workspace: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| workspace[offset + index])
+}
+
+/// The steps that have yet to run.
+pub(crate) fn pending_steps(workspace: &[u8]) -> impl Iterator<Item = Step> + '_ {
+    let [next, end] =
+        [frame!(next), frame!(end)].map(|at| u32::from_le_bytes(field(workspace, at)));
+    (next as usize..end as usize).step_by(size_of::<Step>()).map(|step| {
+        let half = |offset| u16::from_le_bytes(field(workspace, step + offset));
+        Step {
+            routine: Routine::ALL[usize::from(half(offset_of!(Step, routine)))],
+            tiles: half(offset_of!(Step, tiles)),
+            out: half(offset_of!(Step, out)),
+            a: half(offset_of!(Step, a)),
+            b: half(offset_of!(Step, b)),
+            c: half(offset_of!(Step, c)),
+            extra: u32::from_le_bytes(field(workspace, step + offset_of!(Step, extra))),
+        }
+    })
+}
+
+fn overlap(a: &Span, b: &Span) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+fn covers(outer: &Span, inner: &Span) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+/// The three arguments of `tinkey_slice`.
+pub(crate) struct Arguments {
+    pub(crate) workspace: Region,
+    pub(crate) custody: Region,
+    pub(crate) words: Region,
+}
+
+/// The memory of one slice.
+pub(crate) struct Memory<'a> {
+    pub(crate) arguments: Arguments,
+    pub(crate) ledger: &'a mut Ledger,
+    constants: &'a Region,
+    /// The plaintext of a key that is being imported.
+    imported: Span,
+    pub(crate) step: Option<Step>,
+    contract: Contract,
+    /// The bytes of declared results that this run of the step has stored.
+    declassified: HashSet<usize>,
+    /// The routines of the steps that ended.
+    pub(crate) finished: Vec<Routine>,
+    /// How far into the constants the slice has read.
+    pub(crate) constants_read: usize,
+    /// Which word of the master key was read last.
+    pub(crate) key_word: usize,
+}
+
+impl<'a> Memory<'a> {
+    pub(crate) fn new(
+        arguments: Arguments,
+        constants: &'a Region,
+        imported: Span,
+        ledger: &'a mut Ledger,
+    ) -> Self {
+        let mut memory = Self {
+            arguments,
+            ledger,
+            constants,
+            imported,
+            step: None,
+            contract: Contract::default(),
+            declassified: HashSet::new(),
+            finished: Vec::new(),
+            constants_read: 0,
+            key_word: 0,
+        };
+        memory.begin_step();
+        memory.contract.declared.push(Contract::key_check());
+        memory
+    }
+
+    fn begin_step(&mut self) {
+        self.step = pending_steps(&self.arguments.workspace.bytes).next();
+        self.contract = Contract::of(self.step.as_ref());
+        self.declassified.clear();
+        self.ledger.end_wrapping();
+    }
+
+    /// Reads at most eight bytes.
+    #[inline]
+    pub(crate) fn load(&mut self, address: u64, len: usize) -> Result<Word, Violation> {
+        let Arguments { workspace, custody, words } = &self.arguments;
+        if let Some(span) = workspace.span(address, len) {
+            let mark = if overlap(&span, &self.imported) { Mark::SECRET } else { Mark::PUBLIC };
+            Ok(Word { value: workspace.value(span), mark })
+        } else if let Some(span) = self.constants.span(address, len) {
+            self.constants_read = self.constants_read.max(span.end);
+            Ok(Word::public(self.constants.value(span)))
+        } else if let Some(span) = words.span(address, len) {
+            self.key_word = span.start / 8;
+            Ok(Word { value: words.value(span), mark: Mark::MASTER })
+        } else {
+            let span = custody.span(address, len).ok_or(Violation::StrayRead)?;
+            Ok(Word::public(custody.value(span)))
+        }
+    }
+
+    /// Writes at most eight bytes.
+    pub(crate) fn store(&mut self, address: u64, len: usize, word: Word) -> Result<(), Violation> {
+        let span = self.arguments.workspace.span(address, len).ok_or(Violation::StrayWrite)?;
+        if self.contract.inputs.iter().any(|input| overlap(input, &span)) {
+            return Err(Violation::InputOverwritten);
+        }
+        if !self.contract.outputs.iter().any(|output| covers(output, &span)) {
+            return Err(Violation::StrayWrite);
+        }
+        let bytes = &mut self.arguments.workspace.bytes[span.clone()];
+        bytes.copy_from_slice(&word.value.to_le_bytes()[..len]);
+
+        if !word.mark.is_public() {
+            match word.mark.sealed_by() {
+                Some(keystream) if !self.is_declared(&span) => {
+                    self.ledger.spend(keystream, word.value)?
+                }
+                _ => self.declassify(span.clone(), word.value)?,
+            }
+        }
+        if span.contains(&frame!(next)) {
+            self.finished.extend(self.step.map(|step| step.routine));
+            self.begin_step();
+        }
+        Ok(())
+    }
+
+    fn declared(&self, span: &Span) -> Option<&Declared> {
+        self.contract.declared.iter().find(|declared| covers(&declared.span, span))
+    }
+
+    fn is_declared(&self, span: &Span) -> bool {
+        self.declared(span).is_some()
+    }
+
+    fn declassify(&mut self, mut span: Span, value: u64) -> Result<(), Violation> {
+        let limit = self.declared(&span).ok_or(Violation::UnsealedStore)?.limit;
+        if value > limit || !span.all(|byte| self.declassified.insert(byte)) {
+            return Err(Violation::ResultTooLarge);
+        }
+        if let Some(Step { routine: Routine::Wrap, a, .. }) = self.step {
+            let [nonce, tag] = [offset_of!(Envelope, nonce), offset_of!(Envelope, tag)]
+                .map(|offset| field(&self.arguments.workspace.bytes, usize::from(a) + offset));
+            self.ledger.begin_wrapping(nonce, tag);
+        }
+        Ok(())
+    }
+}

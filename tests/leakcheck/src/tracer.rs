@@ -1,0 +1,217 @@
+//! A [`Host`] that emulates the backend's slices, and holds each against the real CPU.
+
+use crate::contract::{frame, Contract, Span};
+use crate::keystream::{encrypt, Ledger};
+use crate::memory::{field, pending_steps, Arguments, Memory, Region};
+use crate::slice::Emulator;
+use crate::{Aborts, Coverage, Finding, Program, Violation};
+use std::collections::{BTreeSet, HashMap};
+use tinkey_core::{subkey, Backend, Error, Request, VaultId};
+use tinkey_registers::layout::{Routine, Tile};
+use tinkey_registers::{Custody, Host, Registers, Slice, Workspace};
+
+/// The master key of every trace.
+pub const MASTER_KEY: [u8; 32] = *b"the leak checker's public key 01";
+const PAD: [u8; 32] = *b"a pad that is not all zeros, too";
+
+/// Performs requests under the checker.
+pub struct Tracer<'a> {
+    emulator: Emulator<'a>,
+    custody: Custody,
+    words: [u64; 4],
+    count: u64,
+    slices_per_kind: usize,
+    compares_with_cpu: bool,
+    operation: Operation,
+}
+
+#[derive(Default)]
+struct Operation {
+    ledger: Option<Ledger>,
+    /// The plaintext of the key that is being imported.
+    imported: Vec<u8>,
+    /// How many slices were traced, by the routines and widths in them.
+    traced: HashMap<BTreeSet<(u16, u16)>, usize>,
+    declassified: Vec<(Routine, Vec<u8>)>,
+    finding: Option<Finding>,
+}
+
+impl<'a> Tracer<'a> {
+    /// Traces every slice, without aborts. All randomness comes from `seed`.
+    pub fn new(program: &'a Program, seed: u64) -> Self {
+        assert_eq!(tinkey_engine::missing_cpu_feature(), None, "the code must run natively too");
+        let word = |bytes: &[u8], index| u64::from_le_bytes(field(bytes, 8 * index));
+        let vault = encrypt(&MASTER_KEY, subkey::block(subkey::VAULT_ID));
+        Self {
+            emulator: Emulator {
+                program,
+                coverage: Coverage::new(program),
+                aborts: Aborts::Never,
+                random: fastrand::Rng::with_seed(seed),
+                stalls: 0,
+            },
+            custody: Custody { pad: PAD, vault },
+            words: std::array::from_fn(|index| word(&MASTER_KEY, index) ^ word(&PAD, index)),
+            count: seed,
+            slices_per_kind: usize::MAX,
+            compares_with_cpu: program.is_linked,
+            operation: Operation::default(),
+        }
+    }
+
+    /// From now on, traces only the first `slices` of each kind in an operation, and runs the others
+    /// natively. Slices are of one kind if they hold the same routines at the same widths.
+    pub fn sample(&mut self, slices: usize) {
+        self.slices_per_kind = slices;
+    }
+
+    /// From now on, abandons slices as the NMI handler would.
+    pub fn abort(&mut self, aborts: Aborts) {
+        self.emulator.aborts = aborts;
+    }
+
+    /// Holds each slice against the linked code on the CPU, even if another program is traced.
+    pub fn compare_with_cpu(&mut self) {
+        self.compares_with_cpu = true;
+    }
+
+    /// Flips a bit of a debug register, or flips it back.
+    pub fn damage_master_key(&mut self) {
+        self.words[3] ^= 1;
+    }
+
+    /// What this tracer has covered.
+    pub fn coverage(&self) -> &Coverage {
+        &self.emulator.coverage
+    }
+
+    /// The declared results of the latest operation's steps in order, traced or not. Each is as its
+    /// slice left it.
+    pub fn declassified(&self) -> &[(Routine, Vec<u8>)] {
+        &self.operation.declassified
+    }
+
+    /// The backend's answer to `request`, unless it broke a rule on the way.
+    pub fn perform(&mut self, request: &Request<'_>) -> Result<Result<Vec<u8>, Error>, Finding> {
+        self.operation = Operation::default();
+        if let Request::Import { private, .. } = request {
+            self.operation.imported = private.to_vec();
+        }
+        let (mut workspace, mut output) = (Box::new(Workspace::new()), vec![0; 1 << 16]);
+        let answer = Registers::new(self, &mut workspace).perform(request, &mut output);
+        if let Some(finding) = self.operation.finding.take() {
+            return Err(finding);
+        }
+        // SAFETY: the pointer comes from a reference, and nothing else uses the workspace.
+        if !self.find_imported(unsafe { bytes_of(&raw mut *workspace) }).is_empty() {
+            return Err(at_the_end(Violation::ImportNotWiped, "the operation"));
+        }
+        Ok(answer.map(|len| output[..len].to_vec()))
+    }
+
+    fn find_imported(&self, workspace: &[u8]) -> Span {
+        let key = &self.operation.imported;
+        let start = (!key.is_empty())
+            .then(|| workspace[..Workspace::SCRATCH].windows(key.len()).position(|at| at == key));
+        start.flatten().map_or(0..0, |start| start..start + key.len())
+    }
+
+    fn run_natively(&self, slice: &Slice<'_>) {
+        // SAFETY: `new` found the CPU's features. A `Slice` borrows its workspace exclusively and is
+        // proof that the steps stay inside it. The other two pointers come from references.
+        unsafe { tinkey_engine::tinkey_slice(slice.as_mut_ptr(), &self.custody, &self.words) }
+    }
+
+    fn trace(&mut self, slice: &Slice<'_>) -> Result<(), Finding> {
+        // SAFETY: the slice borrows its workspace exclusively, and each view of it here is dropped
+        // before the next is taken or the assembly runs. Only what the assembly wrote is put back.
+        let workspace = || unsafe { bytes_of(slice.as_mut_ptr()) };
+        let steps: Vec<_> = pending_steps(workspace()).collect();
+        let kind = steps.iter().map(|step| (step.routine as u16, step.tiles)).collect();
+        let imported = self.find_imported(workspace());
+        let fresh = field(workspace(), frame!(fresh));
+        let mut ledger =
+            self.operation.ledger.take().unwrap_or_else(|| Ledger::new(fresh, self.count));
+
+        if self.operation.traced.get(&kind).copied().unwrap_or(0) >= self.slices_per_kind {
+            self.run_natively(slice);
+            ledger.spend_below(u64::from_le_bytes(field(workspace(), frame!(counter))) + 4);
+        } else {
+            let program = self.emulator.program;
+            let arguments = self.arguments(workspace());
+            let memory = Memory::new(arguments, &program.constants, imported, &mut ledger);
+            let (emulated, was_aborted) = self.emulator.run(memory)?;
+            *self.operation.traced.entry(kind).or_default() += usize::from(!was_aborted);
+            if was_aborted || !self.compares_with_cpu {
+                workspace().copy_from_slice(&emulated);
+            } else {
+                self.run_natively(slice);
+                if *workspace() != emulated {
+                    return Err(at_the_end(Violation::Unfaithful, "a slice"));
+                }
+            }
+        }
+        self.operation.ledger = Some(ledger);
+
+        for step in &steps[..steps.len().saturating_sub(pending_steps(workspace()).count())] {
+            let results = Contract::of(Some(step)).declared.into_iter();
+            let results = results.map(|result| (step.routine, workspace()[result.span].to_vec()));
+            self.operation.declassified.extend(results);
+        }
+        Ok(())
+    }
+
+    /// Copies of the arguments at their real addresses, as the code stores pointers to them.
+    fn arguments(&self, workspace: &[u8]) -> Arguments {
+        let Custody { pad, vault } = &self.custody;
+        Arguments {
+            workspace: Region { address: workspace.as_ptr() as u64, bytes: workspace.to_vec() },
+            custody: Region {
+                address: &raw const self.custody as u64,
+                bytes: [&pad[..], vault].concat(),
+            },
+            words: Region {
+                address: self.words.as_ptr() as u64,
+                bytes: self.words.map(u64::to_le_bytes).concat(),
+            },
+        }
+    }
+}
+
+impl Host for Tracer<'_> {
+    fn vault(&self) -> VaultId {
+        self.custody.vault
+    }
+
+    fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
+        self.trace(&slice).map_err(|finding| {
+            self.operation.finding.get_or_insert(finding);
+            Error::Fault
+        })
+    }
+
+    fn fill_fresh(&mut self, bytes: &mut [u8]) {
+        self.emulator.random.fill(bytes);
+    }
+
+    fn next_count(&mut self) -> u64 {
+        self.count += 1;
+        self.count
+    }
+}
+
+fn at_the_end(violation: Violation, of: &str) -> Finding {
+    Finding { violation, routine: None, place: format!("the end of {of}") }
+}
+
+/// # Safety
+///
+/// `workspace` is valid, and nothing else uses it while the result lives.
+unsafe fn bytes_of<'w>(workspace: *mut Workspace) -> &'w mut [u8] {
+    // SAFETY: the caller's duty. The length stops short of the padding at the end.
+    unsafe { std::slice::from_raw_parts_mut(workspace.cast(), WORKSPACE_BYTES) }
+}
+
+/// Up to the end of the last whole tile.
+const WORKSPACE_BYTES: usize =
+    size_of::<Workspace>() - (size_of::<Workspace>() - Workspace::SCRATCH) % size_of::<Tile>();

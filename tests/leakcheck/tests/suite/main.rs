@@ -1,0 +1,9 @@
+//! The leak checker's verdict on the code that ships, and the controls that show it can fail.
+//!
+//! These are one program because coverage is counted over all traces.
+
+mod keys;
+mod module;
+mod seeded;
+mod source;
+mod traces;

@@ -1,0 +1,217 @@
+//! One bug of each kind, each of which the checker must catch for the right reason.
+//!
+//! Most are put at the start of a routine. There `xmm5` to `xmm15` hold the sealing key's schedule,
+//! `rbp` points at the workspace, and all other registers are free.
+
+use crate::keys::{input_for, sign, trace, Key};
+use crate::source::Source;
+use std::mem::offset_of;
+use std::sync::LazyLock;
+use tinkey_abi::operation;
+use tinkey_leakcheck::Violation::{self, *};
+use tinkey_leakcheck::{Aborts, Program, Tracer};
+use tinkey_registers::layout::{Frame, Routine, Workspace};
+
+static KEY: LazyLock<Key> = LazyLock::new(Key::small);
+
+/// Macros for the bugs, and the places that they name.
+fn prelude() -> String {
+    let frame = |offset: usize| Workspace::FRAME + offset;
+    format!(
+        r"
+        .set counter, {}; .set verdict, {}; .set operand_a, {}; .set scratch, {}; .set table, {}
+        .macro take_counter
+            add qword ptr [rbp + counter], 4
+        .endm
+        .macro keystream to, rounds=9, last=xmm15
+            vpxor \to, xmm5, [rbp + counter]
+            .irp key, 6, 7, 8, 9, 10, 11, 12, 13, 14
+                .if \key - 5 <= \rounds; vaesenc \to, \to, xmm\key; .endif
+            .endr
+            vaesenclast \to, \to, \last
+        .endm
+        .macro store from
+            vmovdqu [rbp + scratch], \from
+        .endm
+        .macro seal secret, rounds=9, last=xmm15
+            keystream xmm0, \rounds, \last; vpxor xmm0, xmm0, \secret; store xmm0
+        .endm",
+        frame(offset_of!(Frame, counter)),
+        frame(offset_of!(Frame, verdict)),
+        frame(offset_of!(Frame, step.a)),
+        Workspace::SCRATCH,
+        Workspace::TABLE,
+    )
+}
+
+fn source() -> Source {
+    Source::process().replace("", ".intel_syntax", &format!("&{}", prelude()))
+}
+
+fn within(routine: Routine, text: &str) -> Source {
+    source().insert(&format!("{routine:?}"), text)
+}
+
+fn in_load(text: &str) -> Source {
+    within(Routine::Load, text)
+}
+
+/// What the checker finds while a key is imported and used.
+fn violation(program: &Program, aborts: Aborts) -> Option<Violation> {
+    let mut tracer = Tracer::new(program, 1);
+    tracer.sample(1);
+    tracer.abort(aborts);
+    let found = trace(&mut tracer, operation::IMPORT, &KEY.public, &KEY.private).and_then(|key| {
+        let key = key.unwrap();
+        trace(&mut tracer, operation::RSA_PRIVATE, &key, &input_for(&key))
+    });
+    found.map(Result::unwrap).err().map(|finding| finding.violation)
+}
+
+macro_rules! bugs {
+    ($($name:ident: $violation:ident = $source:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            assert_eq!(violation(&$source.assemble(), Aborts::Never), Some($violation));
+        }
+    )*};
+}
+
+bugs! {
+    spill: UnsealedStore = in_load("store xmm5");
+    spill_of_one_byte: UnsealedStore = in_load("vmovq rax, xmm5; mov [rbp + scratch], al");
+    spill_of_a_flag: UnsealedStore = in_load("vptest xmm5, xmm5; setz byte ptr [rbp + scratch]");
+    copy_of_imported_key: UnsealedStore =
+        in_load("movzx eax, word ptr [rbp + operand_a]; vmovdqu xmm0, [rbp + rax]; store xmm0");
+    bare_keystream: UnsealedStore = in_load("take_counter; keystream xmm0; store xmm0");
+    keystream_applied_twice: UnsealedStore =
+        in_load("take_counter; keystream xmm1; vpxor xmm1, xmm1, xmm6; seal xmm1");
+    keystream_cancelled_by_a_detour: UnsealedStore = in_load(
+        "take_counter; keystream xmm1; vpaddq xmm1, xmm1, xmm7; vpsubq xmm1, xmm1, xmm7
+        vpxor xmm1, xmm1, xmm6; seal xmm1");
+    nine_rounds: UnsealedStore = in_load("take_counter; seal xmm6, rounds=8");
+    wrong_round_key: UnsealedStore = in_load("take_counter; seal xmm6, last=xmm14");
+    wrong_sealing_key: UnsealedStore = source().replace("", "vmovdqa xmm5,", "");
+    unsealed_value_stored: UnsealedStore = in_load("take_counter; seal xmm6; seal [rbp+scratch]");
+    selected_ciphertext_stored: UnsealedStore =
+        within(Routine::Select, "vmovdqu xmm0, [rbp + scratch]
+            vpblendvb xmm0, xmm0, [rbp + table], xmm5; store xmm0");
+    wrapping_under_a_wrong_counter: UnsealedStore = source().rename("Wrap", "vpor", "vpand");
+    verdict_of_another_routine: UnsealedStore =
+        in_load("vmovq rax, xmm5; and eax, 1; mov [rbp + verdict], eax");
+
+    verdict_of_many_bits: ResultTooLarge =
+        source().replace("IsZero", "setz", "vmovq rax, xmm5");
+    second_verdict: ResultTooLarge =
+        within(Routine::IsZero, "vmovq rax, xmm5; and eax, 1; mov [rbp + verdict], eax");
+
+    counter_used_twice: KeystreamReused = in_load("take_counter; seal xmm6; seal xmm7");
+    counter_stands_still: KeystreamReused = source().replace("Load", "vpaddq", "");
+    half_a_block_used_twice: KeystreamReused = in_load(
+        "take_counter; keystream xmm0; vpunpcklqdq xmm0, xmm0, xmm0; vpxor xmm0, xmm0, xmm6
+        store xmm0");
+    wrapping_counter_stands_still: KeystreamReused = source().replace("Wrap", "vpaddd", "");
+
+    branch: SecretBranch = in_load("vmovq rax, xmm5; test al, 1; jz 1f; 1:");
+    branch_on_an_older_carry: SecretBranch =
+        in_load("vmovq rax, xmm5; add rax, rax; mov ecx, 1; dec ecx; jc 1f; 1:");
+    load_address: SecretAddress = in_load("vmovq rax, xmm5; and eax, 8; mov rax, [rbp + rax]");
+    store_address: SecretAddress =
+        in_load("vmovq rax, xmm5; and eax, 8; mov [rbp + rax + scratch], rbp");
+    division: VariableTime = in_load("vmovq rax, xmm5; xor edx, edx; div rbp");
+
+    general_register_survives: SecretSurvives = source().replace("exit", "xor r9d", "");
+    mmx_register_survives: SecretSurvives = source().replace("exit", "pxor mm3", "");
+    upper_lanes_survive: SecretSurvives = source().replace("exit", "vzeroall",
+        "vperm2i128 ymm0, ymm5, ymm5, 8
+        .irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; vpxor xmm\\n, xmm0, xmm0; .endr");
+    flag_survives: SecretSurvives = source()
+        .replace("exit", "xor r9d", "")
+        .replace("exit", "cmp eax", "add r9, r9; mov r9d, 0");
+    guard_begins_late: SecretSurvives = source()
+        .replace("", ".long .Ltinkey_begin", ".long late - tinkey_slice")
+        .insert("dispatch", "late:");
+
+    key_word_in_another_register: MasterKeyExposed =
+        source().replace("begin", "mov rax, [", "&; mov r9, rax");
+    key_words_read_at_once: MasterKeyExposed =
+        source().replace("begin", "mov rax, [", "vmovdqu ymm14, [rsi]; &");
+    key_word_lingers: MasterKeyExposed = source().replace("begin", "xor eax, eax", "nop; &");
+    key_back_from_vector_registers: MasterKeyExposed =
+        source().replace("begin", "vaeskeygenassist", "vmovq rax, xmm3; xor eax, eax; &");
+
+    stack_moves: StackMoved = in_load("push rbp; pop rbp");
+    callers_register_lost: BadReturn = source().replace("end", "pop rbx", "pop rcx");
+    read_outside: StrayRead = in_load("mov rax, [rbp - 0x1000000]");
+    write_outside: StrayWrite = in_load("mov [rbp - 8], rbp");
+    write_to_another_number: StrayWrite = in_load("mov [rbp + table], rbp");
+    write_to_an_input: InputOverwritten =
+        within(Routine::Add, "movzx eax, word ptr [rbp + operand_a]; mov [rbp + rax], rbp");
+    unknown_instruction: UnknownInstruction = in_load("rdtsc");
+    endless_loop: Endless = in_load("1: jmp 1b");
+    indirect_jump: UnknownInstruction = in_load("jmp rbp");
+}
+
+/// The edits and macros are not what the checker objects to.
+#[test]
+fn proper_sealing_passes() {
+    let program = in_load("take_counter; seal xmm6").assemble();
+    assert_eq!(violation(&program, Aborts::AtEachInstruction), None);
+}
+
+fn shows_only_with_aborts(source: Source, expected: Violation) {
+    let program = source.assemble();
+    assert_eq!(violation(&program, Aborts::Never), None);
+    assert_eq!(violation(&program, Aborts::AtEachInstruction), Some(expected));
+}
+
+#[test]
+fn counter_recorded_after_its_use() {
+    let late = "take_counter; keystream xmm0; sub qword ptr [rbp + counter], 4
+        vpxor xmm0, xmm0, xmm6; store xmm0; take_counter";
+    shows_only_with_aborts(in_load(late), KeystreamReused);
+}
+
+#[test]
+fn abort_skips_the_clearing() {
+    let source = source()
+        .replace("", ".long .Ltinkey_exit", ".long late - tinkey_slice")
+        .replace("exit", "vzeroall", "&; late:");
+    shows_only_with_aborts(source, SecretSurvives);
+}
+
+fn found_on_import(mut tracer: Tracer<'_>, private: &[u8]) -> Violation {
+    trace(&mut tracer, operation::IMPORT, &KEY.public, private).unwrap_err().violation
+}
+
+#[test]
+fn emulation_that_differs_from_the_cpu() {
+    let program = in_load("take_counter").assemble();
+    let mut tracer = Tracer::new(&program, 1);
+    tracer.compare_with_cpu();
+    assert_eq!(found_on_import(tracer, &KEY.private), Unfaithful);
+}
+
+/// A key of zeros is still there after it was wiped.
+#[test]
+fn imported_key_left_behind() {
+    let mut tracer = Tracer::new(Program::linked(), 1);
+    tracer.damage_master_key();
+    assert_eq!(found_on_import(tracer, &vec![0; KEY.private.len()]), ImportNotWiped);
+}
+
+#[test]
+fn gaps_in_coverage_show() {
+    let program = in_load("jmp 1f; ud2; 1:").assemble();
+    let mut tracer = Tracer::new(&program, 1);
+    tracer.sample(1);
+    let wrapped = KEY.import(&mut tracer);
+    sign(&mut tracer, &wrapped);
+    let coverage = tracer.coverage();
+    let mentions = |missed: Vec<String>, text| missed.iter().any(|line| line.contains(text));
+    assert!(mentions(coverage.not_reached(&program), "ud2"));
+    assert!(!mentions(coverage.not_reached(&program), "vzeroall"));
+    assert!(mentions(coverage.not_aborted(&program), "vzeroall"));
+    assert!(coverage.routines_not_run().contains(&Routine::Draw));
+    assert!(!coverage.routines_not_run().contains(&Routine::Load));
+}

@@ -1,0 +1,59 @@
+//! Edits the generator's text and assembles it, to make programs with known bugs.
+
+use std::process::Command;
+use tinkey_asmgen::{generate, Target};
+use tinkey_leakcheck::Program;
+
+pub struct Source(Vec<String>);
+
+impl Source {
+    pub fn process() -> Self {
+        Self::new(&format!(".intel_syntax noprefix\n{}", generate(Target::Process)))
+    }
+
+    /// The kernel's form, with its macros expanded as under IBT and return thunks.
+    pub fn kernel() -> Self {
+        Self::new(&generate(Target::Kernel))
+            .replace("", "SYM_TYPED_FUNC_START", "tinkey_slice: endbr64")
+            .replace("", "RET", "jmp __x86_return_thunk")
+            .replace("", "SYM_FUNC_END", ".size tinkey_slice, . - tinkey_slice")
+    }
+
+    fn new(text: &str) -> Self {
+        Self(text.lines().map(|line| line.trim().to_owned()).collect())
+    }
+
+    /// The first line that starts with `start`, from the label named `label` on, if one is named.
+    fn find(&self, label: &str, start: &str) -> usize {
+        let from = if label.is_empty() { 0 } else { self.find("", &format!(".Ltinkey_{label}_")) };
+        let found = self.0[from..].iter().position(|line| line.starts_with(start));
+        from + found.unwrap_or_else(|| panic!("no `{start}` to edit after `{label}`"))
+    }
+
+    /// Replaces the line that [`Source::find`] finds. In `text`, `&` stands for that line.
+    pub fn replace(mut self, label: &str, start: &str, text: &str) -> Self {
+        let index = self.find(label, start);
+        self.0[index] = text.replace('&', &self.0[index]);
+        self
+    }
+
+    /// Gives the instruction that [`Source::find`] finds another mnemonic.
+    pub fn rename(mut self, label: &str, from: &str, to: &str) -> Self {
+        let index = self.find(label, from);
+        self.0[index] = self.0[index].replacen(from, to, 1);
+        self
+    }
+
+    /// Puts `text` right after a label.
+    pub fn insert(self, label: &str, text: &str) -> Self {
+        self.replace(label, "", &format!("&\n{text}"))
+    }
+
+    pub fn assemble(&self) -> Program {
+        let folder = tempfile::tempdir().unwrap();
+        let [source, object] = ["slice.s", "slice.o"].map(|name| folder.path().join(name));
+        std::fs::write(&source, self.0.join("\n") + "\n").unwrap();
+        assert!(Command::new("as").arg(&source).arg("-o").arg(&object).status().unwrap().success());
+        Program::from_elf(&std::fs::read(object).unwrap()).unwrap()
+    }
+}

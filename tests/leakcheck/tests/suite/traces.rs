@@ -1,0 +1,158 @@
+//! The traces of the linked code: each public shape, each failure, and aborts everywhere.
+
+use crate::keys::{generate, input_for, number, perform, sign, Key};
+use std::sync::LazyLock;
+use tinkey_abi::operation;
+use tinkey_core::key::Algorithm::{self, RsaCrt, RsaPlain};
+use tinkey_core::{rsa, Error};
+use tinkey_leakcheck::{Aborts, Coverage, Program, Tracer};
+
+/// Makes each function a test, and [`coverage`] the sum of them all. Each runs once.
+macro_rules! traces {
+    ($($name:ident),* $(,)?) => {
+        $(mod $name {
+            use super::*;
+
+            pub static COVERAGE: LazyLock<Coverage> = LazyLock::new(|| {
+                let mut tracer = Tracer::new(Program::linked(), 1);
+                $name(&mut tracer);
+                tracer.coverage().clone()
+            });
+
+            #[test]
+            fn leaks_nothing() {
+                assert_ne!(COVERAGE.instructions, 0);
+            }
+        })*
+
+        pub fn coverage() -> Coverage {
+            [$($name::COVERAGE.clone()),*].into_iter().reduce(Coverage::merge).unwrap()
+        }
+    };
+}
+
+traces! {
+    crt_keys,
+    plain_keys,
+    odd_sizes,
+    exponents,
+    generation,
+    refusals,
+    aborts_at_each_instruction,
+    aborts_at_random,
+}
+
+/// How many slices of each kind are traced, where not all are.
+fn sample() -> usize {
+    if std::env::var_os("TINKEY_SOAK").is_some() {
+        400
+    } else {
+        1
+    }
+}
+
+/// Import ends with the same work as signing, so it is only sampled.
+fn import_and_sign(tracer: &mut Tracer<'_>, key: &Key, slices_per_kind: usize) {
+    tracer.sample(sample());
+    let wrapped = key.import(tracer);
+    tracer.sample(slices_per_kind);
+    sign(tracer, &wrapped);
+}
+
+fn whole(tracer: &mut Tracer<'_>, algorithm: Algorithm, bits: i32) {
+    import_and_sign(tracer, &Key::rsa(algorithm, bits, &number(65537)), usize::MAX);
+}
+
+fn crt_keys(tracer: &mut Tracer<'_>) {
+    (1024..=4096).step_by(1024).for_each(|bits| whole(tracer, RsaCrt, bits));
+}
+
+fn plain_keys(tracer: &mut Tracer<'_>) {
+    [1024, 1536, 2048].into_iter().for_each(|bits| whole(tracer, RsaPlain, bits));
+    for bits in (2560..=4096).step_by(512) {
+        import_and_sign(tracer, &Key::rsa(RsaPlain, bits, &number(65537)), sample());
+    }
+}
+
+fn odd_sizes(tracer: &mut Tracer<'_>) {
+    for (algorithm, bits) in [(RsaCrt, 1025), (RsaCrt, 2047), (RsaCrt, 2050), (RsaPlain, 1031)] {
+        import_and_sign(tracer, &Key::rsa(algorithm, bits, &number(65537)), 2 * sample());
+    }
+}
+
+fn exponents(tracer: &mut Tracer<'_>) {
+    for e in [number(3), &(&number(0x9e37_79b9) << 990) - &number(1)] {
+        import_and_sign(tracer, &Key::rsa(RsaCrt, 1024, &e), usize::MAX);
+    }
+}
+
+fn generation(tracer: &mut Tracer<'_>) {
+    tracer.sample(sample());
+    rsa::GENERATED_BITS.into_iter().for_each(|bits| _ = generate(tracer, bits));
+}
+
+fn refusals(tracer: &mut Tracer<'_>) {
+    let mut key = Key::small();
+    let mut wrapped = key.import(tracer);
+    let input = input_for(&wrapped);
+
+    tracer.damage_master_key();
+    let signed = perform(tracer, operation::RSA_PRIVATE, &wrapped, &input);
+    let imported = perform(tracer, operation::IMPORT, &key.public, &key.private);
+    assert_eq!([signed, imported], [Err(Error::MasterKeyLost), Err(Error::MasterKeyLost)]);
+    tracer.damage_master_key();
+
+    *wrapped.last_mut().unwrap() ^= 1;
+    assert_eq!(perform(tracer, operation::RSA_PRIVATE, &wrapped, &input), Err(Error::DamagedKey));
+
+    key.private[1] ^= 1;
+    let imported = perform(tracer, operation::IMPORT, &key.public, &key.private);
+    assert_eq!(imported, Err(Error::InconsistentKey));
+}
+
+/// A step can be abandoned only so often before the backend gives up, so this repeats its requests
+/// until they strike nowhere new.
+fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
+    let keys = [Key::small(), Key::rsa(RsaCrt, 2048, &number(65537))];
+    tracer.abort(Aborts::AtEachInstruction);
+    tracer.sample(20);
+    generate(tracer, 2048);
+    tracer.sample(1);
+    for key in &keys {
+        loop {
+            let before = tracer.coverage().aborts;
+            let wrapped = key.import(tracer);
+            sign(tracer, &wrapped);
+            if tracer.coverage().aborts == before {
+                break;
+            }
+        }
+    }
+}
+
+/// Strikes in later rounds of loops too.
+fn aborts_at_random(tracer: &mut Tracer<'_>) {
+    for (bits, period) in [(1024, 3_000), (2048, 400_000), (3072, 20_000)] {
+        tracer.abort(Aborts::AtRandom(period));
+        let slices = if bits > 2048 { sample() } else { usize::MAX };
+        import_and_sign(tracer, &Key::rsa(RsaCrt, bits, &number(65537)), slices);
+    }
+    assert!(tracer.coverage().aborts > 1000);
+}
+
+#[test]
+fn whole_code_is_covered() {
+    let (program, coverage) = (Program::linked(), coverage());
+    println!("{} instructions traced, {} aborts", coverage.instructions, coverage.aborts);
+    assert_eq!(coverage.routines_not_run(), []);
+    for (missed, what) in
+        [(coverage.not_reached(program), "reached"), (coverage.not_aborted(program), "aborted at")]
+    {
+        assert!(
+            missed.is_empty(),
+            "{} instructions never {what}, from {}",
+            missed.len(),
+            missed[0]
+        );
+    }
+}
