@@ -2,7 +2,7 @@
 
 use crate::jobs::Jobs;
 use crate::qmp::Qmp;
-use crate::{runner, wait_for, Job, Output, Store, PATIENCE};
+use crate::{runner, wait_for, Job, Output, Store};
 use serde_json::{json, Value};
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -61,16 +61,19 @@ impl Options {
         for name in ["share", "qmp", "terminal", "log"] {
             command.arg(format!("--{name}")).arg(path(name));
         }
-        command.args(self.0).args(["--", "tinkey-guest", "serve"]).current_dir(path("share"));
+        let serial = format!("unix:{},server=on,wait=off", path("jobs").display());
+        command
+            .args(self.qemu(&["-serial", &serial]).0)
+            .args(["--", "tinkey-guest", "serve"])
+            .current_dir(path("share"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.stderr(File::create(path("stderr")).unwrap()).spawn().unwrap();
-        let jobs = Jobs::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        let child = command.stderr(File::create(path("stderr")).unwrap()).spawn().unwrap();
         let mut runner = Runner { child, dir };
         let qmp = Mutex::new(Qmp::new(runner.connect("qmp")));
         let terminal = runner.connect("terminal");
-        let guest = Guest { jobs, qmp, terminal, runner };
-        guest.run("").ok();
-        guest
+        let jobs = Jobs::new(runner.connect("jobs"));
+        runner.child.stdout.as_mut().unwrap().read_exact(&mut [0]).expect("the guest did not boot");
+        Guest { jobs, qmp, terminal, runner }
     }
 }
 
@@ -82,12 +85,10 @@ struct Runner {
 
 impl Runner {
     fn connect(&mut self, name: &str) -> UnixStream {
-        let stream = wait_for("QEMU to start", || {
+        wait_for("QEMU to start", || {
             assert!(self.child.try_wait().unwrap().is_none(), "{}", self.read("stderr"));
             UnixStream::connect(self.dir.path().join(name)).ok()
-        });
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream
+        })
     }
 
     fn read(&self, name: &str) -> String {
@@ -217,7 +218,7 @@ impl Guest {
 
     /// Suspends to RAM, calls `asleep`, and wakes the guest.
     ///
-    /// Linux's 9p does not survive that. So later scripts find only busybox, `tinkey` and a copy of
+    /// Neither 9p nor the virtio ports survive that. So later scripts find only busybox, `tinkey` and a copy of
     /// the shared directory, and the guest must end by [`Guest::cut_power`].
     pub fn suspend(&self, asleep: impl FnOnce()) {
         self.run(include_str!("../ram-root")).ok();
@@ -232,7 +233,7 @@ impl Guest {
     /// Powers off, and asserts that the kernel gave no warning but the allowed ones.
     #[track_caller]
     pub fn finish(mut self) {
-        self.jobs.close();
+        drop(self.runner.child.stdin.take());
         assert!(self.runner.wait(), "the guest failed");
     }
 

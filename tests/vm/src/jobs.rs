@@ -3,7 +3,7 @@
 use crate::PATIENCE;
 use serde_json::{json, Value};
 use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdin, ChildStdout};
+use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
@@ -11,24 +11,26 @@ use std::sync::{Arc, Mutex};
 type Replies = Arc<Mutex<Option<Vec<Sender<Output>>>>>;
 
 pub(crate) struct Jobs {
-    requests: Mutex<Option<ChildStdin>>,
+    requests: Mutex<UnixStream>,
     replies: Replies,
 }
 
 impl Jobs {
-    pub fn new(requests: ChildStdin, lines: ChildStdout) -> Self {
+    pub fn new(requests: UnixStream) -> Self {
+        let lines = requests.try_clone().unwrap();
         let replies: Replies = Arc::new(Mutex::new(Some(Vec::new())));
         let waiting = replies.clone();
         std::thread::spawn(move || {
             let lines = BufReader::new(lines).lines().map_while(Result::ok);
             for reply in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-                let (id, status, stdout, stderr): (usize, i32, Vec<u8>, String) = reply;
+                let (id, status, stdout, stderr): (usize, i32, String, String) = reply;
+                let stdout = stdout.chars().map(|latin1| latin1 as u8).collect();
                 let output = Output { status, stdout, stderr };
                 let _ = waiting.lock().unwrap().as_ref().unwrap()[id].send(output);
             }
             *waiting.lock().unwrap() = None;
         });
-        Self { requests: Mutex::new(Some(requests)), replies }
+        Self { requests: Mutex::new(requests), replies }
     }
 
     pub fn start(&self, verb: &str, argument: Value) -> Job<'_> {
@@ -39,13 +41,8 @@ impl Jobs {
         });
         let id = id.expect("the guest has ended");
         let line = format!("{}\n", json!([id, verb, argument]));
-        let mut requests = self.requests.lock().unwrap();
-        requests.as_mut().unwrap().write_all(line.as_bytes()).expect("the guest has ended");
+        self.requests.lock().unwrap().write_all(line.as_bytes()).expect("the guest has ended");
         Job { jobs: self, id, reply, line }
-    }
-
-    pub fn close(&mut self) {
-        *self.requests.get_mut().unwrap() = None;
     }
 }
 

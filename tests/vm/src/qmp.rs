@@ -8,6 +8,7 @@ pub struct Qmp(BufReader<UnixStream>);
 
 impl Qmp {
     pub fn new(stream: UnixStream) -> Self {
+        stream.set_read_timeout(Some(crate::PATIENCE)).unwrap();
         let mut qmp = Self(BufReader::new(stream));
         qmp.execute("qmp_capabilities", json!({}));
         qmp
