@@ -12,8 +12,8 @@ use std::time::Duration;
 const ROUNDS: usize = 101;
 const TURN: Duration = Duration::from_millis(20);
 
-/// Signatures per second of tinkey, then of each peer that criterion's filter let run.
-type Rates = Vec<(&'static str, f64)>;
+/// For each signer that criterion's filter let run, its signatures per second in each round.
+type Rates = Vec<(&'static str, Vec<f64>)>;
 
 fn main() {
     if peers::serve_if_child() {
@@ -30,9 +30,11 @@ fn main() {
     println!("\n{}", openssl::version::version());
     println!("| operation | signer | per second | tinkey's ratio to it |\n|---|---|---:|---:|");
     for (bits, rates) in results {
-        let ours = rates.iter().find(|(name, _)| *name == peers::TINKEY).map(|(_, rate)| *rate);
-        for (name, rate) in rates {
-            let ratio = ours.map_or("-".into(), |ours| format!("{:.2}", ours / rate));
+        let ours = rates.iter().find(|(name, _)| *name == peers::TINKEY);
+        for (name, rates) in &rates {
+            let ratio = ours.map(|(_, ours)| median(ours.iter().zip(rates).map(|(a, b)| a / b)));
+            let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
+            let rate = median(rates.iter().copied());
             println!("| RSA-{bits} sign | {name:19} | {rate:7.1} | {ratio} |");
         }
     }
@@ -56,7 +58,7 @@ fn measure(criterion: &mut Criterion, bits: u32) -> Rates {
 }
 
 /// criterion times one signer after the other, so a drift in the machine's speed would go into the
-/// ratios. For the table they take short turns, and each one's median counts.
+/// ratios. For the table they take short turns, and each ratio is the median over the rounds.
 fn take_turns(mut signers: Vec<(&'static str, Timer)>) -> Rates {
     let counts: Vec<_> =
         signers.iter_mut().map(|(_, time)| TURN.div_duration_f64(time(1)).ceil()).collect();
@@ -66,6 +68,11 @@ fn take_turns(mut signers: Vec<(&'static str, Timer)>) -> Rates {
             rates.push(count / time(count as u64).as_secs_f64());
         }
     }
-    rates.iter_mut().for_each(|rates| rates.sort_by(f64::total_cmp));
-    signers.iter().zip(rates).map(|((name, _), rates)| (*name, rates[ROUNDS / 2])).collect()
+    signers.iter().map(|(name, _)| *name).zip(rates).collect()
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
