@@ -6,6 +6,7 @@ use crate::guard::{StackWiped, Wiped};
 use crate::scratch::{Lease, Scratch};
 use crate::session::Session;
 use crate::{custody, errno};
+use kernel::alloc::flags::{__GFP_NOWARN, GFP_KERNEL_ACCOUNT};
 use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceRegistration};
 use kernel::transmute::{AsBytes, FromBytes};
@@ -74,7 +75,15 @@ fn request(address: u64) -> Result<usize> {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
-    let input = input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?;
+    require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
+    let mut long_message = KVVec::new();
+    let input = match input.get_mut(..raw.input_len as usize) {
+        Some(input) => input,
+        None => {
+            long_message.resize(raw.input_len as usize, 0, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+            &mut long_message[..]
+        }
+    };
     let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
     let input_is_secret = raw.operation == abi::operation::IMPORT;

@@ -13,10 +13,21 @@ pub const VERSION: u32 = 1;
 
 /// The longest wrapped key, in bytes.
 pub const MAX_KEY: usize = 4096;
-/// The longest input of a request, in bytes.
+/// The longest input of a request, in bytes, but for the message of [`operation::EDDSA_SIGN`].
 pub const MAX_INPUT: usize = 4096;
+/// The longest message of [`operation::EDDSA_SIGN`], in bytes.
+pub const MAX_MESSAGE: usize = 64 << 20;
 /// An output buffer of this many bytes suits every request.
 pub const MAX_OUTPUT: usize = 4096;
+
+/// The longest input of an [`operation`], in bytes.
+pub const fn max_input(operation: u32) -> usize {
+    if operation == operation::EDDSA_SIGN {
+        MAX_MESSAGE
+    } else {
+        MAX_INPUT
+    }
+}
 
 const WRITE: u32 = 1;
 const READ: u32 = 2;
@@ -84,7 +95,7 @@ pub struct Request {
     pub backend: u32,
     /// The length of `key`: at most [`MAX_KEY`].
     pub key_len: u32,
-    /// The length of `input`: at most [`MAX_INPUT`].
+    /// The length of `input`: at most [`max_input`].
     pub input_len: u32,
     /// The room at `output`.
     pub output_len: u32,
@@ -103,14 +114,22 @@ pub struct Request {
 /// Values of [`Request::operation`].
 pub mod operation {
     /// Wraps a key and tries it out. Key: algorithm byte, then public part. Input: private part.
-    /// Output: the wrapped key.
+    /// Output: the wrapped key. On a curve the public part may be left out: it is worked out anyway.
     pub const IMPORT: u32 = 1;
-    /// Makes a key. Key: algorithm byte. Input: its size in bits, as two little-endian bytes.
-    /// Output: the wrapped key.
+    /// Makes a key. Key: algorithm byte. Input: for RSA its size in bits, as two little-endian bytes;
+    /// nothing for a curve. Output: the wrapped key.
     pub const GENERATE: u32 = 2;
     /// Raises the input to the private exponent. Key: a wrapped key. Input and output: big-endian,
     /// as long as the modulus.
     pub const RSA_PRIVATE: u32 = 3;
+    /// Signs with ECDSA. Key: a wrapped P-256 or P-384 key. Input: the digest. Output: r and s,
+    /// each big-endian and as long as the order.
+    pub const ECDSA_SIGN: u32 = 4;
+    /// Signs with Ed25519. Key: a wrapped key. Input: the message. Output: the signature.
+    pub const EDDSA_SIGN: u32 = 5;
+    /// Agrees on a secret. Key: a wrapped key. Input: the peer's uncompressed point, or 32 bytes for
+    /// X25519. Output: the shared x, big-endian, or little-endian for X25519.
+    pub const DERIVE: u32 = 6;
 }
 
 /// Values of [`Request::backend`].
@@ -149,6 +168,8 @@ pub mod errno {
     pub const EINVAL: i32 = 22;
     /// The input has the wrong length, or is not below the modulus.
     pub const EDOM: i32 = 33;
+    /// A public key is not a valid point of the curve.
+    pub const ERANGE: i32 = 34;
     /// Unlock: a protection that the master key needs is not in force.
     pub const ENOLINK: i32 = 67;
     /// The ABI version is unknown.
@@ -161,6 +182,8 @@ pub mod errno {
     pub const EILSEQ: i32 = 84;
     /// The operation, backend, algorithm, key size or key format version is not supported.
     pub const EOPNOTSUPP: i32 = 95;
+    /// The key is of a type that cannot do the operation.
+    pub const EMEDIUMTYPE: i32 = 124;
     /// The device is locked, or was locked during the request.
     pub const ENOKEY: i32 = 126;
     /// The debug registers do not hold the vault's master key.

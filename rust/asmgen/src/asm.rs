@@ -55,10 +55,39 @@ impl Asm {
 
     /// As [`Asm::repeat`], for a count that may be zero.
     pub(crate) fn repeat_if_any(&self, counter: impl Display, body: impl FnOnce()) {
-        let none = self.label("none");
-        emit!(self, "cmp {counter}, 0", "je {none}");
-        self.repeat(counter, body);
-        self.place(&none);
+        self.unless(&counter, 0, || self.repeat(&counter, body));
+    }
+
+    /// Runs `body` unless the public `value` is `exception`.
+    pub(crate) fn unless(&self, value: impl Display, exception: usize, body: impl FnOnce()) {
+        let skip = self.label("skip");
+        emit!(self, "cmp {value}, {exception}", "je {skip}");
+        body();
+        self.place(&skip);
+    }
+
+    /// Runs the case that the public `value` names. The last one stands for any other value.
+    ///
+    /// It compares and branches: an indirect jump would need a retpoline, which makes calls.
+    pub(crate) fn switch(
+        &self,
+        value: impl Display,
+        cases: impl IntoIterator<Item = usize>,
+        body: impl Fn(usize),
+    ) {
+        let (done, mut cases) = (self.label("done"), cases.into_iter().peekable());
+        while let Some(case) = cases.next() {
+            if cases.peek().is_none() {
+                body(case);
+            } else {
+                let next = self.label("case");
+                emit!(self, "cmp {value}, {case}", "jne {next}");
+                body(case);
+                emit!(self, "jmp {done}");
+                self.place(&next);
+            }
+        }
+        self.place(&done);
     }
 
     /// The address of read-only `words`.

@@ -4,7 +4,6 @@ use crate::asm::{at, emit, Asm, Vector};
 use crate::frame::{field, Operand};
 use crate::seal::TILE;
 use crate::{aes, master};
-use tinkey_core::subkey;
 
 /// The encryptions under `key` of the next four values of the first 32-bit word of `counter`.
 pub(crate) fn next_blocks<'a>(
@@ -20,12 +19,19 @@ pub(crate) fn next_blocks<'a>(
     blocks
 }
 
-/// `out` = AES-256, under the generation subkey, of the blocks (index, draw, operation's count).
+/// `out` = AES-256, under the subkey with the label `a`, of the blocks (index, draw, operation's count).
 ///
 /// Even if the kernel's generator repeats, the count keeps draws of one boot apart.
 pub(crate) fn draw(asm: &Asm) {
-    let key = master::subkey(asm, subkey::GENERATE, Some(&field!(fresh)));
-    let [counter] = &asm.vectors();
+    let ([counter], label, fresh) = (&asm.vectors(), field!(step.a), field!(fresh));
+    // Labels of subkeys are even, so XOR puts the step's label and the next one in place.
+    emit!(
+        asm,
+        "movzx eax, byte ptr {label}",
+        "vmovq {counter}, rax",
+        "vpxor {counter}, {counter}, {fresh}"
+    );
+    let key = master::subkey(asm, 0, Some(counter));
     let (draw, count) = (field!(step.extra), field!(count));
     emit!(
         asm,

@@ -21,16 +21,22 @@
 
 mod aes;
 mod asm;
+mod comb;
+mod divide;
 mod draw;
+mod field;
 mod frame;
 mod gcm_siv;
+mod ladder;
 mod linear;
 mod master;
 mod montgomery;
+mod multiples;
 mod resident;
 mod row;
 mod seal;
 mod select;
+mod sha512;
 mod sieve;
 mod slice;
 

@@ -37,6 +37,20 @@ pub(crate) fn add_or_subtract(asm: &Asm, operation: &str) {
     asm.seal_limb(&at("rdi"), "rcx");
 }
 
+/// `out = a & b | c`.
+pub(crate) fn mask(asm: &Asm) {
+    point_at_operands(asm);
+    asm.point("rcx", Operand::C);
+    asm.unseal_window(&at("rsi"));
+    for (operation, operand) in [("and", "rbx"), ("or", "rcx")] {
+        for (limb, operand) in WINDOW.iter().zip(Limb::of(asm.unseal(&at(operand)).each_ref())) {
+            let operand = operand.fetch(asm, "rax");
+            emit!(asm, "{operation} {limb}, {operand}");
+        }
+    }
+    asm.seal_window(&at("rdi"));
+}
+
 /// `out` = the public bytes at `a`.
 pub(crate) fn load(asm: &Asm) {
     point_at_operands(asm);

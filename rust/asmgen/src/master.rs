@@ -1,9 +1,10 @@
 //! The master key, and the subkeys that `tinkey_core::subkey` derives from it.
 
 use crate::aes;
-use crate::asm::{at, emit, Address, Asm, Vector};
+use crate::asm::{at, emit, Asm, Vector};
 use crate::frame::Local;
 use crate::Target;
+use std::fmt::Display;
 use std::mem::offset_of;
 use tinkey_registers::Custody;
 
@@ -36,7 +37,7 @@ pub(crate) fn key(asm: &Asm) -> [Vector<'_>; 2] {
 pub(crate) fn labelled<'a, const N: usize>(
     asm: &'a Asm,
     label: u8,
-    context: Option<&Address>,
+    context: Option<&dyn Display>,
 ) -> [Vector<'a>; N] {
     let blocks = asm.vectors();
     for (block, label) in blocks.iter().zip(label..) {
@@ -50,7 +51,11 @@ pub(crate) fn labelled<'a, const N: usize>(
 }
 
 /// A 256-bit subkey. Uses `rax` and `rsi`.
-pub(crate) fn subkey<'a>(asm: &'a Asm, label: u8, context: Option<&Address>) -> [Vector<'a>; 2] {
+pub(crate) fn subkey<'a>(
+    asm: &'a Asm,
+    label: u8,
+    context: Option<&dyn Display>,
+) -> [Vector<'a>; 2] {
     let subkey = labelled(asm, label, context);
     aes::encrypt(asm, &key(asm), &subkey.each_ref());
     subkey

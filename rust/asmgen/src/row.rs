@@ -6,6 +6,7 @@ use crate::seal::WINDOW;
 /// Where a limb is.
 #[derive(Clone, Copy)]
 pub(crate) enum Limb<'a> {
+    /// A general register, or public memory.
     General(&'a str),
     Mmx(usize),
     /// A half of an XMM register.
@@ -114,7 +115,7 @@ pub(crate) fn clear_lowest_tile(asm: &Asm, modulus: [Limb<'_>; 8], inverse: &str
 /// The sum has one limb more, and cannot overflow that. The lowest goes to `retire`; the others
 /// are the new window, whose registers move down one place. Low halves of products ride the carry
 /// flag, and high halves the overflow flag. Uses `rax` and `rbx`.
-fn row(
+pub(crate) fn row(
     asm: &Asm,
     window: &mut [&str],
     factor: &[Limb<'_>],

@@ -11,7 +11,7 @@ use tinkey_registers::layout::Tile;
 pub(crate) const TILE: usize = size_of::<Tile>();
 
 /// The eight limbs of a tile in general registers, least significant first.
-pub(crate) const WINDOW: [&str; 8] = ["r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
+pub(crate) static WINDOW: [&str; 8] = ["r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
 
 /// The sealing key, which is also the first round key.
 pub(crate) const KEY: &str = "xmm5";
@@ -167,17 +167,23 @@ impl Asm {
         blocks
     }
 
-    /// As [`Asm::seal`], from [`KEY`] alone.
-    pub(crate) fn seal_slowly(&self, tile: &Address, blocks: [Vector<'_>; 4]) {
+    /// As [`Asm::seal`], from [`KEY`] alone. `add` XORs the plaintext of a block into its keystream.
+    pub(crate) fn seal_slowly_with(&self, tile: &Address, add: impl Fn(usize, &Vector<'_>)) {
         self.begin_tile(&self.vectors::<1>()[0]);
-        for (index, keystream) in self.keystream_slowly(&field!(counter)).iter().enumerate() {
-            let (plaintext, sealed) = (&blocks[index], block(tile, index));
-            emit!(
-                self,
-                "vpxor {keystream}, {keystream}, {plaintext}",
-                "vmovdqu {sealed}, {keystream}"
-            );
+        let blocks = self.keystream_slowly(&field!(counter));
+        for (index, register) in blocks.iter().enumerate() {
+            add(index, register);
+            let sealed = block(tile, index);
+            emit!(self, "vmovdqu {sealed}, {register}");
         }
         self.end_tile(tile, &blocks[0]);
+    }
+
+    /// Seals four blocks, from [`KEY`] alone.
+    pub(crate) fn seal_slowly(&self, tile: &Address, blocks: [Vector<'_>; 4]) {
+        self.seal_slowly_with(tile, |index, keystream| {
+            let plaintext = &blocks[index];
+            emit!(self, "vpxor {keystream}, {keystream}, {plaintext}");
+        });
     }
 }

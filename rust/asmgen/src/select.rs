@@ -40,26 +40,47 @@ pub(crate) fn scan<'a>(
     stride: impl Display,
 ) -> (Vector<'a>, [Vector<'a>; 2]) {
     let ([counter], halves) = (asm.vectors(), asm.vectors());
-    halves.iter().chain([&counter]).for_each(Vector::clear);
+    scan_into(
+        asm,
+        &[(&counter, 16), (&halves[0], 32), (&halves[1], 32)],
+        index,
+        entry,
+        left,
+        stride,
+    );
+    (counter, halves)
+}
+
+/// As [`scan`], for entries that fill these registers with 16 or 32 bytes each.
+pub(crate) fn scan_into(
+    asm: &Asm,
+    registers: &[(&Vector<'_>, usize)],
+    index: &str,
+    entry: &str,
+    left: &str,
+    stride: impl Display,
+) {
+    registers.iter().for_each(|(register, _)| register.clear());
     let [distance, hit] = &asm.vectors();
     let (distances, hits) = (distance.ymm(), hit.ymm());
     let (zeros, minus_ones) = (asm.constant(&[0; 4]), asm.constant(&[u64::MAX; 4]));
     emit!(asm, "vmovq {distance}, {index}", "vpbroadcastq {distances}, {distance}");
     asm.repeat(left, || {
-        let tile = at(entry);
         emit!(
             asm,
             "vpcmpeqq {hits}, {distances}, {zeros}",
             "vpaddq {distances}, {distances}, {minus_ones}"
         );
-        emit!(asm, "vpblendvb {counter}, {counter}, {tile}, {hit}");
-        for (index, half) in halves.iter().enumerate() {
-            let (half, blocks) = (half.ymm(), block(&tile, 2 * index));
-            emit!(asm, "vpblendvb {half}, {half}, {blocks}, {hits}");
+        let mut part = at(entry);
+        for &(register, bytes) in registers {
+            let [register, mask] =
+                [register, hit]
+                    .map(|vector| if bytes == 16 { vector.to_string() } else { vector.ymm() });
+            emit!(asm, "vpblendvb {register}, {register}, {part}, {mask}");
+            part = part.plus(bytes);
         }
         emit!(asm, "add {entry}, {stride}");
     });
-    (counter, halves)
 }
 
 /// XORs block `index` of a scanned tile into `keystream`.

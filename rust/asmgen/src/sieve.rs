@@ -8,6 +8,10 @@ use tinkey_registers::layout::SIEVE_PRIMES;
 /// How many primes below 2^12 fit one limb as a product.
 const GROUP: usize = 5;
 
+pub(crate) fn primes() -> impl Iterator<Item = u64> {
+    (2u64..).filter(|n| (2..*n).all(|divisor| !n.is_multiple_of(divisor)))
+}
+
 /// `1 / odd mod 2^64`.
 fn inverse(odd: u64) -> u64 {
     (0..5).fold(odd, |x, _| x.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(x))))
@@ -15,8 +19,7 @@ fn inverse(odd: u64) -> u64 {
 
 /// For each group: its product m and `1 / m`, then for each prime `1 / p` and `⌈2^64 / p⌉`.
 fn table() -> Vec<u64> {
-    let is_prime = |n: &u64| (2..*n).all(|divisor| !n.is_multiple_of(divisor));
-    let primes: Vec<u64> = (3..).filter(is_prime).take(SIEVE_PRIMES).collect();
+    let primes: Vec<u64> = primes().skip(1).take(SIEVE_PRIMES).collect();
     let group = |primes: &[u64]| {
         let product = primes.iter().product();
         let tests = primes.iter().map(|&prime| [inverse(prime), u64::MAX / prime + 1]);

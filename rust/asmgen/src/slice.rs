@@ -3,10 +3,14 @@
 use crate::asm::{at, emit, Asm};
 use crate::frame::{field, Local};
 use crate::seal::{KEY, SCHEDULE_VECTORS, SPARE_VECTORS};
-use crate::{aes, draw, gcm_siv, linear, master, montgomery, resident, row, select, sieve, Target};
+use crate::{
+    aes, comb, divide, draw, field, gcm_siv, ladder, linear, master, montgomery, resident, row,
+    select, sha512, sieve, Target,
+};
 use std::mem::offset_of;
+use tinkey_core::curve::Curve;
 use tinkey_core::subkey;
-use tinkey_registers::layout::{Custody, Routine, Step};
+use tinkey_registers::layout::{Custody, Field, Routine, Step};
 
 const CALLEE_SAVED: [&str; 6] = ["rbx", "rbp", "r12", "r13", "r14", "r15"];
 
@@ -83,7 +87,7 @@ fn run_steps(asm: &Asm, exit: &str) {
             "movzx eax, word ptr {routine}"
         );
     }
-    // Compare and branch: an indirect jump would need a retpoline, which makes calls. The last
+    // As `Asm::switch`, but with all comparisons together, as this runs for every step. The last
     // routine is reached by default, so it is written first.
     let last = Routine::ALL.len() - 1;
     for (number, entry) in entries[..last].iter().enumerate() {
@@ -111,10 +115,45 @@ fn run_steps(asm: &Asm, exit: &str) {
             Routine::Draw => asm.without_round_keys(|| draw::draw(asm)),
             Routine::Sieve => sieve::sieve(asm),
             Routine::Windows => resident::windows(asm),
+            Routine::Mask => linear::mask(asm),
+            Routine::Compress => sha512::compress(asm),
+            Routine::Comb => asm.without_round_keys(|| {
+                for_curve(asm, &[Curve::P256, Curve::P384, Curve::Ed25519], comb::comb)
+            }),
+            Routine::Ladder => for_curve(
+                asm,
+                &[Curve::P256, Curve::P384, Curve::X25519, Curve::K163],
+                ladder::ladder,
+            ),
+            Routine::Divide => asm.without_round_keys(|| divide_in_field(asm)),
         }
         let step_size = size_of::<Step>();
         emit!(asm, "add dword ptr {next}, {step_size}", "jmp {dispatch}");
     }
+}
+
+/// The top byte of the step's `extra`, which names its curve or field.
+fn variant() -> String {
+    format!("byte ptr {}", field!(step.extra).plus(3))
+}
+
+/// Writes `routine` once for each of `curves`.
+fn for_curve(asm: &Asm, curves: &[Curve], routine: fn(&Asm, Curve)) {
+    asm.switch(variant(), curves.iter().map(|&curve| curve as usize), |number| {
+        curves
+            .iter()
+            .filter(|&&curve| curve as usize == number)
+            .for_each(|&curve| routine(asm, curve));
+    });
+}
+
+fn divide_in_field(asm: &Asm) {
+    asm.switch(variant(), 0..Field::ALL.len(), |number| match Field::ALL[number] {
+        Field::Coordinates(curve) => divide::divide(asm, &*field::of_coordinates(asm, curve)),
+        Field::Scalars(curve) => {
+            divide::divide(asm, &field::Prime::new(asm, curve.parameters().order))
+        }
+    });
 }
 
 /// Leaves nothing in any register or flag. Needs none of them, and may be started over.

@@ -44,6 +44,8 @@ errors! {
     Unsupported = EOPNOTSUPP, "the operation, algorithm, key size or format version is not supported";
     OutputTooSmall = EOVERFLOW, "the output buffer is too small";
     InputOutOfRange = EDOM, "the input has the wrong length or is not below the modulus";
+    InvalidPoint = ERANGE, "the public key is not a valid point of the key's curve";
+    WrongKeyType = EMEDIUMTYPE, "this type of key cannot do that";
     DamagedKey = EBADMSG, "the wrapped key is damaged or was tampered with";
     InconsistentKey = EILSEQ, "the parts of the private key disagree";
     OtherVault = EKEYREJECTED, "the key belongs to another vault";

@@ -14,6 +14,7 @@
 //!
 //! All that precedes the private part is the associated data.
 
+use crate::curve::{self, Curve, Point};
 use crate::{rsa, Error, VaultId};
 
 const MAGIC: &[u8; 6] = b"tinkey";
@@ -37,6 +38,36 @@ pub enum Algorithm {
     RsaCrt = 1,
     /// RSA. The private part is d, little-endian in [`rsa::PublicKey::modulus_width`] bytes.
     RsaPlain = 2,
+    /// [`Curve::P256`]. On every curve the public part is a [`Point`], and the private part is as
+    /// [`curve::PRIVATE_LEN`] says.
+    P256 = 3,
+    /// [`Curve::P384`].
+    P384 = 4,
+    /// [`Curve::Ed25519`].
+    Ed25519 = 5,
+    /// [`Curve::X25519`].
+    X25519 = 6,
+    /// [`Curve::K163`].
+    K163 = 7,
+}
+
+impl Algorithm {
+    /// The curve, unless this is RSA.
+    pub fn curve(self) -> Option<Curve> {
+        Curve::ALL.into_iter().find(|&curve| self == curve.into())
+    }
+}
+
+impl From<Curve> for Algorithm {
+    fn from(curve: Curve) -> Self {
+        match curve {
+            Curve::P256 => Self::P256,
+            Curve::P384 => Self::P384,
+            Curve::Ed25519 => Self::Ed25519,
+            Curve::X25519 => Self::X25519,
+            Curve::K163 => Self::K163,
+        }
+    }
 }
 
 impl TryFrom<u8> for Algorithm {
@@ -45,6 +76,7 @@ impl TryFrom<u8> for Algorithm {
     fn try_from(byte: u8) -> Result<Self, Error> {
         [Self::RsaCrt, Self::RsaPlain]
             .into_iter()
+            .chain(Curve::ALL.map(Self::from))
             .find(|&a| a as u8 == byte)
             .ok_or(Error::Unsupported)
     }
@@ -57,14 +89,27 @@ pub enum Public<'a> {
     RsaCrt(rsa::PublicKey<'a>),
     /// See [`Algorithm::RsaPlain`].
     RsaPlain(rsa::PublicKey<'a>),
+    /// A key on a curve.
+    Curve(Point<'a>),
 }
 
 impl<'a> Public<'a> {
     /// Checks the public part of a key.
     pub fn parse(algorithm: Algorithm, bytes: &'a [u8]) -> Result<Self, Error> {
-        match algorithm {
-            Algorithm::RsaCrt => rsa::PublicKey::parse(bytes).map(Self::RsaCrt),
-            Algorithm::RsaPlain => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
+        match algorithm.curve() {
+            Some(curve) => Point::parse(curve, bytes).map(Self::Curve),
+            None if algorithm == Algorithm::RsaCrt => {
+                rsa::PublicKey::parse(bytes).map(Self::RsaCrt)
+            }
+            None => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
+        }
+    }
+
+    /// The RSA public key, or [`Error::WrongKeyType`].
+    pub fn rsa(&self) -> Result<rsa::PublicKey<'a>, Error> {
+        match *self {
+            Self::RsaCrt(key) | Self::RsaPlain(key) => Ok(key),
+            Self::Curve(_) => Err(Error::WrongKeyType),
         }
     }
 
@@ -73,6 +118,7 @@ impl<'a> Public<'a> {
         match self {
             Self::RsaCrt(key) => (Algorithm::RsaCrt, key.as_bytes()),
             Self::RsaPlain(key) => (Algorithm::RsaPlain, key.as_bytes()),
+            Self::Curve(point) => (point.curve().into(), point.as_bytes()),
         }
     }
 
@@ -81,6 +127,7 @@ impl<'a> Public<'a> {
         match self {
             Self::RsaCrt(key) => 5 * key.prime_width(),
             Self::RsaPlain(key) => key.modulus_width(),
+            Self::Curve(_) => curve::PRIVATE_LEN,
         }
     }
 }

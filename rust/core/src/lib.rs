@@ -4,6 +4,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod curve;
 mod error;
 pub mod key;
 mod request;

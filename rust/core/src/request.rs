@@ -1,13 +1,14 @@
 //! Requests, parsed once into values that cannot be invalid.
 
+use crate::curve::{Curve, Point, PRIVATE_LEN};
 use crate::key::{Algorithm, Public, WrappedKey};
 use crate::{rsa, Error};
-use tinkey_abi::{operation, MAX_INPUT, MAX_KEY};
+use tinkey_abi::{max_input, operation, MAX_KEY};
 
 /// What a backend is asked to do. Only [`Request::parse`] makes one.
 #[derive(Clone, Copy)]
 pub enum Request<'a> {
-    /// Wrap a private key, and try it out.
+    /// Wrap an RSA key, and try it out.
     #[non_exhaustive]
     Import {
         /// The algorithm and the public part.
@@ -29,25 +30,78 @@ pub enum Request<'a> {
         /// Big-endian, as long as the modulus, and below it.
         input: &'a [u8],
     },
+    /// Work out the public key of a key on a curve, wrap the two, and try them out.
+    #[non_exhaustive]
+    ImportOnCurve {
+        /// The curve.
+        curve: Curve,
+        /// The private part in plaintext, of [`PRIVATE_LEN`] bytes.
+        private: &'a [u8],
+        /// The public key, if the caller knows it.
+        claimed: Option<Point<'a>>,
+    },
+    /// Make a key on a curve, wrap it, and try it out.
+    #[non_exhaustive]
+    GenerateOnCurve {
+        /// The curve.
+        curve: Curve,
+    },
+    /// Sign a digest with ECDSA.
+    #[non_exhaustive]
+    Ecdsa {
+        /// A key on `curve`.
+        key: WrappedKey<'a>,
+        /// P-256 or P-384.
+        curve: Curve,
+        /// At least one byte.
+        digest: &'a [u8],
+    },
+    /// Sign a message with Ed25519.
+    #[non_exhaustive]
+    Eddsa {
+        /// An Ed25519 key.
+        key: WrappedKey<'a>,
+        /// Its public part.
+        public: Point<'a>,
+        /// The whole message.
+        message: &'a [u8],
+    },
+    /// Agree on a secret with a peer.
+    #[non_exhaustive]
+    Derive {
+        /// A key on any curve but Ed25519.
+        key: WrappedKey<'a>,
+        /// The peer's public key, meant for the same curve.
+        peer: Point<'a>,
+    },
 }
 
 impl<'a> Request<'a> {
     /// Checks the fields of an ioctl request. [`tinkey_abi::operation`] describes them.
     pub fn parse(operation: u32, key: &'a [u8], input: &'a [u8]) -> Result<Self, Error> {
-        if key.len() > MAX_KEY || input.len() > MAX_INPUT {
+        if key.len() > MAX_KEY || input.len() > max_input(operation) {
             return Err(Error::Malformed);
         }
         match operation {
             operation::IMPORT => Self::import(key, input),
             operation::GENERATE => Self::generate(key, input),
             operation::RSA_PRIVATE => Self::rsa_private(WrappedKey::parse(key)?, input),
+            operation::ECDSA_SIGN | operation::EDDSA_SIGN | operation::DERIVE => {
+                Self::on_curve(operation, WrappedKey::parse(key)?, input)
+            }
             _ => Err(Error::Unsupported),
         }
     }
 
     fn import(key: &'a [u8], private: &'a [u8]) -> Result<Self, Error> {
         let (&algorithm, public) = key.split_first().ok_or(Error::Malformed)?;
-        let public = Public::parse(algorithm.try_into()?, public)?;
+        let algorithm = Algorithm::try_from(algorithm)?;
+        if let Some(curve) = algorithm.curve() {
+            let claimed = (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
+            let request = Self::ImportOnCurve { curve, private, claimed };
+            return (private.len() == PRIVATE_LEN).then_some(request).ok_or(Error::Malformed);
+        }
+        let public = Public::parse(algorithm, public)?;
         if private.len() != public.private_len() {
             return Err(Error::Malformed);
         }
@@ -55,20 +109,45 @@ impl<'a> Request<'a> {
     }
 
     fn generate(key: &[u8], size: &[u8]) -> Result<Self, Error> {
-        let (&[algorithm], &[low, high]) = (key, size) else {
+        let &[algorithm] = key else {
             return Err(Error::Malformed);
         };
-        let bits = usize::from(u16::from_le_bytes([low, high]));
-        match Algorithm::try_from(algorithm)? {
-            Algorithm::RsaCrt if rsa::GENERATED_BITS.contains(&bits) => {
-                Ok(Self::GenerateRsa { bits })
+        let algorithm = Algorithm::try_from(algorithm)?;
+        match (algorithm.curve(), size) {
+            (Some(curve), []) => Ok(Self::GenerateOnCurve { curve }),
+            (None, &[low, high]) => {
+                let bits = usize::from(u16::from_le_bytes([low, high]));
+                let supported =
+                    algorithm == Algorithm::RsaCrt && rsa::GENERATED_BITS.contains(&bits);
+                supported.then_some(Self::GenerateRsa { bits }).ok_or(Error::Unsupported)
             }
-            _ => Err(Error::Unsupported),
+            _ => Err(Error::Malformed),
+        }
+    }
+
+    fn on_curve(operation: u32, key: WrappedKey<'a>, input: &'a [u8]) -> Result<Self, Error> {
+        let Public::Curve(public) = key.public else {
+            return Err(Error::WrongKeyType);
+        };
+        match (operation, public.curve()) {
+            (operation::ECDSA_SIGN, Curve::P256 | Curve::P384) if input.is_empty() => {
+                Err(Error::InputOutOfRange)
+            }
+            (operation::ECDSA_SIGN, curve @ (Curve::P256 | Curve::P384)) => {
+                Ok(Self::Ecdsa { key, curve, digest: input })
+            }
+            (operation::EDDSA_SIGN, Curve::Ed25519) => {
+                Ok(Self::Eddsa { key, public, message: input })
+            }
+            (operation::DERIVE, curve) if curve != Curve::Ed25519 => {
+                Ok(Self::Derive { key, peer: Point::parse(curve, input)? })
+            }
+            _ => Err(Error::WrongKeyType),
         }
     }
 
     fn rsa_private(key: WrappedKey<'a>, input: &'a [u8]) -> Result<Self, Error> {
-        let (Public::RsaCrt(public) | Public::RsaPlain(public)) = key.public;
+        let public = key.public.rsa()?;
         if input.len() != public.modulus().len() || input >= public.modulus() {
             return Err(Error::InputOutOfRange);
         }

@@ -13,6 +13,9 @@ pub const SEAL: u8 = 0x04;
 /// The label of the subkey that new keys are drawn from. The context is fresh bytes.
 pub const GENERATE: u8 = 0x06;
 
+/// The label of the subkey that ECDSA nonces are drawn from. The context is fresh bytes.
+pub const NONCE: u8 = 0x08;
+
 /// The block with this label and a context of zeros.
 pub const fn block(label: u8) -> [u8; 16] {
     let mut block = [0; 16];

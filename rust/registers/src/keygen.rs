@@ -12,7 +12,7 @@ use crate::rsa;
 use crate::sealed::Sealed;
 use tinkey_core::key::Public;
 use tinkey_core::rsa::{PublicKey, GENERATED_EXPONENT, MAX_MODULUS_LEN};
-use tinkey_core::Error;
+use tinkey_core::{subkey, Error};
 
 const E: [u8; 3] = [1, 0, 1];
 // The inverses below rely on this prime exponent.
@@ -50,7 +50,7 @@ pub(crate) fn generate(
     let public =
         Public::RsaCrt(PublicKey::encode(&mut public, modulus, &E).map_err(|_| Error::Fault)?);
 
-    store(machine, &machine.private_part(&public), p, q);
+    store(machine, &machine.private_part(public.private_len()), p, q);
     rsa::wrap_and_try(machine, &public, output)
 }
 
@@ -105,7 +105,7 @@ impl<'m> Factor<'m> {
 /// A uniform number that is 3 mod 4. The standard allows such a condition, and it spares
 /// Miller-Rabin a loop whose length would be secret.
 fn candidate<'m>(machine: &'m Machine<'_>, tiles: usize) -> Sealed<'m> {
-    let draw = machine.draw(tiles);
+    let draw = machine.draw(subkey::GENERATE, tiles);
     let twice = machine.add(&draw, &draw);
     machine.add(&machine.add(&twice, &twice), &machine.number(tiles, &[3]))
 }
@@ -118,7 +118,7 @@ fn is_probable_prime(machine: &Machine<'_>, w: &Sealed<'_>) -> Result<bool, Erro
     let ring = Modulus::new(machine, w, tiles * TILE_BITS - 1);
     for _ in 0..rounds {
         let power = {
-            let [base] = ring.residues([&machine.draw(2 * tiles)]);
+            let [base] = ring.residues([&machine.draw(subkey::GENERATE, 2 * tiles)]);
             ring.reduce(&ring.power(&base, w, 1))
         };
         // One verdict for both cases: which of them it was would tell something of the prime.

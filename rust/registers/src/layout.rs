@@ -2,6 +2,7 @@
 //! offsets from here.
 
 use core::mem::offset_of;
+use tinkey_core::curve::Curve;
 use tinkey_core::VaultId;
 
 /// The bytes of a number that one [`Tile`] holds.
@@ -98,10 +99,53 @@ routines! {
     /// The inverse of [`Routine::Unwrap`]: encrypts `b` to the public bytes at `out`, and
     /// declassifies the tag into the [`Envelope`] at `a`.
     Wrap,
-    /// `out` = draw number `extra` from the generation subkey.
+    /// `out` = draw number `extra` from the subkey whose label is `a`.
     Draw,
     /// `out`, one tile wide, = how many of the first [`SIEVE_PRIMES`] odd primes divide `a`.
     Sieve,
+    /// `out = a & b | c`, one tile wide.
+    Mask,
+    /// `out` = SHA-512's state `a` after the `extra` public blocks at `b`, with the tile `c` XORed
+    /// into the start of the first. A state is one tile, in the byte order of a digest.
+    Compress,
+    /// `out = (X, Y, Z)`, a tile each, with `(X / Z, Y / Z)` = `a` times the base point of the curve
+    /// `extra >> 24`. `a` is below the order.
+    Comb,
+    /// `out` = the ladder's state `a` on the curve `extra >> 24`, taken through `extra >> 16 & 0xff`
+    /// bits of `b` (at most [`MAX_LADDER_BITS`]), down to bit `extra & 0xffff`. A state is X and Z of
+    /// two points, a tile each, and `c` is the x of their difference.
+    Ladder,
+    /// `out` = each tile of `a` over the one tile `b`, in entry `extra >> 24` of [`Field::ALL`].
+    Divide,
+}
+
+/// The most bits that one step of a ladder takes.
+pub const MAX_LADDER_BITS: usize = 63;
+
+/// A field that [`Routine::Divide`] works in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// That of a curve's coordinates.
+    Coordinates(Curve),
+    /// The numbers modulo a curve's order.
+    Scalars(Curve),
+}
+
+impl Field {
+    /// Every field. The two 25519 curves share theirs.
+    pub const ALL: [Self; 6] = [
+        Self::Coordinates(Curve::P256),
+        Self::Scalars(Curve::P256),
+        Self::Coordinates(Curve::X25519),
+        Self::Coordinates(Curve::P384),
+        Self::Scalars(Curve::P384),
+        Self::Coordinates(Curve::K163),
+    ];
+
+    /// The field of a curve's coordinates, as [`Field::ALL`] lists it.
+    pub fn coordinates(curve: Curve) -> Self {
+        Self::Coordinates(if curve == Curve::Ed25519 { Curve::X25519 } else { curve })
+    }
 }
 
 /// How many odd primes [`Routine::Sieve`] tries: nearly all below 2^12.

@@ -10,6 +10,12 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod curve_keys;
+mod ecdh;
+mod ecdsa;
+mod eddsa;
+mod group;
+mod k163;
 mod keygen;
 pub mod layout;
 mod machine;
@@ -17,9 +23,11 @@ mod modulus;
 mod queue;
 mod rsa;
 mod sealed;
+mod sha512;
 mod wrap;
 
 use core::marker::PhantomData;
+use group::Group;
 use machine::Machine;
 use tinkey_core::{Backend, Error, Request, VaultId};
 
@@ -80,7 +88,25 @@ impl<'a, H: Host> Registers<'a, H> {
 impl<H: Host> Backend for Registers<'_, H> {
     fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error> {
         let machine = &Machine::new(self.host, self.workspace);
+        let group = |curve| Group { machine, curve };
         match *request {
+            Request::ImportOnCurve { curve, private, claimed, .. } => {
+                curve_keys::import(group(curve), private, claimed, output)
+            }
+            Request::GenerateOnCurve { curve, .. } => curve_keys::generate(group(curve), output),
+            Request::Ecdsa { key, curve, digest, .. } => {
+                ecdsa::sign(group(curve), &machine.unwrap(&key)?, digest, output)
+            }
+            Request::Eddsa { key, public, message, .. } => eddsa::sign(
+                group(public.curve()),
+                &machine.unwrap(&key)?,
+                public.as_bytes(),
+                message,
+                output,
+            ),
+            Request::Derive { key, peer, .. } => {
+                ecdh::derive(group(peer.curve()), &machine.unwrap(&key)?, &peer, output)
+            }
             Request::Import { public, private, .. } => {
                 rsa::import(machine, &public, private, output)
             }

@@ -1,11 +1,15 @@
 //! Arithmetic on sealed numbers: one method for each routine of the assembly.
 
-use crate::layout::{Routine, Step, Workspace, TABLE_TILES, TILE_BITS, TILE_BYTES, WINDOW_BITS};
+use crate::layout::{
+    Field, Routine, Step, Workspace, MAX_LADDER_BITS, TABLE_TILES, TILE_BITS, TILE_BYTES,
+    WINDOW_BITS,
+};
 use crate::queue::Queue;
 use crate::sealed::{Places, Sealed};
-use crate::Host;
+use crate::{sha512, Host};
 use core::cell::{Cell, RefCell, RefMut};
 use core::ops::Range;
+use tinkey_core::curve::Curve;
 use tinkey_core::Error;
 
 /// One operation in progress.
@@ -90,11 +94,15 @@ impl<'a> Machine<'a> {
         self.load(tiles, |bytes| bytes[exponent / 8] = 1 << (exponent % 8))
     }
 
-    /// A secret random number, independent of every other.
-    pub(crate) fn draw(&self, tiles: usize) -> Sealed<'_> {
+    /// A secret random number from the subkey with this label, independent of every other.
+    pub(crate) fn draw(&self, label: u8, tiles: usize) -> Sealed<'_> {
         let out = self.place(tiles);
         let extra = self.draws.replace(self.draws.get() + 1);
-        self.queue().push(Step { extra, ..step(Routine::Draw, tiles, out.offset()) });
+        self.queue().push(Step {
+            a: label.into(),
+            extra,
+            ..step(Routine::Draw, tiles, out.offset())
+        });
         out
     }
 
@@ -249,6 +257,75 @@ impl<'a> Machine<'a> {
         let out = self.place(2);
         let extra = (bits.len() / WINDOW_BITS) << 16 | bits.start;
         self.binary(Routine::Windows, &out, [power, exponent], n.offset(), extra as u32);
+        out
+    }
+
+    /// `a & keep | set`, one tile wide.
+    pub(crate) fn mask(&self, a: &Sealed<'_>, keep: &Sealed<'_>, set: &Sealed<'_>) -> Sealed<'_> {
+        let out = self.place(1);
+        self.binary(Routine::Mask, &out, [a, keep], set.offset(), 0);
+        out
+    }
+
+    /// SHA-512's `state` after the `len` bytes that `write` puts into a zeroed buffer, with `secret`
+    /// XORed into their start.
+    pub(crate) fn compress(
+        &self,
+        state: &Sealed<'_>,
+        secret: &Sealed<'_>,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Sealed<'_> {
+        let out = self.place(1);
+        let mut queue = self.queue();
+        let blocks = queue.reserve(len);
+        write(queue.public(blocks.clone()));
+        let (a, b, c, extra) =
+            (state.offset(), public_offset(&blocks), secret.offset(), (len / sha512::BLOCK) as u32);
+        queue.push(Step { a, b, c, extra, ..step(Routine::Compress, 1, out.offset()) });
+        out
+    }
+
+    /// X, Y and Z of `scalar` times the base point.
+    pub(crate) fn comb(&self, curve: Curve, scalar: &Sealed<'_>) -> Sealed<'_> {
+        let out = self.place(3);
+        self.binary(Routine::Comb, &out, [scalar, scalar], 0, (curve as u32) << 24);
+        out
+    }
+
+    /// Takes a ladder's `state` through the low `bits` of `scalar`. `x` is that of the difference.
+    pub(crate) fn ladder<'s>(
+        &'s self,
+        curve: Curve,
+        state: Sealed<'s>,
+        scalar: &Sealed<'_>,
+        bits: usize,
+        x: &Sealed<'_>,
+    ) -> Sealed<'s> {
+        (0..bits).step_by(MAX_LADDER_BITS).rev().fold(state, |state, start| {
+            let extra = (curve as usize) << 24 | MAX_LADDER_BITS.min(bits - start) << 16 | start;
+            let out = self.place(4);
+            self.binary(
+                Routine::Ladder,
+                &out,
+                [&state.piece(0, 1), scalar],
+                x.offset(),
+                extra as u32,
+            );
+            out
+        })
+    }
+
+    /// Each tile of `a` over `b`, in one of [`Field::ALL`].
+    pub(crate) fn divide(&self, field: Field, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'_> {
+        let out = self.place(a.tiles());
+        let extra = (Field::ALL.iter().take_while(|&&known| known != field).count() as u32) << 24;
+        self.queue().push(Step {
+            a: a.offset(),
+            b: b.offset(),
+            extra,
+            ..step(Routine::Divide, a.tiles(), out.offset())
+        });
         out
     }
 

@@ -20,12 +20,16 @@ pub(crate) struct Modulus<'m, 'a> {
 impl<'m, 'a> Modulus<'m, 'a> {
     /// Prepares `n`, which is publicly known to be above `2^floor`.
     pub(crate) fn new(machine: &'m Machine<'a>, n: &'m Sealed<'m>, floor: usize) -> Self {
-        let inverse = machine.word_inverse(n);
-        let mut this = Self { machine, n, inverse, one: machine.power_of_two(n.tiles(), floor) };
+        let mut this = Self::with_one(machine, n, machine.power_of_two(n.tiles(), floor));
         for _ in floor..n.tiles() * TILE_BITS {
             this.one = this.add(&this.one, &this.one);
         }
         this
+    }
+
+    /// Prepares `n`, given R mod n.
+    pub(crate) fn with_one(machine: &'m Machine<'a>, n: &'m Sealed<'m>, one: Sealed<'m>) -> Self {
+        Self { machine, n, inverse: machine.word_inverse(n), one }
     }
 
     /// The reduced residue of 1.
@@ -40,7 +44,7 @@ impl<'m, 'a> Modulus<'m, 'a> {
     }
 
     /// `a + b mod n`, both reduced.
-    fn add(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
+    pub(crate) fn add(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
         self.subtract(a, &self.machine.subtract(self.n, b))
     }
 

@@ -19,6 +19,11 @@ fn cost(step: &Step) -> usize {
     match step.routine {
         Routine::Square | Routine::Multiply | Routine::Product => 2 * tiles * (tiles + 1),
         Routine::Windows => 48 * (step.extra >> 16) as usize,
+        Routine::Compress => 8 * step.extra as usize,
+        // These three by the dearest curve, P-384.
+        Routine::Comb => 1800,
+        Routine::Ladder => 30 * usize::from((step.extra >> 16) as u8),
+        Routine::Divide => 500,
         Routine::Select => 1 + 2 * tiles,
         Routine::Unwrap | Routine::Wrap | Routine::Draw => 40 + 8 * tiles,
         Routine::Sieve => SIEVE_PRIMES / 3 * tiles,

@@ -5,7 +5,7 @@ use crate::machine::Machine;
 use crate::modulus::Modulus;
 use crate::sealed::Sealed;
 use tinkey_core::key::{Public, WrappedKey};
-use tinkey_core::rsa::{PublicKey, MAX_MODULUS_LEN};
+use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::Error;
 
 /// Wraps a plaintext key.
@@ -15,7 +15,7 @@ pub(crate) fn import(
     private: &[u8],
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    machine.import(public, private)?;
+    machine.import(private)?;
     wrap_and_try(machine, public, output).map_err(|error| match error {
         Error::Fault => Error::InconsistentKey,
         other => other,
@@ -30,7 +30,7 @@ pub(crate) fn wrap_and_try(
 ) -> Result<usize, Error> {
     let wrapped = machine.wrap(public, output)?;
     let mut input = [0; MAX_MODULUS_LEN];
-    let input = &mut input[..public_key(public).modulus().len()];
+    let input = &mut input[..public.rsa()?.modulus().len()];
     machine.queue().host.fill_fresh(&mut input[1..]);
     // Whatever the generator gave, the input is neither 0 nor 1, which every exponent maps alike.
     input[1] |= 1;
@@ -50,11 +50,6 @@ pub(crate) fn private(
     Ok(input.len())
 }
 
-fn public_key<'a>(public: &Public<'a>) -> PublicKey<'a> {
-    let (Public::RsaCrt(key) | Public::RsaPlain(key)) = *public;
-    key
-}
-
 /// Computes the root of `input`, checks it with the public key, and only then lets it out: one
 /// faulty result in RAM would factor the modulus.
 fn checked_root(
@@ -63,7 +58,7 @@ fn checked_root(
     input: &[u8],
     output: Option<&mut [u8]>,
 ) -> Result<(), Error> {
-    let public = public_key(&key.public);
+    let public = key.public.rsa()?;
     let private = machine.unwrap(key)?;
     let tiles = public.modulus_width() / TILE_BYTES;
     let n = machine.number(tiles, public.modulus());
@@ -71,7 +66,7 @@ fn checked_root(
 
     let root = match key.public {
         Public::RsaCrt(_) => crt_root(machine, &private, public.bits(), input),
-        Public::RsaPlain(_) => {
+        _ => {
             let [base] = n.residues([&machine.number(tiles, input)]);
             n.value(&n.power(&base, &private, 0))
         }

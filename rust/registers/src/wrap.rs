@@ -49,14 +49,14 @@ impl Operands {
 
 impl Machine<'_> {
     /// The one place for the private part of a key.
-    pub(crate) fn private_part(&self, public: &Public<'_>) -> Sealed<'_> {
-        self.places.fixed(Workspace::KEY, public.private_len() / TILE_BYTES)
+    pub(crate) fn private_part(&self, len: usize) -> Sealed<'_> {
+        self.places.fixed(Workspace::KEY, len / TILE_BYTES)
     }
 
     /// Seals a plaintext key into [`Machine::private_part`], and wipes the copy that this takes.
-    pub(crate) fn import(&self, public: &Public<'_>, private: &[u8]) -> Result<(), Error> {
-        let copy =
-            self.load_into(&self.private_part(public), |bytes| bytes.copy_from_slice(private));
+    pub(crate) fn import(&self, private: &[u8]) -> Result<(), Error> {
+        let copy = self
+            .load_into(&self.private_part(private.len()), |bytes| bytes.copy_from_slice(private));
         let result = self.finish();
         let mut queue = self.queue();
         let copy = queue.public(copy);
@@ -67,7 +67,7 @@ impl Machine<'_> {
 
     /// Opens a wrapped key into [`Machine::private_part`].
     pub(crate) fn unwrap(&self, key: &WrappedKey<'_>) -> Result<Sealed<'_>, Error> {
-        let private = self.private_part(&key.public);
+        let private = self.private_part(key.ciphertext.len());
         let mut queue = self.queue();
         if *key.vault != queue.host.vault() {
             return Err(Error::OtherVault);
@@ -91,7 +91,7 @@ impl Machine<'_> {
         public: &Public<'_>,
         output: &'o mut [u8],
     ) -> Result<&'o [u8], Error> {
-        let private = self.private_part(public);
+        let private = self.private_part(public.private_len());
         let mut queue = self.queue();
         let mut nonce = Nonce::default();
         queue.host.fill_fresh(&mut nonce);

@@ -35,7 +35,7 @@ impl Key {
         Ok(Self {
             wrapped: bytes.into(),
             vault: VaultId(*key.vault),
-            public: PublicKey::new(key.public),
+            public: PublicKey::new(key.public)?,
         })
     }
 

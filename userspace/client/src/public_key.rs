@@ -12,9 +12,8 @@ use tinkey_core::key::Public;
 pub struct PublicKey(rsa::Public);
 
 impl PublicKey {
-    pub(crate) fn new(public: Public<'_>) -> Self {
-        let (Public::RsaCrt(key) | Public::RsaPlain(key)) = public;
-        Self(rsa::Public::new(key))
+    pub(crate) fn new(public: Public<'_>) -> Result<Self> {
+        Ok(Self(rsa::Public::new(public.rsa()?)))
     }
 
     pub(crate) fn rsa(&self) -> &rsa::Public {

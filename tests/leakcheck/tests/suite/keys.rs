@@ -4,7 +4,7 @@ use aes::cipher::{BlockEncrypt, KeyInit};
 use aes_gcm_siv::aead::{Aead, Payload};
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
 use tinkey_abi::operation;
-use tinkey_core::key::{Algorithm, Public, WrappedKey};
+use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::rsa::{PublicKey, MAX_PUBLIC_LEN};
 use tinkey_core::{subkey, Error, Request};
 use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
@@ -116,9 +116,7 @@ pub fn open(wrapped: &[u8]) -> Vec<u8> {
 }
 
 fn public_key(wrapped: &[u8]) -> PublicKey<'_> {
-    match WrappedKey::parse(wrapped).unwrap().public {
-        Public::RsaCrt(key) | Public::RsaPlain(key) => key,
-    }
+    WrappedKey::parse(wrapped).unwrap().public.rsa().unwrap()
 }
 
 /// An input that the key accepts.

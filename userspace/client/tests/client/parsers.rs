@@ -136,7 +136,7 @@ fn absurd_costs_are_refused_in_parsing() {
 }
 
 fn assert_valid(public: Public<'_>) -> &[u8] {
-    let (Public::RsaCrt(key) | Public::RsaPlain(key)) = public;
+    let Ok(key) = public.rsa() else { return };
     assert!((1024..=4096).contains(&key.bits()));
     assert!([key.modulus(), key.exponent()].iter().all(|n| n[0] != 0 && n[n.len() - 1] % 2 == 1));
     key.modulus()

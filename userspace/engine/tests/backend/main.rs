@@ -1,8 +1,12 @@
 //! The register backend at native speed, against plain models and OpenSSL.
 
 mod bench;
+mod curves;
 mod faults;
+mod fields;
 mod keys;
+mod known_answers;
+mod nonces;
 mod routines;
 mod rsa;
 

@@ -176,7 +176,7 @@ fn sieve_counts_small_factors() {
 fn draws_are_aes_under_the_generation_subkey() {
     cases(6, 1, |bench, rng, tiles, _| {
         let draw = rng.u32(..);
-        bench.run(step(Routine::Draw, tiles, draw as usize), &[]);
+        bench.run(Step { a: GENERATE.into(), ..step(Routine::Draw, tiles, draw as usize) }, &[]);
         let block =
             |index: u128| derive(&subkey(GENERATE), (u128::from(draw) << 32 | index).to_le_bytes());
         let expected: Vec<u8> = (0..4 * tiles as u128).flat_map(block).collect();

@@ -1,0 +1,43 @@
+//! ECDSA signatures (FIPS 186-5).
+
+use crate::group::Group;
+use crate::layout::{Field, TILE_BYTES};
+use crate::sealed::Sealed;
+use crate::sha512;
+use tinkey_core::{subkey, Error};
+
+/// Writes r and s, each big-endian and as long as the order.
+pub(crate) fn sign(
+    group: Group<'_, '_>,
+    private: &Sealed<'_>,
+    digest: &[u8],
+    output: &mut [u8],
+) -> Result<usize, Error> {
+    let (Group { machine, curve }, len) = (group, group.curve.element_len());
+    let output = output.get_mut(..2 * len).ok_or(Error::OutputTooSmall)?;
+    // Both orders fill their bytes, so the leftmost bits of a long digest are whole bytes.
+    let digest = &digest[..digest.len().min(len)];
+    let order = group.order();
+    let scalars = group.scalars(&order);
+
+    // The draw is keyed by the master key and depends on fresh bytes. Should those repeat, the hash
+    // still gives each curve, key and digest a nonce of its own. It has 128 bits or more to spare.
+    let seed = machine.add(&machine.draw(subkey::NONCE, 1), private);
+    let wide_nonce = sha512::digest(machine, &seed, TILE_BYTES, &[&[curve as u8], digest]);
+    let r = scalars.reduce(&group.multiple_of_base(&scalars.reduce(&wide_nonce), 1));
+
+    // s = (z + r d) / k, with all three terms divided by R, as Montgomery products come.
+    let sum = scalars
+        .add(&scalars.multiply_reduced(private, &r), &scalars.value(&machine.number(1, digest)));
+    let s = machine.divide(Field::Scalars(curve), &sum, &scalars.value(&wide_nonce));
+
+    let signature = machine.widen(&r, 2);
+    machine.copy(&signature.piece(1, 1), &s);
+    let signature = group.declassify::<2>(&signature)?;
+    // Either is zero with a chance near 2^-255, unless something is broken.
+    if signature.iter().any(|half| half.is_zero()) {
+        return Err(Error::Fault);
+    }
+    output.chunks_mut(len).zip(signature).for_each(|(to, half)| to.copy_from_slice(&half));
+    Ok(output.len())
+}

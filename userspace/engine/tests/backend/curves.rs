@@ -1,0 +1,324 @@
+//! Whole operations on the curves, against OpenSSL.
+
+use crate::bench::awkward;
+use crate::keys::{big_endian, bignum, open, perform};
+use crate::scale;
+use fastrand::Rng;
+use num_bigint::BigUint;
+use openssl::bn::{BigNum, BigNumContext};
+use openssl::derive::Deriver;
+use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
+use openssl::ecdsa::EcdsaSig;
+use openssl::nid::Nid;
+use openssl::pkey::{Id, PKey, Private};
+use openssl::sign::Signer;
+use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, RSA_PRIVATE};
+use tinkey_abi::MAX_MESSAGE;
+use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::key::{Algorithm, WrappedKey};
+use tinkey_core::Error;
+
+const SEC1: [Curve; 3] = [Curve::P256, Curve::P384, Curve::K163];
+
+pub fn order(curve: Curve) -> BigUint {
+    BigUint::from_bytes_be(curve.parameters().order)
+}
+
+fn group(curve: Curve) -> EcGroup {
+    let nid = match curve {
+        Curve::P256 => Nid::X9_62_PRIME256V1,
+        Curve::P384 => Nid::SECP384R1,
+        _ => Nid::SECT163K1,
+    };
+    EcGroup::from_curve_name(nid).unwrap()
+}
+
+fn encode(group: &EcGroup, point: &EcPoint) -> Vec<u8> {
+    point
+        .to_bytes(group, PointConversionForm::UNCOMPRESSED, &mut BigNumContext::new().unwrap())
+        .unwrap()
+}
+
+pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes);
+    bytes
+}
+
+pub fn import(curve: Curve, little_endian: &[u8], public: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut private = little_endian.to_vec();
+    private.resize(PRIVATE_LEN, 0);
+    perform(IMPORT, &[&[Algorithm::from(curve) as u8], public].concat(), &private)
+}
+
+pub fn public_part(wrapped: &[u8]) -> &[u8] {
+    WrappedKey::parse(wrapped).unwrap().public.encoding().1
+}
+
+/// One key, as OpenSSL holds it and as tinkey wraps it.
+pub struct Pair {
+    theirs: PKey<Private>,
+    public: Vec<u8>,
+    pub wrapped: Vec<u8>,
+}
+
+impl Pair {
+    pub fn new(curve: Curve, private: &BigUint) -> Self {
+        let mut bytes = big_endian(private, curve.element_len());
+        bytes.reverse();
+        let (theirs, public) = if curve.is_sec1() {
+            let (group, scalar) = (group(curve), bignum(private));
+            let mut point = EcPoint::new(&group).unwrap();
+            point.mul_generator2(&group, &scalar, &mut BigNumContext::new().unwrap()).unwrap();
+            let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
+            (key.try_into().unwrap(), encode(&group, &point))
+        } else {
+            let id = if curve == Curve::Ed25519 { Id::ED25519 } else { Id::X25519 };
+            let key = PKey::private_key_from_raw_bytes(&bytes, id).unwrap();
+            let public = key.raw_public_key().unwrap();
+            (key, public)
+        };
+        let wrapped = import(curve, &bytes, &[]).unwrap();
+        assert_eq!(public_part(&wrapped), public, "{curve:?} {private:x}");
+        Self { theirs, public, wrapped }
+    }
+
+    fn shared_secret<T: openssl::pkey::HasPublic>(&self, peer: &PKey<T>) -> Option<Vec<u8>> {
+        let mut deriver = Deriver::new(&self.theirs).unwrap();
+        deriver.set_peer_ex(peer, false).unwrap();
+        deriver.derive_to_vec().ok()
+    }
+}
+
+/// Keys at both ends of the range, then awkward and random ones.
+fn keys(curve: Curve, rng: &mut Rng, count: usize) -> Vec<Pair> {
+    let end = if curve.is_sec1() { order(curve) } else { BigUint::from(1u8) << 256 };
+    let mut scalars: Vec<_> = (1..=33u8).flat_map(|small| [small.into(), &end - small]).collect();
+    scalars.extend((scalars.len()..count * scale()).map(|index| {
+        let number = match index % 2 {
+            0 => awkward(rng, curve.element_len().div_ceil(8)),
+            _ => BigUint::from_bytes_le(&random_bytes(rng, 64)),
+        };
+        number % (&end - 1u8) + 1u8
+    }));
+    scalars.iter().map(|scalar| Pair::new(curve, scalar)).collect()
+}
+
+fn agreement(curve: Curve) {
+    let keys = keys(curve, &mut Rng::with_seed(10), 2000);
+    for (key, peer) in keys.iter().zip(keys.iter().cycle().skip(1)) {
+        assert_eq!(
+            perform(DERIVE, &key.wrapped, &peer.public).ok(),
+            key.shared_secret(&peer.theirs)
+        );
+    }
+}
+
+fn ecdsa(curve: Curve) {
+    let mut rng = Rng::with_seed(11);
+    for (index, key) in keys(curve, &mut rng, 2000).iter().enumerate() {
+        let len = [20, 28, 32, 48, 64, 1][index % 6];
+        let digest = match index % 7 {
+            0 => vec![0; len],
+            1 => vec![0xff; len],
+            2 => curve.parameters().order.to_vec(),
+            _ => random_bytes(&mut rng, len),
+        };
+        let signature = perform(ECDSA_SIGN, &key.wrapped, &digest).unwrap();
+        let [r, s] = <[_; 2]>::from(signature.split_at(curve.element_len()))
+            .map(|half| BigNum::from_slice(half).unwrap());
+        let signature = EcdsaSig::from_private_components(r, s).unwrap();
+        assert!(signature.verify(&digest, &key.theirs.ec_key().unwrap()).unwrap(), "case {index}");
+    }
+}
+
+#[test]
+fn p256_agreement() {
+    agreement(Curve::P256);
+}
+
+#[test]
+fn p384_agreement() {
+    agreement(Curve::P384);
+}
+
+#[test]
+fn k163_agreement() {
+    agreement(Curve::K163);
+}
+
+#[test]
+fn x25519_agreement() {
+    agreement(Curve::X25519);
+}
+
+#[test]
+fn p256_signatures() {
+    ecdsa(Curve::P256);
+}
+
+#[test]
+fn p384_signatures() {
+    ecdsa(Curve::P384);
+}
+
+#[test]
+fn ed25519_signatures_equal_openssls_at_every_length() {
+    let mut rng = Rng::with_seed(12);
+    let keys = keys(Curve::Ed25519, &mut rng, 2200);
+    let lengths = (0..keys.len().max(4200)).chain([MAX_MESSAGE]);
+    for (len, key) in lengths.zip(keys.iter().cycle()) {
+        let message = random_bytes(&mut rng, len);
+        let expected =
+            Signer::new_without_digest(&key.theirs).unwrap().sign_oneshot_to_vec(&message).unwrap();
+        assert_eq!(perform(EDDSA_SIGN, &key.wrapped, &message), Ok(expected), "{len} bytes");
+    }
+    assert_eq!(
+        perform(EDDSA_SIGN, &keys[0].wrapped, &vec![0; MAX_MESSAGE + 1]),
+        Err(Error::Malformed)
+    );
+}
+
+#[test]
+fn x25519_takes_any_bytes_but_a_point_of_small_order() {
+    let (mut rng, p) =
+        (Rng::with_seed(13), BigUint::from_bytes_be(Curve::X25519.parameters().field_size));
+    let key = Pair::new(Curve::X25519, &awkward(&mut rng, 4));
+    let order_eight = [
+        "b8495f16056286fdb1329ceb8d09da6ac49ff1fae35616aeb8413b7c7aebe0",
+        "57119fd0dd4e22d8868e1c58c45c44045bef839c55b1d0b1248c50a3bc959c5f",
+    ];
+    let mut peers: Vec<_> =
+        order_eight.map(|digits| BigUint::parse_bytes(digits.as_bytes(), 16).unwrap()).into();
+    peers.extend([0u8.into(), 1u8.into(), &p - 1u8, p.clone(), &p + 1u8]);
+    let small = peers.len();
+    peers.extend((0..2000).map(|_| awkward(&mut rng, 4)));
+    for (index, u) in peers.iter().enumerate() {
+        let bytes: Vec<u8> = big_endian(u, 32).into_iter().rev().collect();
+        let expected =
+            key.shared_secret(&PKey::public_key_from_raw_bytes(&bytes, Id::X25519).unwrap());
+        assert!(index >= small || expected.is_none());
+        assert_eq!(
+            perform(DERIVE, &key.wrapped, &bytes),
+            expected.ok_or(Error::InvalidPoint),
+            "{u:x}"
+        );
+    }
+}
+
+/// Points with a small x, zero included. On K-163 half of them lie outside the subgroup.
+#[test]
+fn peers_are_accepted_exactly_if_openssl_validates_them() {
+    for curve in SEC1 {
+        let (group, key, mut rng) =
+            (group(curve), Pair::new(curve, &0xdecafu32.into()), Rng::with_seed(14));
+        let mut refused = 0;
+        for index in 0..400u32 {
+            let x = if index < 200 { index.into() } else { awkward(&mut rng, 6) % order(curve) };
+            let compressed = [&[2], &big_endian(&x, curve.element_len())[..]].concat();
+            let Ok(point) =
+                EcPoint::from_bytes(&group, &compressed, &mut BigNumContext::new().unwrap())
+            else {
+                continue;
+            };
+            let peer = EcKey::from_public_key(&group, &point).unwrap();
+            let valid = peer.check_key().is_ok();
+            let expected = valid.then(|| key.shared_secret(&peer.try_into().unwrap()).unwrap());
+            refused += usize::from(!valid);
+            assert_eq!(
+                perform(DERIVE, &key.wrapped, &encode(&group, &point)),
+                expected.ok_or(Error::InvalidPoint),
+                "{curve:?} {x:x}"
+            );
+        }
+        assert_eq!(refused > 20, curve == Curve::K163);
+    }
+}
+
+#[test]
+fn malformed_and_off_curve_peers_are_refused() {
+    for curve in SEC1 {
+        let (key, len) = (Pair::new(curve, &7u8.into()), curve.element_len());
+        let mut peers =
+            vec![vec![], vec![0], key.public[..1 + len].to_vec(), [&key.public[..], &[0]].concat()];
+        peers.extend([0, 0xff].map(|byte| [vec![4], vec![byte; 2 * len]].concat()));
+        peers.push([&[4], curve.parameters().field_size, &key.public[1 + len..]].concat());
+        peers.extend((0..8 * key.public.len()).map(|bit| {
+            let mut changed = key.public.clone();
+            changed[bit / 8] ^= 1 << (bit % 8);
+            changed
+        }));
+        for peer in peers {
+            assert_eq!(
+                perform(DERIVE, &key.wrapped, &peer),
+                Err(Error::InvalidPoint),
+                "{curve:?} {peer:x?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn import_refuses_scalars_out_of_range_and_a_foreign_public_key() {
+    for curve in Curve::ALL {
+        let [own, foreign] = [8u8, 16].map(|scalar| Pair::new(curve, &scalar.into()).public);
+        assert_eq!(public_part(&import(curve, &[8], &own).unwrap()), own);
+        assert_eq!(import(curve, &[8], &foreign), Err(Error::InconsistentKey));
+        let out_of_range = if curve.is_sec1() {
+            vec![0u8.into(), order(curve)]
+        } else {
+            vec![BigUint::from(1u8) << 256]
+        };
+        for scalar in out_of_range {
+            assert_eq!(import(curve, &scalar.to_bytes_le(), &[]), Err(Error::InconsistentKey));
+        }
+    }
+}
+
+/// In the comb's last window, the sum so far can equal the point to be added.
+#[test]
+fn scalars_at_which_the_comb_would_double_give_the_right_key_or_none() {
+    for (curve, last_window, expected) in [(Curve::P256, 255u32, 1), (Curve::P384, 380, 1)] {
+        let mut refused = 0;
+        for digit in (1..32u8).step_by(2) {
+            let scalar = (BigUint::from(digit) << last_window) % order(curve);
+            for scalar in [order(curve) - &scalar, scalar] {
+                match import(curve, &scalar.to_bytes_le(), &[]) {
+                    Err(Error::Unsupported) => refused += 1,
+                    _ => drop(Pair::new(curve, &scalar)),
+                }
+            }
+        }
+        assert_eq!(refused, expected, "{curve:?}");
+    }
+}
+
+#[test]
+fn generated_keys_are_whole_and_all_differ() {
+    let mut seen = std::collections::HashSet::new();
+    for curve in Curve::ALL.repeat(100) {
+        let wrapped = perform(GENERATE, &[Algorithm::from(curve) as u8], &[]).unwrap();
+        let private = BigUint::from_bytes_le(&open(&wrapped));
+        assert_eq!(Pair::new(curve, &private).public, public_part(&wrapped));
+        assert!(private.bits() + 40 > order(curve).bits() && seen.insert(private));
+    }
+}
+
+#[test]
+fn a_key_does_only_what_its_type_is_for() {
+    for curve in Curve::ALL {
+        let key = Pair::new(curve, &9u8.into());
+        let allowed = [
+            (RSA_PRIVATE, false),
+            (ECDSA_SIGN, matches!(curve, Curve::P256 | Curve::P384)),
+            (EDDSA_SIGN, curve == Curve::Ed25519),
+            (DERIVE, curve != Curve::Ed25519),
+        ];
+        for (operation, allowed) in allowed {
+            assert_eq!(
+                perform(operation, &key.wrapped, &key.public).err(),
+                (!allowed).then_some(Error::WrongKeyType)
+            );
+        }
+    }
+}

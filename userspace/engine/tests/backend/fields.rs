@@ -1,0 +1,159 @@
+//! The curves' field arithmetic against plain models, on values at the edges.
+//!
+//! A ladder takes its state in the field's own form, so the limbs that these tests choose are the
+//! limbs that the adders and multipliers see.
+
+use crate::bench::{awkward, place, step, Bench};
+use crate::curves::order;
+use crate::scale;
+use fastrand::Rng;
+use num_bigint::{BigInt, BigUint};
+use tinkey_core::curve::{Curve, K163_REDUCTION};
+use tinkey_registers::layout::{Field, Routine, TILE_BITS};
+
+/// A field in the plainest terms.
+struct Model {
+    size: BigUint,
+    binary: bool,
+    limbs: usize,
+    /// Whether the assembly takes any limbs, reduced or not.
+    redundant: bool,
+}
+
+impl Model {
+    fn new(field: Field) -> Self {
+        let (Field::Coordinates(curve) | Field::Scalars(curve)) = field;
+        let size = match field {
+            Field::Coordinates(_) => BigUint::from_bytes_be(curve.parameters().field_size),
+            Field::Scalars(_) => order(curve),
+        };
+        let redundant = matches!(curve, Curve::K163 | Curve::X25519);
+        Self {
+            size,
+            binary: curve == Curve::K163,
+            limbs: curve.element_len().div_ceil(8),
+            redundant,
+        }
+    }
+
+    fn element(&self, rng: &mut Rng) -> BigUint {
+        let number = match rng.u8(..4) {
+            0 => &self.size - rng.u8(1..40),
+            1 => rng.u8(..40).into(),
+            _ => awkward(rng, self.limbs),
+        };
+        if self.redundant {
+            number
+        } else {
+            number % &self.size
+        }
+    }
+
+    fn reduce(&self, mut number: BigUint) -> BigUint {
+        while self.binary && number >= self.size {
+            number ^= (&self.size + K163_REDUCTION) << (number.bits() - self.size.bits());
+        }
+        number % &self.size
+    }
+
+    fn multiply(&self, a: &BigUint, b: &BigUint) -> BigUint {
+        let carryless = || {
+            (0..b.bits()).filter(|&bit| b.bit(bit)).fold(BigUint::ZERO, |sum, bit| sum ^ (a << bit))
+        };
+        self.reduce(if self.binary { carryless() } else { a * b })
+    }
+}
+
+fn tiles(elements: &[BigUint]) -> BigUint {
+    elements.iter().rev().fold(BigUint::ZERO, |sum, element| (sum << TILE_BITS) + element)
+}
+
+#[test]
+fn division() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(20));
+    for (number, field) in Field::ALL.into_iter().enumerate() {
+        let model = Model::new(field);
+        for _ in 0..2000 * scale() {
+            let [a, b] = [(); 2].map(|()| model.element(&mut rng));
+            bench.run(step(Routine::Divide, 1, number << 24), &[&a, &b]);
+            let quotient = bench.unseal(place(0), 1);
+            if model.reduce(b.clone()) == BigUint::ZERO {
+                assert_eq!(quotient, BigUint::ZERO);
+            } else {
+                assert!(
+                    quotient < model.size && model.multiply(&quotient, &b) == model.reduce(a),
+                    "{field:?} {b:x}"
+                );
+            }
+        }
+    }
+}
+
+/// (2 P1, P1 + P2) on a curve over a prime field, as integers.
+fn prime_step(curve: Curve, [x1, z1, x2, z2]: &[BigInt; 4], x: &BigInt) -> [BigInt; 4] {
+    let b = &BigInt::from(BigUint::from_bytes_be(curve.parameters().coefficient));
+    let (xx, zz, xz, cross) = (&(x1 * x1), &(z1 * z1), &(x1 * z1), (x1 * z2 - x2 * z1).pow(2));
+    if curve == Curve::X25519 {
+        let a = b * 4u8 + 2u8;
+        return [
+            (xx - zz).pow(2),
+            xz * 4u8 * (xx + a * xz + zz),
+            (x1 * x2 - z1 * z2).pow(2) * 4u8,
+            x * cross * 4u8,
+        ];
+    }
+    let sum = (x1 * z2 + x2 * z1) * (x1 * x2 - z1 * z2 * 3u8) * 2u8 + b * (z1 * z2).pow(2) * 4u8
+        - x * &cross;
+    [
+        (xx + zz * 3u8).pow(2) - b * xz * zz * 8u8,
+        (xz * (xx - zz * 3u8) + b * zz * zz) * 4u8,
+        sum,
+        cross,
+    ]
+}
+
+fn binary_step(model: &Model, [x1, z1, x2, z2]: &[BigUint; 4], x: &BigUint) -> [BigUint; 4] {
+    let square = |a: BigUint| model.multiply(&a, &a);
+    let (a, b) = (model.multiply(x1, z2), model.multiply(x2, z1));
+    let z = square(&a ^ &b);
+    [
+        square(square(x1 ^ z1)),
+        square(model.multiply(x1, z1)),
+        model.multiply(x, &z) ^ model.multiply(&a, &b),
+        z,
+    ]
+}
+
+#[test]
+fn one_ladder_step() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(21));
+    for curve in [Curve::P256, Curve::P384, Curve::X25519, Curve::K163] {
+        let model = Model::new(Field::Coordinates(curve));
+        let p = BigInt::from(model.size.clone());
+        // Each formula has degree 4 in the state, so Montgomery form costs it three factors R.
+        let factor = BigUint::from(1u8) << if model.redundant { 0 } else { 3 * 64 * model.limbs };
+        for _ in 0..5000 * scale() {
+            let (mut state, x, bit) = (
+                [(); 4].map(|()| model.element(&mut rng)),
+                model.element(&mut rng),
+                rng.usize(..2),
+            );
+            let operands = [&tiles(&state), &bit.into(), &x];
+            bench.run(step(Routine::Ladder, 4, (curve as usize) << 24 | 1 << 16), &operands);
+            state.rotate_left(2 * bit);
+            let mut expected = match curve {
+                Curve::K163 => binary_step(&model, &state, &x),
+                _ => prime_step(curve, &state.map(BigInt::from), &x.into())
+                    .map(|number| ((number % &p + &p) % &p).into_parts().1),
+            };
+            expected.rotate_left(2 * bit);
+            let (out, limbs) =
+                (bench.unseal(place(0), 4), BigUint::from(1u8) << (64 * model.limbs));
+            for (index, expected) in expected.into_iter().enumerate() {
+                let element = (&out >> (index * TILE_BITS)) % &limbs;
+                assert!(model.redundant || element < model.size);
+                assert_eq!(model.multiply(&element, &factor), expected, "{curve:?}");
+            }
+        }
+    }
+}

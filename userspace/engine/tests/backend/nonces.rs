@@ -1,0 +1,83 @@
+//! ECDSA's nonces, recovered from signatures with the known private key.
+
+use crate::curves::{order, Pair};
+use crate::keys::{perform, vault, MASTER_KEY};
+use num_bigint::BigUint;
+use std::collections::HashSet;
+use tinkey_abi::operation::ECDSA_SIGN;
+use tinkey_core::curve::Curve;
+use tinkey_core::{Backend, Error, Request, VaultId};
+use tinkey_engine::Native;
+use tinkey_registers::{Host, Registers, Slice, Workspace};
+
+const SAMPLES: usize = 4000;
+
+/// A kernel whose generator and count never move.
+struct Stuck(Native);
+
+impl Host for Stuck {
+    fn vault(&self) -> VaultId {
+        self.0.vault()
+    }
+
+    fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
+        self.0.run(&slice);
+        Ok(())
+    }
+
+    fn fill_fresh(&mut self, bytes: &mut [u8]) {
+        bytes.fill(0);
+    }
+
+    fn next_count(&mut self) -> u64 {
+        0
+    }
+}
+
+/// The nonce that a stuck kernel takes for this key and digest.
+fn stuck_nonce(curve: Curve, private: u32, wrapped: &[u8], digest: u32) -> BigUint {
+    let (mut host, mut signature) =
+        (Stuck(Native::new(&MASTER_KEY, vault()).unwrap()), vec![0; 2 * curve.element_len()]);
+    let bytes = digest.to_be_bytes();
+    let request = Request::parse(ECDSA_SIGN, wrapped, &bytes).unwrap();
+    Registers::new(&mut host, &mut Workspace::new()).perform(&request, &mut signature).unwrap();
+    let [r, s] =
+        <[_; 2]>::from(signature.split_at(curve.element_len())).map(BigUint::from_bytes_be);
+    (r * private + digest) * s.modinv(&order(curve)).unwrap() % order(curve)
+}
+
+/// Whether each bit is set in half of the samples, within five standard deviations.
+fn is_balanced(nonces: &[BigUint], bits: u64) -> bool {
+    let deviation =
+        |bit| nonces.iter().filter(|nonce| nonce.bit(bit)).count().abs_diff(SAMPLES / 2);
+    (0..bits).all(|bit| deviation(bit) < 5 * SAMPLES.isqrt() / 2)
+}
+
+#[test]
+fn unbiased_and_distinct_even_if_the_generator_repeats() {
+    let mut low_limbs = HashSet::new();
+    for curve in [Curve::P256, Curve::P384] {
+        let keys = [1u32, 2].map(|private| (private, Pair::new(curve, &private.into()).wrapped));
+        let cases =
+            (0..SAMPLES as u32 / 2).flat_map(|digest| keys.iter().map(move |key| (key, digest)));
+        let nonces: Vec<_> = cases
+            .map(|((private, wrapped), digest)| stuck_nonce(curve, *private, wrapped, digest))
+            .collect();
+        assert!(nonces.iter().all(|nonce| low_limbs.insert(nonce.to_u64_digits()[0])));
+        let bits = order(curve).bits();
+        assert!(is_balanced(&nonces, bits));
+        // The control: nonces one bit short are noticed.
+        assert!(!is_balanced(&nonces.iter().map(|nonce| nonce >> 1u8).collect::<Vec<_>>(), bits));
+    }
+}
+
+#[test]
+fn fresh_bytes_change_the_nonce() {
+    let key = Pair::new(Curve::P256, &1u8.into());
+    assert_eq!(
+        stuck_nonce(Curve::P256, 1, &key.wrapped, 5),
+        stuck_nonce(Curve::P256, 1, &key.wrapped, 5)
+    );
+    // Each call makes a new engine, whose count starts at zero.
+    assert_ne!(perform(ECDSA_SIGN, &key.wrapped, &[5]), perform(ECDSA_SIGN, &key.wrapped, &[5]));
+}
