@@ -1,7 +1,7 @@
 # Everything builds in the release profile, so that one build serves tests, guest and benchmarks.
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
-scripts := .ci/run $(wildcard scripts/*) tests/vm/run $(wildcard tests/vm/init)
+scripts := $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
 .PHONY: all demo module test lint test-host test-guest soak bench setup
 .NOTPARALLEL:

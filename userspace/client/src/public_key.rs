@@ -13,7 +13,7 @@ pub struct PublicKey(rsa::Public);
 
 impl PublicKey {
     pub(crate) fn new(public: Public<'_>) -> Result<Self> {
-        Ok(Self(rsa::Public::new(public.rsa()?)))
+        Ok(Self(rsa::Public::new(public.rsa().map_err(crate::Error::from_backend)?)))
     }
 
     pub(crate) fn rsa(&self) -> &rsa::Public {
