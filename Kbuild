@@ -22,6 +22,8 @@ RUSTFLAGS_$(abi) := $(call shared,tinkey_abi)
 RUSTFLAGS_$(core) := $(call shared,tinkey_core) $(call uses,tinkey_abi)
 RUSTFLAGS_$(registers) := $(call shared,tinkey_registers) $(call uses,tinkey_abi tinkey_core)
 RUSTFLAGS_$(main) := --crate-name tinkey $(call uses,tinkey_abi tinkey_core tinkey_registers)
+# Distributions build their kernels with the oldest compiler that the kernel allows.
+RUSTFLAGS_$(main) += -Wclippy::incompatible_msrv
 
 $(obj)/$(core): $(obj)/$(abi)
 $(obj)/$(registers): $(obj)/$(core)
