@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/*
+ * For the test guest only: brings about what tinkey defends against, at a known moment.
+ *
+ * The victim runs on CPU 0, and a thread on CPU 1 strikes it. Write a number to a file in
+ * /sys/kernel/debug/hazards:
+ *
+ *   slice, offsets  the addresses of tinkey_slice and tinkey_slice_offsets, or of a like pair
+ *   plant           overwrites the writer's DR0-DR3 with words made from the number
+ *   strike          chooses how to strike: enum strike
+ *   stall           holds that many slices, with DR0 in every register, until each is struck
+ *   fault           makes the next slice oops, with DR0 in every register
+ *   decoy           the control of stall (0) or of fault (1), outside tinkey's assembly
+ *   drizzle         while 1, sends NMIs at random points of slices that are not tampered with
+ *
+ * `nested` counts the NMIs that did arrive inside another.
+ */
+#include <linux/debugfs.h>
+#include <linux/delay.h>
+#include <linux/kprobes.h>
+#include <linux/kthread.h>
+#include <linux/module.h>
+#include <linux/prandom.h>
+#include <linux/sysrq.h>
+#include <linux/vmalloc.h>
+#include <asm/apic.h>
+#include <asm/debugreg.h>
+#include <asm/nmi.h>
+#include <asm/sync_core.h>
+
+enum strike { STRIKE_NMI, STRIKE_NESTED_NMI, STRIKE_WARN, STRIKE_SYSRQ_L };
+
+extern const u8 hazard_expose[], hazard_announce[], hazard_expose_end[];
+void hazard_decoy(void);
+void hazard_faulty_decoy(void);
+bool hazard_exposed;
+
+static u64 slice, offsets, strike, nested;
+static u64 stalls_left;
+static bool striking, drizzling;
+static unsigned int slices;
+
+/* A writable alias of the start of the slice's secret part, and what belongs there. */
+static u8 *patch;
+static u8 original[64];
+
+static void send_nmi(void)
+{
+	preempt_disable();
+	__apic_send_IPI_mask(cpumask_of(0), NMI_VECTOR);
+	preempt_enable();
+}
+
+static void nest_an_nmi(struct pt_regs *regs)
+{
+	unsigned long *iret_ip = (unsigned long *)(regs + 1);
+
+	iret_to_self(); /* Lets NMIs in again. */
+	send_nmi();
+	while (READ_ONCE(*iret_ip) == regs->ip)
+		cpu_relax();
+	nested++;
+}
+
+/* Runs ahead of tinkey's handler, while the frame is still unscrubbed. */
+static int on_nmi(unsigned int type, struct pt_regs *regs)
+{
+	if (!READ_ONCE(hazard_exposed))
+		return NMI_HANDLED;
+
+	WRITE_ONCE(hazard_exposed, false);
+	smp_store_release(&striking, false);
+	if (strike == STRIKE_NESTED_NMI)
+		nest_an_nmi(regs);
+	WARN_ON(strike == STRIKE_WARN);
+	if (stalls_left && !--stalls_left)
+		memcpy(patch, original, sizeof(original));
+	return NMI_HANDLED;
+}
+
+static int strike_victims(void *unused)
+{
+	unsigned int struck = 0;
+	struct rnd_state random;
+
+	prandom_seed_state(&random, 1);
+	while (!kthread_should_stop()) {
+		usleep_range(300, 400);
+		if (!smp_load_acquire(&striking) && READ_ONCE(hazard_exposed)) {
+			smp_store_mb(striking, true);
+			if (strike == STRIKE_SYSRQ_L)
+				handle_sysrq('l');
+			else
+				send_nmi();
+		} else if (READ_ONCE(drizzling) && READ_ONCE(slices) != struck) {
+			fsleep(prandom_u32_state(&random) % 3000);
+			struck = READ_ONCE(slices);
+			/* Sparing some slices ensures progress, however slow the host is. */
+			if (struck % 16)
+				send_nmi();
+		}
+	}
+	return 0;
+}
+
+static struct task_struct *striker;
+
+static void stand_down(void)
+{
+	if (!striker)
+		return;
+	kthread_stop(striker);
+	unregister_nmi_handler(NMI_LOCAL, "hazards");
+	striker = NULL;
+}
+
+/* Registers anew, to get ahead of a tinkey that was loaded since. */
+static int stand_by(void)
+{
+	struct task_struct *thread;
+
+	stand_down();
+	hazard_exposed = false;
+	thread = kthread_run_on_cpu(strike_victims, NULL, 1, "hazards/%u");
+	if (IS_ERR(thread))
+		return PTR_ERR(thread);
+	striker = thread;
+	return register_nmi_handler(NMI_LOCAL, on_nmi, NMI_FLAG_FIRST, "hazards");
+}
+
+static void unmap_patch(void)
+{
+	vunmap(PTR_ALIGN_DOWN(patch, PAGE_SIZE));
+	patch = NULL;
+}
+
+/*
+ * Overwrites the start of the routine's secret part with hazard_expose and a two-byte instruction.
+ * A routine that is too short for that gets hazard_announce.
+ */
+static int patch_slice(const char *last)
+{
+	const u32 *bounds = (u32 *)offsets;
+	struct page *pages[2];
+	u8 *begin, *alias;
+	const u8 *code;
+	size_t length;
+
+	if (!slice || !offsets)
+		return -EINVAL;
+	code = bounds[1] - bounds[0] < sizeof(original) ? hazard_announce : hazard_expose;
+	length = hazard_expose_end - code;
+	begin = (u8 *)slice + bounds[0];
+	pages[0] = vmalloc_to_page(begin);
+	pages[1] = vmalloc_to_page(begin + PAGE_SIZE);
+	alias = vmap(pages, ARRAY_SIZE(pages), VM_MAP, PAGE_KERNEL);
+	if (!alias)
+		return -ENOMEM;
+	unmap_patch();
+	patch = alias + offset_in_page(begin);
+	memcpy(original, patch, sizeof(original));
+	memcpy(patch, code, length);
+	memcpy(patch + length, last, 2);
+	return 0;
+}
+
+static int plant(void *unused, u64 seed)
+{
+	for (int n = 0; n < HBP_NUM; n++)
+		set_debugreg((seed + n) * 0x9e3779b97f4a7c15, n);
+	return 0;
+}
+
+static int stall(void *unused, u64 count)
+{
+	stalls_left = count;
+	return stand_by() ?: patch_slice("\xeb\xfe"); /* jmp . */
+}
+
+static int fault(void *unused, u64 ignored)
+{
+	stand_down();
+	return patch_slice("\x0f\x0b"); /* ud2 */
+}
+
+static int decoy(void *unused, u64 faulty)
+{
+	int error;
+
+	if (faulty) {
+		stand_down();
+		hazard_faulty_decoy();
+	}
+	error = stand_by();
+	if (error)
+		return error;
+	local_irq_disable();
+	hazard_decoy();
+	local_irq_enable();
+	return 0;
+}
+
+static int count_slice(struct kprobe *probe, struct pt_regs *regs)
+{
+	WRITE_ONCE(slices, slices + 1);
+	return 0;
+}
+
+static int drizzle(void *unused, u64 on)
+{
+	static struct kprobe probe;
+	int error;
+
+	if (drizzling)
+		unregister_kprobe(&probe);
+	WRITE_ONCE(drizzling, false);
+	if (!on)
+		return 0;
+	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = count_slice };
+	error = stand_by() ?: register_kprobe(&probe);
+	WRITE_ONCE(drizzling, !error);
+	return error;
+}
+
+DEFINE_DEBUGFS_ATTRIBUTE(plant_fops, NULL, plant, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(stall_fops, NULL, stall, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(fault_fops, NULL, fault, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(decoy_fops, NULL, decoy, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(drizzle_fops, NULL, drizzle, "%llu");
+
+/* There is no exit function: the module stays until the guest ends. */
+static int __init hazards_init(void)
+{
+	struct dentry *dir = debugfs_create_dir("hazards", NULL);
+
+	debugfs_create_x64("slice", 0200, dir, &slice);
+	debugfs_create_x64("offsets", 0200, dir, &offsets);
+	debugfs_create_u64("strike", 0200, dir, &strike);
+	debugfs_create_u64("nested", 0400, dir, &nested);
+	debugfs_create_file_unsafe("plant", 0200, dir, NULL, &plant_fops);
+	debugfs_create_file_unsafe("stall", 0200, dir, NULL, &stall_fops);
+	debugfs_create_file_unsafe("fault", 0200, dir, NULL, &fault_fops);
+	debugfs_create_file_unsafe("decoy", 0200, dir, NULL, &decoy_fops);
+	debugfs_create_file_unsafe("drizzle", 0200, dir, NULL, &drizzle_fops);
+	return 0;
+}
+module_init(hazards_init);
+
+MODULE_DESCRIPTION("Hazards for tinkey's custody tests");
+MODULE_LICENSE("Dual MIT/GPL");

@@ -1,0 +1,239 @@
+//! Runs in the guest for the custody tests. It speaks the raw ABI, with the self-test's public key.
+//!
+//! Each argument is an action. It prints one line for each: `ok`, a value, or `errno N`.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
+use std::{env, io, mem, thread};
+use tinkey_abi::{self as abi, operation};
+
+const MASTER_KEY: &[u8; 32] = include_bytes!("../../../rust/module/vector/master-key.bin");
+const VAULT: &[u8; 16] = include_bytes!("../../../rust/module/vector/vault.bin");
+const WRAPPED_KEY: &[u8] = include_bytes!("../../../rust/module/vector/wrapped-key.bin");
+const INPUT: &[u8] = include_bytes!("../../../rust/module/vector/input.bin");
+const OUTPUT: &[u8] = include_bytes!("../../../rust/module/vector/output.bin");
+
+/// What the breakpoints watch.
+static WATCHED: u64 = 0;
+
+fn main() {
+    for action in env::args().skip(1) {
+        match perform(&action) {
+            Ok(line) => println!("{line}"),
+            Err(error) => println!("errno {}", error.raw_os_error().expect("a system error")),
+        }
+    }
+}
+
+fn perform(action: &str) -> io::Result<String> {
+    let (verb, argument) = action.split_once('=').unwrap_or((action, ""));
+    match verb {
+        "unlock" => unlock(MASTER_KEY)?,
+        "unlock-with-wrong-key" => unlock(&[0; 32])?,
+        "lock" => ioctl(abi::IOC_LOCK, &mut ()).map(drop)?,
+        "sign" => sign()?,
+        "sign-while-exists" => sign_while(|| Ok(Path::new(argument).exists()))?,
+        "sign-until-abandoned" => {
+            let goal = status()?.abandoned_slices + argument.parse::<u64>().unwrap();
+            sign_while(|| Ok(status()?.abandoned_slices < goal))?
+        }
+        "generate-forever" => loop {
+            generate(&AtomicU32::new(0))?;
+        },
+        "perf-breakpoint" => perf_breakpoint()?,
+        "ptrace-breakpoint" => ptrace_breakpoint()?,
+        "ptrace-peek" => return ptrace_peek(),
+        "signal-a-generation" => return signal_a_generation(),
+        "affinity" => return affinity(),
+        "unlocked" => return Ok(status()?.unlocked.to_string()),
+        "protections" => return Ok(status()?.protections.to_string()),
+        "abandoned" => return Ok(status()?.abandoned_slices.to_string()),
+        "holders" => return status().map(|s| format!("{} of {}", s.cpus_with_key, s.cpus_online)),
+        _ => panic!("unknown action {action}"),
+    }
+    Ok("ok".into())
+}
+
+fn check(result: impl Into<i64>) -> io::Result<i64> {
+    Some(result.into()).filter(|&result| result != -1).ok_or_else(io::Error::last_os_error)
+}
+
+fn ioctl<T>(command: u32, argument: &mut T) -> io::Result<i64> {
+    let device = File::open("/dev/tinkey")?;
+    // SAFETY: Each caller passes the command's own structure, with addresses of live buffers.
+    check(unsafe { libc::ioctl(device.as_raw_fd(), command.into(), argument as *mut T) })
+}
+
+fn status() -> io::Result<abi::Status> {
+    let mut status = abi::Status { version: abi::VERSION, ..Default::default() };
+    ioctl(abi::IOC_STATUS, &mut status).map(|_| status)
+}
+
+fn unlock(key: &[u8; 32]) -> io::Result<()> {
+    let master_key = key.as_ptr() as u64;
+    let mut unlock = abi::Unlock { version: abi::VERSION, reserved: 0, master_key, vault: *VAULT };
+    ioctl(abi::IOC_UNLOCK, &mut unlock).map(drop)
+}
+
+fn request(operation: u32, key: &[u8], input: &[u8], progress: &AtomicU32) -> io::Result<Vec<u8>> {
+    let mut output = vec![0; abi::MAX_OUTPUT];
+    let mut request = abi::Request {
+        version: abi::VERSION,
+        operation,
+        key_len: key.len() as u32,
+        input_len: input.len() as u32,
+        output_len: output.len() as u32,
+        key: key.as_ptr() as u64,
+        input: input.as_ptr() as u64,
+        output: output.as_mut_ptr() as u64,
+        progress: progress.as_ptr() as u64,
+        ..Default::default()
+    };
+    let length = ioctl(abi::IOC_REQUEST, &mut request)
+        .inspect_err(|_| assert_eq!(output, [0; abi::MAX_OUTPUT], "a failure wrote output"))?;
+    output.truncate(length as usize);
+    Ok(output)
+}
+
+fn sign() -> io::Result<()> {
+    let signature = request(operation::RSA_PRIVATE, WRAPPED_KEY, INPUT, &AtomicU32::new(0))?;
+    assert_eq!(signature, OUTPUT, "a wrong signature");
+    Ok(())
+}
+
+fn generate(progress: &AtomicU32) -> io::Result<()> {
+    request(operation::GENERATE, &[1], &4096_u16.to_le_bytes(), progress).map(drop)
+}
+
+/// Signs at least once.
+fn sign_while(condition: impl Fn() -> io::Result<bool>) -> io::Result<()> {
+    sign()?;
+    while condition()? {
+        sign()?;
+    }
+    Ok(())
+}
+
+fn affinity() -> io::Result<String> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    Ok(status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:\t")).unwrap().into())
+}
+
+/// Opens an enabled watchpoint, which lasts as long as this process.
+fn perf_breakpoint() -> io::Result<()> {
+    // The first version of `perf_event_attr` that has breakpoints, as words.
+    let (type_breakpoint, size, on_write, length) = (5, 72, 2, 8);
+    let address = &raw const WATCHED as u64;
+    let attr: [u64; 9] =
+        [type_breakpoint | size << 32, 0, 0, 0, 0, 0, on_write << 32, address, length];
+    // SAFETY: `attr` is as long as it says.
+    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attr, 0, -1, -1, 0) }).map(drop)
+}
+
+/// A child process, which is killed when this drops.
+struct Child(libc::pid_t);
+
+impl Child {
+    fn fork(work: impl FnOnce()) -> io::Result<Self> {
+        // SAFETY: This process has one thread.
+        let pid = check(unsafe { libc::fork() })?;
+        if pid == 0 {
+            work();
+            std::process::exit(0);
+        }
+        Ok(Self(pid as libc::pid_t))
+    }
+
+    /// A child that has stopped under this process's trace, and stops again whenever it is resumed.
+    fn traced() -> io::Result<Self> {
+        // SAFETY: Neither call takes a pointer.
+        let child = Self::fork(|| unsafe {
+            libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0);
+            while libc::raise(libc::SIGSTOP) == 0 {}
+        })?;
+        child.wait();
+        Ok(child)
+    }
+
+    fn ptrace(&self, request: libc::c_uint, debug_register: usize, data: u64) -> io::Result<i64> {
+        let offset = mem::offset_of!(libc::user, u_debugreg) + 8 * debug_register;
+        // SAFETY: None of the requests used here takes a pointer.
+        check(unsafe { libc::ptrace(request, self.0, offset, data) })
+    }
+
+    fn signal(&self, signal: libc::c_int) {
+        // SAFETY: It takes no pointer.
+        unsafe { libc::kill(self.0, signal) };
+    }
+
+    fn wait(&self) {
+        // SAFETY: The status may be null.
+        unsafe { libc::waitpid(self.0, null_mut(), 0) };
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.signal(libc::SIGKILL);
+        self.wait();
+    }
+}
+
+/// Sets a watchpoint as gdb does, and lets the child run with it.
+fn ptrace_breakpoint() -> io::Result<()> {
+    let child = Child::traced()?;
+    child.ptrace(libc::PTRACE_POKEUSER, 0, &raw const WATCHED as u64)?;
+    child.ptrace(libc::PTRACE_POKEUSER, 7, 0x1_0001)?;
+    child.ptrace(libc::PTRACE_CONT, 0, 0)?;
+    child.wait();
+    Ok(())
+}
+
+fn ptrace_peek() -> io::Result<String> {
+    let child = Child::traced()?;
+    let words = (0..4).map(|register| child.ptrace(libc::PTRACE_PEEKUSER, register, 0));
+    Ok(format!("{:x?}", words.collect::<io::Result<Vec<_>>>()?))
+}
+
+/// Has a child generate a key, and sends it a signal that it handles, then a fatal one. Returns how
+/// many candidates were tested after the fatal one. Starts over if the key was ready too soon.
+fn signal_a_generation() -> io::Result<String> {
+    const FINISHED: u32 = u32::MAX;
+    extern "C" fn handler(_: libc::c_int) {}
+    // SAFETY: The handler does nothing. The mapping is new, zeroed, aligned and never removed.
+    let progress = unsafe {
+        libc::signal(libc::SIGUSR1, handler as *const () as libc::sighandler_t);
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        let page = check(libc::mmap(null_mut(), 4, access, flags, -1, 0) as i64)?;
+        AtomicU32::from_ptr(page as *mut u32)
+    };
+    let advance = |by| {
+        let goal = progress.load(SeqCst).saturating_add(by);
+        while progress.load(SeqCst) < goal {
+            thread::sleep(Duration::from_millis(5));
+        }
+    };
+    let child = Child::fork(|| {
+        if let Err(error) = generate(progress) {
+            println!("ended early: {error}");
+            // SAFETY: Neither call takes a pointer.
+            unsafe { libc::kill(libc::getppid(), libc::SIGKILL) };
+        }
+        progress.store(FINISHED, SeqCst);
+    })?;
+    advance(1);
+    child.signal(libc::SIGUSR1);
+    advance(3);
+    child.signal(libc::SIGKILL);
+    let at_the_kill = progress.load(SeqCst);
+    drop(child);
+    match progress.load(SeqCst) {
+        FINISHED => signal_a_generation(),
+        at_the_end => Ok((at_the_end - at_the_kill).to_string()),
+    }
+}

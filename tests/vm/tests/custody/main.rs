@@ -1,0 +1,12 @@
+//! Custody of the master key: each defence in the guest, beside a control that shows its hazard.
+//!
+//! The module is the one that ships. The hazards come from `tests/vm/hazards`.
+
+mod breakpoints;
+mod clearing;
+mod hotplug;
+mod loading;
+mod log;
+mod nmi;
+mod requests;
+mod rig;
