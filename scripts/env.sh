@@ -20,3 +20,19 @@ export RUST_LIB_SRC=${RUST_LIB_SRC:-$cache/rust-src-$rust_version/lib/rustlib/sr
 
 step() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+
+# download_debs DIR SUITE PACKAGE...: through a private source list, so that apt checks the
+# signatures and the machine's own sources stay as they are.
+download_debs() {
+	local work=$1 suite=$2 mirror
+	shift 2
+	mkdir -p "$work/lists/partial" "$work/cache"
+	# shellcheck disable=SC2016
+	mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+		awk '$2 ~ /^(bookworm|trixie|forky|sid|stable|testing)$/ && !seen++ { print $1 }')
+	[[ $mirror ]] || { echo "apt knows no Debian mirror" >&2; return 1; }
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$work/list"
+	local apt=(apt-get -qq "-oDir::Etc::SourceList=$work/list" -oDir::Etc::SourceParts=-
+		"-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache" "-oAPT::Sandbox::User=$(id -un)")
+	(cd "$work" && "${apt[@]}" update && "${apt[@]}" download "$@")
+}
