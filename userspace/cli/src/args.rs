@@ -64,7 +64,7 @@ pub enum Command {
     Keygen {
         /// The new key's name
         name: String,
-        /// rsa2048, rsa3072 or rsa4096
+        /// rsa2048, rsa3072, rsa4096, p256, p384, ed25519, x25519 or k163
         #[arg(long = "type", value_name = "TYPE")]
         key_type: KeyType,
     },
@@ -116,7 +116,18 @@ pub enum Command {
     },
     /// Decrypt an RSA ciphertext
     Decrypt(Decrypt),
-    /// Measure signatures per second, with throwaway keys
+    /// Agree on a secret with a peer, by ECDH or X25519
+    Derive {
+        /// The key's name
+        #[arg(long, value_name = "NAME")]
+        key: String,
+        /// The peer's public key, as PEM or DER; - is standard input
+        #[arg(long, value_name = "PUBLIC_KEY_FILE")]
+        peer: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Measure operations per second, with throwaway keys
     Speed(Speed),
 }
 
@@ -132,13 +143,13 @@ pub struct Message {
     /// The key's name
     #[arg(long, value_name = "NAME")]
     pub key: String,
-    /// sha224, sha256, sha384, sha512, sha512-224 or sha512-256
-    #[arg(long, default_value = "sha256")]
-    pub hash: Hash,
-    /// The signature's padding
-    #[arg(long, default_value = "pkcs1")]
-    pub padding: SignaturePadding,
-    /// The message, of any size; - is standard input
+    /// sha224, sha256, sha384, sha512, sha512-224 or sha512-256; not for Ed25519 [default: sha256]
+    #[arg(long)]
+    pub hash: Option<Hash>,
+    /// The padding of an RSA signature [default: pkcs1]
+    #[arg(long)]
+    pub padding: Option<SignaturePadding>,
+    /// The message, of any size, or of up to 64 MiB for Ed25519; - is standard input
     #[arg(default_value = "-")]
     pub file: PathBuf,
 }
@@ -169,7 +180,7 @@ pub struct Speed {
     /// How long to measure each
     #[arg(long, value_name = "N", default_value = "3", value_parser = seconds)]
     pub seconds: Duration,
-    /// How many threads sign at once
+    /// How many threads work at once
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: u16,

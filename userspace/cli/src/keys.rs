@@ -18,11 +18,23 @@ pub fn keygen(session: &Session, name: &str, key_type: KeyType) -> Result<()> {
     let (store, hsm) = prepare_new_key(session, name)?;
     store.insert(name, &generate(&hsm, key_type)?)?;
     files::note(format_args!("Generated the {key_type} key {name:?}."));
+    warn_if_weak(key_type);
     Ok(())
+}
+
+fn warn_if_weak(key_type: KeyType) {
+    if key_type == KeyType::K163 {
+        files::note(
+            "warning: k163 is too small for new keys (80-bit security): use p256 or x25519",
+        );
+    }
 }
 
 /// Generates a key, and shows the progress: in place on a terminal, and else a line now and then.
 pub fn generate(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
+    if !matches!(key_type, KeyType::Rsa { .. }) {
+        return Ok(hsm.generate(key_type)?);
+    }
     let progress = &AtomicU32::new(0);
     let in_place = io::stderr().is_terminal();
     let (period, end) = if in_place { (100, '\r') } else { (2000, '\n') };
@@ -66,6 +78,7 @@ pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path
     let key = hsm.import(&private.with_context(failed)?).with_context(failed)?;
     store.insert(name, &key)?;
     files::note(format_args!("Imported the {} key {name:?}.", key.public_key().key_type()));
+    warn_if_weak(key.public_key().key_type());
     files::note(format_args!(
         "warning: the {} key is still in {} and in the page cache: move it offline or shred it",
         if encrypted { "encrypted" } else { "plaintext" },
@@ -96,14 +109,16 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
     }
     if json {
         let entries = keys.iter().map(|(name, key_type, vault)| {
-            json!({"name": name, "type": key_type.to_string(), "vault": vault.to_string()})
+            json!({"name": name, "type": key_type.to_string(), "vault": vault.to_string(), "uri": Store::pkcs11_uri(name)})
         });
         files::print(format!("{:#}\n", Value::from_iter(entries)))?;
     } else if names.is_empty() {
         files::note(format_args!("There are no keys in {}.", store.dir().display()));
     } else {
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let lines = keys.iter().map(|(name, key_type, _)| format!("{name:width$}  {key_type}\n"));
+        let lines = keys.iter().map(|(name, key_type, _)| {
+            format!("{name:width$}  {key_type:7}  {}\n", Store::pkcs11_uri(name))
+        });
         files::print(lines.collect::<String>())?;
     }
     let unread = names.len() - keys.len();

@@ -50,6 +50,7 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Sign { message, output } => operations::sign(session, &message, &output),
         Command::Verify { message, signature } => operations::verify(session, &message, &signature),
         Command::Decrypt(args) => operations::decrypt(session, &args),
+        Command::Derive { key, peer, output } => operations::derive(session, &key, &peer, &output),
         Command::Speed(args) => speed::speed(session, &args),
     }
 }

@@ -1,26 +1,35 @@
-//! The commands that use a key: `sign`, `verify` and `decrypt`.
+//! The commands that use a key: `sign`, `verify`, `decrypt` and `derive`.
 
 use crate::args::{Decrypt, EncryptionPadding, Message, Output, SignaturePadding};
 use crate::files;
 use crate::session::Session;
-use anyhow::Result;
+use anyhow::{bail, Context, Result};
+use std::io::{self, Read, Seek};
 use std::path::Path;
-use tinkey::{Oaep, Padding, Scheme};
+use tinkey::{Hash, Key, Oaep, Padding, PublicKey, Scheme};
 
-/// Far more than any signature or ciphertext has.
+/// Far more than any signature, ciphertext or public key has.
 const MAX_BLOCK_LEN: usize = 64 << 10;
 
 pub fn sign(session: &Session, message: &Message, output: &Output) -> Result<()> {
     let key = session.key(&message.key)?;
+    let scheme = scheme(&key, message)?;
     let hsm = session.hsm()?;
-    let signature = hsm.sign_digest(&key, scheme(message), &digest(message)?)?;
+    let signature = match scheme.hash() {
+        Some(hash) => hsm.sign_digest(&key, scheme, &digest(hash, &message.file)?)?,
+        None => hsm.sign(&key, scheme, &whole(&message.file)?)?,
+    };
     files::write(&output.path, &signature, 0o666)
 }
 
 pub fn verify(session: &Session, message: &Message, signature: &Path) -> Result<()> {
     let key = session.key(&message.key)?;
     let signature = files::read(signature, MAX_BLOCK_LEN)?;
-    key.public_key().verify_digest(scheme(message), &digest(message)?, &signature)?;
+    let (public, scheme) = (key.public_key(), scheme(&key, message)?);
+    match scheme.hash() {
+        Some(hash) => public.verify_digest(scheme, &digest(hash, &message.file)?, &signature)?,
+        None => public.verify(scheme, &whole(&message.file)?, &signature)?,
+    }
     files::print("Verified OK\n")
 }
 
@@ -36,13 +45,43 @@ pub fn decrypt(session: &Session, args: &Decrypt) -> Result<()> {
     files::write(&args.output.path, &plaintext, 0o600)
 }
 
-fn scheme(message: &Message) -> Scheme {
-    match message.padding {
-        SignaturePadding::Pkcs1 => Scheme::Pkcs1v15(message.hash),
-        SignaturePadding::Pss => Scheme::Pss(message.hash),
+pub fn derive(session: &Session, name: &str, peer: &Path, output: &Output) -> Result<()> {
+    let key = session.key(name)?;
+    let peer =
+        PublicKey::parse(&files::read(peer, MAX_BLOCK_LEN)?).with_context(|| files::name(peer))?;
+    files::write(&output.path, &session.hsm()?.derive(&key, &peer)?, 0o600)
+}
+
+/// Refuses an option that would have no effect.
+fn scheme(key: &Key, message: &Message) -> Result<Scheme> {
+    let key_type = key.public_key().key_type();
+    match (key_type.scheme(message.hash.unwrap_or(Hash::Sha256))?, message.padding) {
+        (Scheme::Pkcs1v15(hash), Some(SignaturePadding::Pss)) => Ok(Scheme::Pss(hash)),
+        (scheme @ Scheme::Pkcs1v15(_), _) => Ok(scheme),
+        (_, Some(_)) => bail!("--padding is for RSA keys, and this one is {key_type}"),
+        (Scheme::Ed25519, _) if message.hash.is_some() => {
+            bail!("Ed25519 signs the message itself: leave out --hash")
+        }
+        (scheme, _) => Ok(scheme),
     }
 }
 
-fn digest(message: &Message) -> Result<Vec<u8>> {
-    files::with_input(&message.file, |file| message.hash.digest_reader(file))
+fn digest(hash: Hash, path: &Path) -> Result<Vec<u8>> {
+    files::with_input(path, |file| hash.digest_reader(file))
+}
+
+/// The message for Ed25519. A file that is too long is not even read.
+fn whole(path: &Path) -> Result<Vec<u8>> {
+    const LIMIT: u64 = Scheme::MAX_ED25519_MESSAGE_LEN as u64;
+    files::with_input(path, |mut file| {
+        let left = file.metadata()?.len().saturating_sub(file.stream_position().unwrap_or(0));
+        let mut bytes = Vec::new();
+        if left > LIMIT || file.take(LIMIT + 1).read_to_end(&mut bytes)? as u64 > LIMIT {
+            let limit = LIMIT >> 20;
+            return Err(io::Error::other(format!(
+                "it is too large: Ed25519 signs up to {limit} MiB"
+            )));
+        }
+        Ok(bytes)
+    })
 }

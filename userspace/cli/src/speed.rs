@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{json, Value};
 use std::time::Instant;
 use std::{io, panic, thread};
-use tinkey::{Hash, MasterKey, Scheme};
+use tinkey::{Hash, MasterKey};
 
 pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
@@ -16,11 +16,19 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let mut results = Vec::new();
     for &key_type in &args.types {
         let key = keys::generate(&hsm, key_type)?;
-        let rate = per_second(args, || hsm.sign(&key, Scheme::Pkcs1v15(Hash::Sha256), &[0; 32]))?;
-        if args.json {
-            results.push(json!({"type": key_type.to_string(), "op": "sign", "per_second": rate}));
-        } else {
-            files::print(format!("{key_type}  sign  {rate:9.1} per second\n"))?;
+        let mut report = |op: &str, rate: f64| {
+            if args.json {
+                results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));
+                return Ok(());
+            }
+            files::print(format!("{key_type:7}  {op:6}  {rate:9.1} per second\n"))
+        };
+        if let Ok(scheme) = key_type.scheme(Hash::Sha256) {
+            report("sign", per_second(args, || hsm.sign(&key, scheme, &[0; 32]))?)?;
+        }
+        if key_type.derives() {
+            let peer = hsm.generate(key_type)?;
+            report("derive", per_second(args, || hsm.derive(&key, peer.public_key()))?)?;
         }
     }
     if args.json {

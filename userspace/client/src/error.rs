@@ -1,5 +1,6 @@
 //! What can go wrong. Each message names the cause and, where there is one, the fix.
 
+use crate::KeyType;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -63,6 +64,23 @@ pub enum Error {
     #[error("the {what} has {actual} bytes, but must have {expected}")]
     #[non_exhaustive]
     Length { what: &'static str, expected: usize, actual: usize },
+    #[error("the {what} is too long: the limit is {limit} bytes")]
+    #[non_exhaustive]
+    TooLong { what: &'static str, limit: usize },
+    #[error("{key_type} keys cannot {action}")]
+    #[non_exhaustive]
+    WrongKeyType { key_type: KeyType, action: &'static str },
+    #[error("the public key is not a valid point of the key's curve")]
+    InvalidPoint,
+    #[error("the peer's key is of type {peer}, but must be {own} like this key")]
+    #[non_exhaustive]
+    PeerType { own: KeyType, peer: KeyType },
+    #[error("cannot read the public key: {0}")]
+    PublicKey(&'static str),
+    #[error("cannot read the certificate: {0}")]
+    Certificate(&'static str),
+    #[error("the certificate is for another key than {0:?}")]
+    OtherCertificate(String),
     #[error("the input is not below the key's modulus: it was not made for this key")]
     InputOutOfRange,
     #[error("the signature does not match this key, message, hash and padding")]
@@ -102,7 +120,7 @@ pub enum ImportError {
     Empty,
     #[error("the file is larger than 1 MiB, so it is no key file")]
     TooLarge,
-    #[error("the file holds no private key in PKCS#8 or PKCS#1 form, as PEM or DER")]
+    #[error("the file holds no private key in PKCS#8, PKCS#1 or SEC 1 form, as PEM or DER")]
     NotAKey,
     #[error("the file holds {0}, not a private key")]
     NotPrivate(&'static str),
@@ -119,7 +137,9 @@ pub enum ImportError {
     #[error("{form} cannot be imported: convert it with `{fix}`")]
     #[non_exhaustive]
     Form { form: &'static str, fix: &'static str },
-    #[error("the key's algorithm is {0}, and only plain RSA is supported")]
+    #[error(
+        "the key's algorithm is {0}, and tinkey has RSA, P-256, P-384, Ed25519, X25519 and K-163"
+    )]
     Algorithm(String),
     #[error("the RSA key has {0} bits, and only 1024 to 4096 are supported")]
     RsaSize(usize),
@@ -138,6 +158,10 @@ impl Error {
         (actual == expected).then_some(()).ok_or(Self::Length { what, expected, actual })
     }
 
+    pub(crate) fn check_limit(what: &'static str, bytes: &[u8], limit: usize) -> Result<()> {
+        (bytes.len() <= limit).then_some(()).ok_or(Self::TooLong { what, limit })
+    }
+
     pub(crate) fn newer_format(what: &str) -> Self {
         Self::Unsupported(format!("the {what} is in a later release's format: upgrade tinkey"))
     }
@@ -146,6 +170,7 @@ impl Error {
         use tinkey_core::Error as Core;
         match error {
             Core::InputOutOfRange => Self::InputOutOfRange,
+            Core::InvalidPoint => Self::InvalidPoint,
             Core::DamagedKey => Self::DamagedKey("it fails authentication"),
             Core::InconsistentKey => ImportError::Inconsistent("a trial operation failed").into(),
             Core::OtherVault => Self::OtherVault,

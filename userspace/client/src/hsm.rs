@@ -1,7 +1,8 @@
 //! Private-key operations, the same over the device and the unprotected engine.
 
-use crate::rsa::{encryption, signing};
-use crate::{Backend, Device, Error, Key, KeyType, MasterKey, Padding, PrivateKey};
+use crate::public_key::Kind;
+use crate::{curve, rsa};
+use crate::{Backend, Device, Error, Key, KeyType, MasterKey, Padding, PrivateKey, PublicKey};
 use crate::{Result, Scheme, VaultId};
 use std::fmt;
 use std::sync::atomic::AtomicU32;
@@ -80,26 +81,66 @@ impl Hsm {
 
     /// As [`Hsm::generate`]. Another thread can watch `progress` count the prime candidates tested.
     pub fn generate_with_progress(&self, key_type: KeyType, progress: &AtomicU32) -> Result<Key> {
-        let KeyType::Rsa { bits } = key_type;
-        if !GENERATED_BITS.contains(&bits) {
-            return Err(Error::Unsupported(format!("{key_type} keys cannot be generated")));
-        }
-        let size = (bits as u16).to_le_bytes();
-        self.new_key(operation::GENERATE, &[Algorithm::RsaCrt as u8], &size, Some(progress))
+        let (algorithm, size) = match (key_type.curve(), key_type) {
+            (Some(curve), _) => (curve.into(), Vec::new()),
+            (_, KeyType::Rsa { bits }) if GENERATED_BITS.contains(&bits) => {
+                (Algorithm::RsaCrt, (bits as u16).to_le_bytes().into())
+            }
+            _ => return Err(Error::Unsupported(format!("{key_type} keys cannot be generated"))),
+        };
+        self.new_key(operation::GENERATE, &[algorithm as u8], &size, Some(progress))
     }
 
     /// Signs a message. The signature is in the form that OpenSSL's `dgst -sign` writes.
     pub fn sign(&self, key: &Key, scheme: Scheme, message: &[u8]) -> Result<Vec<u8>> {
-        self.sign_digest(key, scheme, &scheme.digest(message))
+        self.sign_input(key, scheme, &scheme.input(message))
     }
 
     /// Signs a message by its digest, such as [`Hash::digest_reader`](crate::Hash::digest_reader)
-    /// gives for a message of any size.
+    /// gives for a message of any size. Ed25519 cannot do that.
     pub fn sign_digest(&self, key: &Key, scheme: Scheme, digest: &[u8]) -> Result<Vec<u8>> {
-        let block = signing::encode(key.public_key().rsa(), scheme, digest)?;
-        let mut signature = vec![0; block.len()];
-        self.perform(operation::RSA_PRIVATE, key.as_bytes(), &block, &mut signature, None)?;
-        Ok(signature)
+        scheme.check_takes_digest()?;
+        self.sign_input(key, scheme, digest)
+    }
+
+    fn sign_input(&self, key: &Key, scheme: Scheme, input: &[u8]) -> Result<Vec<u8>> {
+        scheme.check(key.public_key().key_type(), input)?;
+        let sign = |operation, input: &[u8], length| {
+            let mut signature = vec![0; length];
+            self.perform(operation, key.as_bytes(), input, &mut signature, None).map(|_| signature)
+        };
+        let curve = match &key.public_key().0 {
+            Kind::Rsa(public) => {
+                let block = rsa::signing::encode(public, scheme, input)?;
+                return sign(operation::RSA_PRIVATE, &block, block.len());
+            }
+            Kind::Curve(public) => public.curve,
+        };
+        let length = 2 * curve.element_len();
+        if scheme == Scheme::Ed25519 {
+            return sign(operation::EDDSA_SIGN, input, length);
+        }
+        let fixed =
+            sign(operation::ECDSA_SIGN, &curve::signing::ecdsa_input(curve, input)?, length)?;
+        match scheme {
+            Scheme::EcdsaRaw => Ok(fixed),
+            _ => curve::signing::ecdsa_der(curve, &fixed),
+        }
+    }
+
+    /// Agrees on a secret with a peer, by ECDH or X25519. The result is the bare x coordinate, as
+    /// from OpenSSL's `pkeyutl -derive`: put it through a KDF. A peer that is off the curve or of
+    /// small order is [`Error::InvalidPoint`].
+    pub fn derive(&self, key: &Key, peer: &PublicKey) -> Result<Zeroizing<Vec<u8>>> {
+        let own = key.public_key().key_type();
+        let peer = match &peer.0 {
+            _ if !own.derives() => return Err(own.cannot("derive")),
+            Kind::Curve(point) if peer.key_type() == own => point,
+            _ => return Err(Error::PeerType { own, peer: peer.key_type() }),
+        };
+        let mut secret = Zeroizing::new(vec![0; peer.curve.element_len()]);
+        self.perform(operation::DERIVE, key.as_bytes(), &peer.point, &mut secret, None)?;
+        Ok(secret)
     }
 
     /// Decrypts a ciphertext, which must be as long as the modulus and below it. The padding is
@@ -110,10 +151,12 @@ impl Hsm {
         padding: &Padding,
         ciphertext: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>> {
-        Error::check_length("ciphertext", ciphertext, key.public_key().rsa().len())?;
+        let public = key.public_key();
+        let modulus = public.modulus().ok_or(public.key_type().cannot("decrypt"))?;
+        Error::check_length("ciphertext", ciphertext, modulus.len())?;
         let mut block = Zeroizing::new(vec![0; ciphertext.len()]);
         self.perform(operation::RSA_PRIVATE, key.as_bytes(), ciphertext, &mut block, None)?;
-        Ok(Zeroizing::new(encryption::decode(padding, &mut block)?.to_vec()))
+        Ok(Zeroizing::new(rsa::encryption::decode(padding, &mut block)?.to_vec()))
     }
 
     fn new_key(

@@ -39,6 +39,8 @@
 
 mod armour;
 mod backend;
+mod certificate;
+mod curve;
 mod device;
 mod error;
 mod hash;
@@ -55,6 +57,7 @@ mod store;
 mod vault;
 
 pub use backend::Backend;
+pub use certificate::Certificate;
 pub use device::{Device, Protection, Status};
 pub use error::{Error, ImportError, Result};
 pub use hash::Hash;

@@ -1,6 +1,7 @@
 //! The ways to sign and to decrypt.
 
-use crate::Hash;
+use crate::{Error, Hash, KeyType, Result};
+use std::borrow::Cow;
 
 /// A signature scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,12 +12,69 @@ pub enum Scheme {
     /// RSASSA-PSS, with MGF1 on the same hash. The salt is as long as the digest, or as long as a
     /// small key allows. Verification accepts a salt of any length.
     Pss(Hash),
+    /// As [`Scheme::Pss`], with a salt of exactly this many bytes.
+    PssWithSalt(Hash, usize),
+    /// ECDSA on P-256 or P-384. The signature is DER.
+    Ecdsa(Hash),
+    /// Ed25519, of a whole message of up to [`Scheme::MAX_ED25519_MESSAGE_LEN`] bytes.
+    Ed25519,
+    /// RSASSA-PKCS1-v1_5 for callers that hash for themselves: the message is the DigestInfo, of any
+    /// hash, and is padded as it is.
+    Pkcs1v15Raw,
+    /// RSA for callers that pad for themselves: the message is as long as the modulus and below it.
+    RsaRaw,
+    /// ECDSA for callers that hash for themselves: the message is the digest, of any length. The
+    /// signature is r and then s, each as wide as the curve's order.
+    EcdsaRaw,
 }
 
 impl Scheme {
-    pub(crate) fn digest(self, message: &[u8]) -> Vec<u8> {
-        let (Self::Pkcs1v15(hash) | Self::Pss(hash)) = self;
-        hash.digest(&[message])
+    /// The length of the longest message that Ed25519 signs: 64 MiB.
+    pub const MAX_ED25519_MESSAGE_LEN: usize = tinkey_abi::MAX_MESSAGE;
+
+    /// The hash that the scheme applies to the message, unless it takes that as it is.
+    pub fn hash(self) -> Option<Hash> {
+        match self {
+            Self::Pkcs1v15(hash)
+            | Self::Pss(hash)
+            | Self::PssWithSalt(hash, _)
+            | Self::Ecdsa(hash) => Some(hash),
+            Self::Ed25519 | Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw => None,
+        }
+    }
+
+    /// What is signed for `message`: its digest, or else itself.
+    pub(crate) fn input(self, message: &[u8]) -> Cow<'_, [u8]> {
+        self.hash().map_or(message.into(), |hash| hash.digest(&[message]).into())
+    }
+
+    pub(crate) fn check_takes_digest(self) -> Result<()> {
+        match self {
+            Self::Ed25519 => Err(KeyType::Ed25519.cannot("sign a digest in place of the message")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks that a key of this type may sign `input`.
+    pub(crate) fn check(self, key_type: KeyType, input: &[u8]) -> Result<()> {
+        let (suits, action) = match self {
+            Self::Ecdsa(_) | Self::EcdsaRaw => {
+                (matches!(key_type, KeyType::P256 | KeyType::P384), "make ECDSA signatures")
+            }
+            Self::Ed25519 => (key_type == KeyType::Ed25519, "make Ed25519 signatures"),
+            _ => (matches!(key_type, KeyType::Rsa { .. }), "make RSA signatures"),
+        };
+        match self.hash() {
+            _ if !suits => Err(key_type.cannot(action)),
+            Some(Hash::Sha1) => {
+                Err(Error::Unsupported("SHA-1 is too weak for signatures: use SHA-2".into()))
+            }
+            Some(hash) => Error::check_length("digest", input, hash.len()),
+            None if self == Self::Ed25519 => {
+                Error::check_limit("Ed25519 message", input, Self::MAX_ED25519_MESSAGE_LEN)
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -37,13 +95,19 @@ pub enum Padding {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Oaep {
     pub(crate) hash: Hash,
+    pub(crate) mask_hash: Hash,
     pub(crate) label: Vec<u8>,
 }
 
 impl Oaep {
     /// MGF1 on the same hash, and an empty label.
     pub fn new(hash: Hash) -> Self {
-        Self { hash, label: Vec::new() }
+        Self { hash, mask_hash: hash, label: Vec::new() }
+    }
+
+    /// Sets another hash for MGF1, as Java does by default.
+    pub fn with_mask_hash(self, mask_hash: Hash) -> Self {
+        Self { mask_hash, ..self }
     }
 
     /// Sets the label that the ciphertext is bound to.

@@ -1,23 +1,29 @@
 //! The directory that holds a vault and key files.
 
-use crate::{Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
-use std::fs::{self, DirBuilder, File};
+use crate::{Certificate, Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
+use percent_encoding::{utf8_percent_encode, AsciiSet, NON_ALPHANUMERIC};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const VAULT: &str = "vault";
 const KEY_SUFFIX: &str = ".key";
+const CERTIFICATE_EXTENSION: &str = "crt";
 /// A file is written under this name, then renamed. No key name starts with a dot.
 const PENDING: &str = ".pending";
+const PRIVATE: u32 = 0o600;
+const PUBLIC: u32 = 0o644;
 const MAX_NAME_LEN: usize = 200;
-/// No more of a file is read. The largest key file has a tenth of this.
-const MAX_FILE_LEN: u64 = 64 << 10;
+/// No more of a file is read.
+const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64;
 
-/// A directory with the file `vault` and a file `NAME.key` for each key.
+/// A directory with the file `vault`, a file `NAME.key` for each key, and a file `NAME.crt` for
+/// each key that has a certificate.
 ///
-/// Every write is atomic and synced, and creates its file with mode 0600. None replaces a key, and
-/// only [`Store::change_passphrase`] replaces the vault. Writers in any process take turns.
+/// Every write is atomic and synced, and creates its file with mode 0600, or 0644 for a
+/// certificate. None replaces a key, and only [`Store::change_passphrase`] replaces the vault.
+/// Writers in any process take turns.
 #[derive(Clone, Debug)]
 pub struct Store {
     dir: PathBuf,
@@ -63,7 +69,7 @@ impl Store {
         let writer = self.writer()?;
         let vault = self.vault()?;
         let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
-        writer.replace(&self.dir.join(VAULT), &vault.to_pem())
+        writer.replace(&self.dir.join(VAULT), &vault.to_pem(), PRIVATE)
     }
 
     /// The names of all keys, sorted.
@@ -93,6 +99,39 @@ impl Store {
         Ok(self.dir.join(format!("{name}{KEY_SUFFIX}")))
     }
 
+    /// The URI (RFC 7512) by which PKCS#11 clients ask for the key `name`.
+    pub fn pkcs11_uri(name: &str) -> String {
+        const ESCAPED: &AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+        format!("pkcs11:token=tinkey;object={};type=private", utf8_percent_encode(name, ESCAPED))
+    }
+
+    /// The key's certificate and then those of its issuers, or none.
+    pub fn certificates(&self, name: &str) -> Result<Vec<Certificate>> {
+        read(&self.certificate_path(name)?)?
+            .map_or(Ok(Vec::new()), |text| Certificate::parse_all(&text))
+    }
+
+    /// Attaches certificates to a key, in place of any that it has. One must be the key's own. That
+    /// is put first, and the others keep their order.
+    pub fn set_certificates(&self, name: &str, certificates: &[Certificate]) -> Result<()> {
+        self.key(name)?;
+        let writer = self.writer()?;
+        let key = self.key(name)?;
+        let (own, others): (Vec<_>, Vec<_>) =
+            certificates.iter().partition(|certificate| certificate.is_for(key.public_key()));
+        if own.is_empty() {
+            return Err(Error::OtherCertificate(name.into()));
+        }
+        let text: String = own.into_iter().chain(others).map(Certificate::to_pem).collect();
+        Error::check_limit("certificate chain", text.as_bytes(), Certificate::MAX_FILE_LEN)?;
+        writer.replace(&self.certificate_path(name)?, &text, PUBLIC)
+    }
+
+    fn certificate_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.key_path(name)?.with_extension(CERTIFICATE_EXTENSION))
+    }
+
     /// Fails as [`Store::insert`] would for a key of `vault`, so that none is made in vain.
     pub fn check_insert(&self, name: &str, vault: VaultId) -> Result<()> {
         if self.key_path(name)?.symlink_metadata().is_ok() {
@@ -112,7 +151,7 @@ impl Store {
         self.writer()?.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
     }
 
-    /// Deletes the file of a key, damaged or not.
+    /// Deletes the file of a key, damaged or not, and its certificates.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.key_path(name)?;
         let failed = |error: io::Error| match error.kind() {
@@ -121,6 +160,9 @@ impl Store {
         };
         path.symlink_metadata().map_err(failed)?;
         let writer = self.writer()?;
+        // In this order, no crash leaves a certificate for a later key of the same name to inherit.
+        let certificate = self.certificate_path(name)?;
+        remove_if_present(&certificate).map_err(Error::io("delete", &certificate))?;
         fs::remove_file(&path).map_err(failed)?;
         writer.sync()
     }
@@ -144,12 +186,15 @@ impl Store {
     fn writer(&self) -> Result<Writer<'_>> {
         let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;
         lock.lock().map_err(Error::io("lock", &self.dir))?;
-        match fs::remove_file(self.dir.join(PENDING)) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                Err(Error::io("write to", &self.dir)(error))
-            }
-            _ => Ok(Writer { dir: &self.dir, lock }),
-        }
+        remove_if_present(&self.dir.join(PENDING)).map_err(Error::io("write to", &self.dir))?;
+        Ok(Writer { dir: &self.dir, lock })
+    }
+}
+
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
     }
 }
 
@@ -176,22 +221,25 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn create(&self, path: &Path, text: &str, exists: Error) -> Result<()> {
-        match self.pending(text).and_then(|file| Ok(file.persist_noclobber(path)?)) {
+        match self.pending(text, PRIVATE).and_then(|file| Ok(file.persist_noclobber(path)?)) {
             Ok(_) => self.sync(),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists),
             Err(error) => Err(Error::io("write", path)(error)),
         }
     }
 
-    fn replace(&self, path: &Path, text: &str) -> Result<()> {
-        let replaced = self.pending(text).and_then(|file| Ok(file.persist(path)?));
+    fn replace(&self, path: &Path, text: &str, mode: u32) -> Result<()> {
+        let replaced = self.pending(text, mode).and_then(|file| Ok(file.persist(path)?));
         replaced.map_err(Error::io("write", path))?;
         self.sync()
     }
 
-    fn pending(&self, text: &str) -> io::Result<tempfile::NamedTempFile> {
-        let mut file =
-            tempfile::Builder::new().prefix(PENDING).rand_bytes(0).tempfile_in(self.dir)?;
+    fn pending(&self, text: &str, mode: u32) -> io::Result<tempfile::NamedTempFile> {
+        let mut file = tempfile::Builder::new()
+            .prefix(PENDING)
+            .rand_bytes(0)
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(self.dir)?;
         file.as_file_mut().write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         Ok(file)

@@ -2,7 +2,7 @@
 
 mod encrypted;
 
-use crate::{armour, rsa, ImportError, Result};
+use crate::{armour, curve, rsa, ImportError, Result};
 use pkcs8::der::{asn1::AnyRef, Decode, Tag, Tagged};
 use pkcs8::PrivateKeyInfoRef;
 use std::fmt;
@@ -72,8 +72,10 @@ fn from_pem(file: &[u8]) -> Result<Zeroizing<Vec<u8>>, ImportError> {
     let convert = |form, fix| Err(ImportError::Form { form, fix });
     match label.trim_end_matches("PRIVATE KEY").trim_end() {
         "OPENSSH" => convert("a key in OpenSSH's form", "ssh-keygen -p -m PKCS8"),
-        "RSA" if encrypted => convert("a key under PEM's old encryption", "openssl pkcs8 -topk8"),
-        "" | "RSA" | "ENCRYPTED" => Ok(der),
+        "RSA" | "EC" if encrypted => {
+            convert("a key under PEM's old encryption", "openssl pkcs8 -topk8")
+        }
+        "" | "RSA" | "EC" | "ENCRYPTED" => Ok(der),
         algorithm => Err(ImportError::Algorithm(algorithm.escape_debug().take(40).collect())),
     }
 }
@@ -104,7 +106,7 @@ fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
         [Tag::Sequence, Tag::OctetString] => {
             return from_pkcs8(encrypted::decrypt(der, passphrase)?.as_bytes())
         }
-        [Tag::Integer, Tag::OctetString, ..] => ImportError::Algorithm("EC".into()),
+        [Tag::Integer, Tag::OctetString, ..] => return curve::private::from_sec1(der),
         [Tag::Integer, Tag::Sequence, ..] => {
             ImportError::Form { form: "a PKCS#12 file", fix: "openssl pkcs12 -nocerts" }
         }
@@ -123,14 +125,5 @@ fn from_pkcs8(der: &[u8]) -> Result<PrivateKey> {
     if info.algorithm.oid == pkcs1::ALGORITHM_OID {
         return Ok(rsa::private::parse(info.private_key.as_bytes())?);
     }
-    let oid = info.algorithm.oid.to_string();
-    let name = match oid.as_str() {
-        "1.2.840.113549.1.1.10" => "RSA-PSS",
-        "1.2.840.10040.4.1" => "DSA",
-        "1.2.840.10045.2.1" => "EC",
-        "1.3.101.110" => "X25519",
-        "1.3.101.112" => "Ed25519",
-        other => other,
-    };
-    Err(ImportError::Algorithm(name.into()).into())
+    curve::private::from_pkcs8(&info)
 }

@@ -25,11 +25,11 @@ pub fn decode<'a>(padding: &Padding, block: &'a mut [u8]) -> Result<&'a [u8]> {
 }
 
 /// `00 | seed | hash of the label | zeros | 01 | message`, masked.
-fn decode_oaep(Oaep { hash, label }: &Oaep, block: &mut [u8]) -> CtOption<u32> {
+fn decode_oaep(Oaep { hash, mask_hash, label }: &Oaep, block: &mut [u8]) -> CtOption<u32> {
     let starts_right = block[0].ct_eq(&0);
     let (seed, data) = block[1..].split_at_mut(hash.len());
-    mask(*hash, data, seed);
-    mask(*hash, seed, data);
+    mask(*mask_hash, data, seed);
+    mask(*mask_hash, seed, data);
     let (label_hash, rest) = data.split_at(hash.len());
     let label_right = label_hash.ct_eq(&hash.digest(&[label]));
     let separator = scan(rest, |byte| byte.ct_ne(&0));

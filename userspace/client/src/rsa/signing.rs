@@ -1,60 +1,74 @@
 //! The encodings of signatures: EMSA-PKCS1-v1_5 and EMSA-PSS (RFC 8017, section 9). All is public.
 //!
-//! The smallest modulus has 128 bytes and the longest digest 64, so every encoding fits.
+//! `input` has passed [`Scheme::check`]. The smallest modulus has 128 bytes and the longest digest
+//! 64, so only a caller's own salt or DigestInfo can be too long.
 
 use super::{mask, Public};
 use crate::{Error, Hash, Result, Scheme};
 
 const PSS_TRAILER: u8 = 0xbc;
 
-/// The block whose private power is the signature of `digest`.
-pub fn encode(key: &Public, scheme: Scheme, digest: &[u8]) -> Result<Vec<u8>> {
-    let prefix = digest_info_prefix(scheme, digest)?;
+/// The block whose private power is the signature of `input`.
+pub fn encode(key: &Public, scheme: Scheme, input: &[u8]) -> Result<Vec<u8>> {
+    let pss = |hash, salt_len| {
+        let limit = max_salt_len(key, hash);
+        if salt_len > limit {
+            return Err(Error::TooLong { what: "salt", limit });
+        }
+        let mut salt = vec![0; salt_len];
+        crate::fill_random(&mut salt)?;
+        Ok(encode_pss(key, hash, input, &salt))
+    };
     match scheme {
-        Scheme::Pkcs1v15(_) => {
-            let filler = vec![0xff; key.len() - 3 - prefix.len() - digest.len()];
-            Ok([&[0, 1], &filler[..], &[0], &prefix, digest].concat())
-        }
-        Scheme::Pss(hash) => {
-            let mut salt = vec![0; digest.len().min(pss_len(key) - digest.len() - 2)];
-            crate::fill_random(&mut salt)?;
-            Ok(encode_pss(key, hash, digest, &salt))
-        }
+        Scheme::Pkcs1v15(hash) => encode_pkcs1v15(key, &digest_info(hash, input)),
+        Scheme::Pkcs1v15Raw => encode_pkcs1v15(key, input),
+        Scheme::Pss(hash) => pss(hash, hash.len().min(max_salt_len(key, hash))),
+        Scheme::PssWithSalt(hash, salt_len) => pss(hash, salt_len),
+        _ => Error::check_length("block", input, key.len()).map(|()| input.into()),
     }
 }
 
-/// Encodes the digest afresh and compares whole blocks, which leaves a forger no slack.
-pub fn verify(key: &Public, scheme: Scheme, digest: &[u8], signature: &[u8]) -> Result<()> {
-    digest_info_prefix(scheme, digest)?;
+/// Encodes the input afresh and compares whole blocks, which leaves a forger no slack.
+pub fn verify(key: &Public, scheme: Scheme, input: &[u8], signature: &[u8]) -> Result<()> {
     let block = key.raise(signature).ok_or(Error::BadSignature)?;
-    let expected = match scheme {
-        Scheme::Pkcs1v15(_) => encode(key, scheme, digest)?,
-        Scheme::Pss(hash) => {
-            let salt = pss_salt(key, hash, &block).ok_or(Error::BadSignature)?;
-            encode_pss(key, hash, digest, &salt)
-        }
+    let pss = |hash, salt_len: Option<usize>| {
+        let salt = pss_salt(key, hash, &block);
+        let salt = salt.filter(|salt| salt_len.is_none_or(|length| length == salt.len()));
+        salt.map(|salt| encode_pss(key, hash, input, &salt)).ok_or(Error::BadSignature)
     };
-    (block == expected).then_some(()).ok_or(Error::BadSignature)
+    let expected = match scheme {
+        Scheme::Pss(hash) => pss(hash, None),
+        Scheme::PssWithSalt(hash, salt_len) => pss(hash, Some(salt_len)),
+        _ => encode(key, scheme, input),
+    };
+    (block == expected?).then_some(()).ok_or(Error::BadSignature)
 }
 
-/// Checks that `digest` may be signed, and returns the DER that precedes it in a DigestInfo.
-fn digest_info_prefix(scheme: Scheme, digest: &[u8]) -> Result<[u8; 19]> {
-    let (Scheme::Pkcs1v15(hash) | Scheme::Pss(hash)) = scheme;
-    // The last arc of the identifier 2.16.840.1.101.3.4.2.x.
-    let arc = match hash {
-        Hash::Sha256 => 1,
-        Hash::Sha384 => 2,
-        Hash::Sha512 => 3,
-        Hash::Sha224 => 4,
-        Hash::Sha512_224 => 5,
-        Hash::Sha512_256 => 6,
-        Hash::Sha1 => {
-            return Err(Error::Unsupported("SHA-1 is too weak for signatures: use SHA-2".into()))
-        }
+fn digest_info(hash: Hash, digest: &[u8]) -> Vec<u8> {
+    let sha2 = |arc| vec![0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2, arc];
+    let oid = match hash {
+        Hash::Sha1 => vec![0x2b, 14, 3, 2, 26],
+        Hash::Sha256 => sha2(1),
+        Hash::Sha384 => sha2(2),
+        Hash::Sha512 => sha2(3),
+        Hash::Sha224 => sha2(4),
+        Hash::Sha512_224 => sha2(5),
+        Hash::Sha512_256 => sha2(6),
     };
-    Error::check_length("digest", digest, hash.len())?;
-    let len = digest.len() as u8;
-    Ok([0x30, 17 + len, 0x30, 13, 6, 9, 0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2, arc, 5, 0, 4, len])
+    let (oid_len, len) = (oid.len() as u8, digest.len() as u8);
+    let start = [0x30, oid_len + 8 + len, 0x30, oid_len + 4, 6, oid_len];
+    [&start, &oid[..], &[5, 0, 4, len], digest].concat()
+}
+
+fn encode_pkcs1v15(key: &Public, digest_info: &[u8]) -> Result<Vec<u8>> {
+    // At least eight bytes of filler.
+    Error::check_limit("DigestInfo", digest_info, key.len() - 11)?;
+    let filler = vec![0xff; key.len() - 3 - digest_info.len()];
+    Ok([&[0, 1], &filler[..], &[0], digest_info].concat())
+}
+
+fn max_salt_len(key: &Public, hash: Hash) -> usize {
+    pss_len(key) - hash.len() - 2
 }
 
 /// The length of a PSS encoding, which has one bit less than the modulus.

@@ -1,0 +1,107 @@
+//! The parts of the elliptic-curve schemes that need no private key, and the layout of one that is
+//! imported.
+
+pub mod private;
+pub mod signing;
+
+use crate::{Error, KeyType, Result};
+use p256::elliptic_curve::sec1::ToSec1Point;
+use pkcs8::der::asn1::AnyRef;
+use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
+use tinkey_core::curve::{Curve, Point, UNCOMPRESSED};
+
+/// id-ecPublicKey, whose parameter names the curve.
+pub const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+
+const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+const P384: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.34");
+const K163: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.1");
+const X25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.110");
+const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
+
+fn oid(curve: Curve) -> &'static ObjectIdentifier {
+    match curve {
+        Curve::P256 => &P256,
+        Curve::P384 => &P384,
+        Curve::Ed25519 => &ED25519,
+        Curve::X25519 => &X25519,
+        Curve::K163 => &K163,
+    }
+}
+
+/// How SubjectPublicKeyInfo and PKCS#8 name the curve (RFC 5480 and RFC 8410).
+pub fn algorithm(curve: Curve) -> AlgorithmIdentifierRef<'static> {
+    if curve.is_sec1() {
+        AlgorithmIdentifierRef { oid: EC, parameters: Some(AnyRef::from(oid(curve))) }
+    } else {
+        AlgorithmIdentifierRef { oid: *oid(curve), parameters: None }
+    }
+}
+
+/// The inverse of [`algorithm`]. The error says what else the identifier names.
+pub fn identify(identifier: &AlgorithmIdentifierRef<'_>) -> Result<Curve, String> {
+    let known = Curve::ALL.into_iter().find(|&curve| algorithm(curve) == *identifier);
+    known.ok_or_else(|| match identifier.parameters_oid() {
+        Ok(curve) if identifier.oid == EC => format!("EC on the curve {}", name(curve)),
+        Err(_) if identifier.oid == EC => "EC on a curve that the key does not name".into(),
+        _ => name(identifier.oid),
+    })
+}
+
+fn name(oid: ObjectIdentifier) -> String {
+    let oid = oid.to_string();
+    let name = match oid.as_str() {
+        "1.2.840.113549.1.1.10" => "RSA-PSS",
+        "1.2.840.113549.1.3.1" => "DH",
+        "1.2.840.10040.4.1" => "DSA",
+        "1.3.101.111" => "X448",
+        "1.3.101.113" => "Ed448",
+        "1.3.132.0.10" => "secp256k1",
+        "1.3.132.0.33" => "P-224",
+        "1.3.132.0.35" => "P-521",
+        "1.3.36.3.3.2.8.1.1.7" => "brainpoolP256r1",
+        "1.3.36.3.3.2.8.1.1.11" => "brainpoolP384r1",
+        "1.3.36.3.3.2.8.1.1.13" => "brainpoolP512r1",
+        other => other,
+    };
+    name.into()
+}
+
+/// A well-formed point, in the encoding of [`Point`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Public {
+    pub curve: Curve,
+    pub point: Vec<u8>,
+}
+
+impl Public {
+    pub fn new(point: Point<'_>) -> Self {
+        Self { curve: point.curve(), point: point.as_bytes().into() }
+    }
+
+    /// Also takes SEC 1's compressed form, on the prime curves.
+    pub fn parse(curve: Curve, bytes: &[u8]) -> Result<Self> {
+        let point = match curve {
+            _ if !is_compressed(curve, bytes) => Some(bytes.to_vec()),
+            Curve::P256 => p256::PublicKey::from_sec1_bytes(bytes)
+                .ok()
+                .map(|key| key.to_sec1_point(false).as_bytes().into()),
+            Curve::P384 => p384::PublicKey::from_sec1_bytes(bytes)
+                .ok()
+                .map(|key| key.to_sec1_point(false).as_bytes().into()),
+            _ => {
+                return Err(Error::Unsupported(format!(
+                    "compressed {} points are not supported: convert the key with \
+                     `openssl ec -conv_form uncompressed`",
+                    KeyType::on(curve)
+                )))
+            }
+        };
+        let point = point.ok_or(Error::InvalidPoint)?;
+        Point::parse(curve, &point).map(Self::new).map_err(Error::from_backend)
+    }
+}
+
+fn is_compressed(curve: Curve, bytes: &[u8]) -> bool {
+    curve.is_sec1() && bytes.len() == 1 + curve.element_len() && matches!(bytes[0], 2..UNCOMPRESSED)
+}
