@@ -6,6 +6,8 @@ use tinkey_registers::layout::{
     Block, Envelope, Frame, Routine, Step, Tile, Workspace, MAX_TILES, TILE_BYTES, WINDOW_BITS,
 };
 
+const SHA512_BLOCK: usize = 128;
+
 /// Bytes of the workspace.
 pub(crate) type Span = Range<usize>;
 
@@ -115,8 +117,19 @@ impl Contract {
                 let inputs = vec![envelope.start..tag.start, tag.end..envelope.end, number(b)];
                 (inputs, vec![plain(out)], vec![whole(tag)])
             }
-            // Any other routine takes sealed numbers to a sealed number, and declassifies nothing.
-            _ => (vec![number(a), number(b), number(c)], vec![number(out)], vec![]),
+            Routine::Draw => (vec![], vec![number(out)], vec![]),
+            Routine::Mask => {
+                (vec![tiles(a, 1), tiles(b, 1), tiles(c, 1)], vec![tiles(out, 1)], vec![])
+            }
+            Routine::Compress => {
+                let blocks = bytes(b, extra as usize * SHA512_BLOCK);
+                (vec![tiles(a, 1), blocks, tiles(c, 1)], vec![tiles(out, 1)], vec![])
+            }
+            Routine::Comb => (vec![tiles(a, 1)], vec![tiles(out, 3)], vec![]),
+            Routine::Ladder => {
+                (vec![tiles(a, 4), tiles(b, 1), tiles(c, 1)], vec![tiles(out, 4)], vec![])
+            }
+            Routine::Divide => (vec![number(a), tiles(b, 1)], vec![number(out)], vec![]),
         };
         Self { inputs, outputs, declared }
     }

@@ -3,7 +3,7 @@
 
 use crate::mark::{Mark, Role};
 use crate::{Violation, MASTER_KEY};
-use aes::cipher::{BlockDecrypt, BlockEncrypt, KeyInit};
+use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
 use std::collections::HashMap;
 use tinkey_core::subkey;
@@ -106,7 +106,10 @@ impl Ledger {
     }
 }
 
-fn decrypt(cipher: &impl BlockDecrypt<BlockSize = aes::cipher::consts::U16>, block: u128) -> u128 {
+fn decrypt(
+    cipher: &impl BlockCipherDecrypt<BlockSize = aes::cipher::consts::U16>,
+    block: u128,
+) -> u128 {
     let mut block = block.to_le_bytes().into();
     cipher.decrypt_block(&mut block);
     u128::from_le_bytes(block.into())

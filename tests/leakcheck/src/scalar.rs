@@ -73,6 +73,9 @@ impl Cpu<'_> {
             And | Pand => self.binary(op, |cpu, a, b| cpu.logic(op, a.with(b, |a, b| a & b))),
             Or | Por => self.binary(op, |cpu, a, b| cpu.logic(op, a.with(b, |a, b| a | b))),
             Paddq => self.binary(op, |_, a, b| a.with(b, u64::wrapping_add)),
+            Psllq => {
+                self.binary(op, |_, a, by| a.with(by, |a, by| a.unbounded_shl(by.min(64) as u32)))
+            }
             Not => self.get(op, 0).map(|value| !value),
             Bswap => self.get(op, 0).map(|value| value.swap_bytes() >> (64 - bits)),
             Andn => {

@@ -1,7 +1,7 @@
 //! RSA keys of any shape, and requests on them whose results OpenSSL and RustCrypto check.
 
-use aes::cipher::{BlockEncrypt, KeyInit};
-use aes_gcm_siv::aead::{Aead, Payload};
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use aes_gcm_siv::AeadInOut;
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
 use tinkey_abi::operation;
 use tinkey_core::key::{Algorithm, WrappedKey};
@@ -110,9 +110,11 @@ pub fn open(wrapped: &[u8]) -> Vec<u8> {
     let mut halves = [subkey::WRAP, subkey::WRAP + 1].map(|label| subkey::block(label).into());
     aes::Aes256::new(&MASTER_KEY.into()).encrypt_blocks(&mut halves);
     let key = WrappedKey::parse(wrapped).unwrap();
-    let payload = Payload { msg: &[key.ciphertext, key.tag].concat(), aad: key.associated };
+    let mut private = key.ciphertext.to_vec();
     let cipher = aes_gcm_siv::Aes256GcmSiv::new_from_slice(&halves.concat()).unwrap();
-    cipher.decrypt(key.nonce.into(), payload).unwrap()
+    let (nonce, buffer) = (key.nonce.into(), private.as_mut_slice().into());
+    cipher.decrypt_inout_detached(nonce, key.associated, buffer, key.tag.into()).unwrap();
+    private
 }
 
 fn public_key(wrapped: &[u8]) -> PublicKey<'_> {

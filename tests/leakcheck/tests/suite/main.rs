@@ -2,6 +2,7 @@
 //!
 //! These are one program because coverage is counted over all traces.
 
+mod curves;
 mod keys;
 mod module;
 mod seeded;

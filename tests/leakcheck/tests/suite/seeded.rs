@@ -3,14 +3,17 @@
 //! Most are put at the start of a routine. There `xmm5` to `xmm15` hold the sealing key's schedule,
 //! `rbp` points at the workspace, and all other registers are free.
 
+use crate::curves::{private_part, Reference};
 use crate::keys::{input_for, sign, trace, Key};
 use crate::source::Source;
 use std::mem::offset_of;
 use std::sync::LazyLock;
 use tinkey_abi::operation;
+use tinkey_core::curve::Curve;
+use tinkey_core::key::Algorithm;
 use tinkey_leakcheck::Violation::{self, *};
 use tinkey_leakcheck::{Aborts, Program, Tracer};
-use tinkey_registers::layout::{Frame, Routine, Workspace};
+use tinkey_registers::layout::{Frame, Routine, Tile, Workspace};
 
 static KEY: LazyLock<Key> = LazyLock::new(Key::small);
 
@@ -20,6 +23,7 @@ fn prelude() -> String {
     format!(
         r"
         .set counter, {}; .set verdict, {}; .set operand_a, {}; .set scratch, {}; .set table, {}
+        .set operand_b, {}; .set result, {}; .set tile, {}
         .macro take_counter
             add qword ptr [rbp + counter], 4
         .endm
@@ -41,6 +45,9 @@ fn prelude() -> String {
         frame(offset_of!(Frame, step.a)),
         Workspace::SCRATCH,
         Workspace::TABLE,
+        frame(offset_of!(Frame, step.b)),
+        frame(offset_of!(Frame, step.out)),
+        size_of::<Tile>(),
     )
 }
 
@@ -68,11 +75,31 @@ fn violation(program: &Program, aborts: Aborts) -> Option<Violation> {
     found.map(Result::unwrap).err().map(|finding| finding.violation)
 }
 
+/// What it finds, and in which routine, while a key on `curve` is imported and, if it can, agrees
+/// on a secret. That runs all the routines that are the curve's own.
+fn violation_on(curve: Curve, program: &Program) -> Option<(Violation, Routine)> {
+    let private = private_part(curve, 0);
+    let (public, mut tracer) = (Reference::new(curve, &private).public, Tracer::new(program, 1));
+    let key = [&[Algorithm::from(curve) as u8], &public[..]].concat();
+    let found = trace(&mut tracer, operation::IMPORT, &key, &private).and_then(|key| match curve {
+        Curve::Ed25519 => Ok(key),
+        _ => trace(&mut tracer, operation::DERIVE, &key.unwrap(), &public),
+    });
+    found.map(Result::unwrap).err().map(|finding| (finding.violation, finding.routine.unwrap()))
+}
+
 macro_rules! bugs {
     ($($name:ident: $violation:ident = $source:expr;)*) => {$(
         #[test]
         fn $name() {
             assert_eq!(violation(&$source.assemble(), Aborts::Never), Some($violation));
+        }
+    )*};
+    ($($name:ident: $violation:ident in $routine:ident on $curve:ident, $start:literal => $text:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            let program = source().replace(stringify!($routine), $start, $text).assemble();
+            assert_eq!(violation_on(Curve::$curve, &program), Some(($violation, Routine::$routine)));
         }
     )*};
 }
@@ -152,11 +179,34 @@ bugs! {
     indirect_jump: UnknownInstruction = in_load("jmp rbp");
 }
 
+// Each edits the routine's first line that starts so. P-256's form of a routine comes first.
+bugs! {
+    comb_entry_by_address: SecretAddress in Comb on P256,
+        "mov ecx, 16" => "&; shl eax, 6; mov rax, [rsi + rax]";
+    branch_on_a_digits_sign: SecretBranch in Comb on P256, "movq mm6" => "&; jc 1f; 1:";
+    comb_scalar_spilled: UnsealedStore in Comb on P256, "shrd" => "mov [rbp + scratch], r8; &";
+    comb_writes_a_fourth_tile: StrayWrite in Comb on P256,
+        "" => "&; movzx eax, word ptr [rbp + result]; mov [rbp + rax + 3 * tile], rbp";
+    branch_on_a_ladder_bit: SecretBranch in Ladder on P256,
+        "movq mm7" => "&; test rax, rax; js 1f; 1:";
+    ladder_bits_spilled: UnsealedStore in Ladder on P256,
+        "movq mm7" => "&; psllq mm7, 1; movq [rbp + scratch], mm7";
+    ladder_state_updated_in_place: InputOverwritten in Ladder on X25519,
+        "" => "&; movzx eax, word ptr [rbp + operand_a]; mov [rbp + rax + 3 * tile], rbp";
+    reduction_by_a_branch: SecretBranch in Divide on P256, "cmovc" => "jnc 1f; &; 1:";
+    hash_state_spilled: UnsealedStore in Compress on Ed25519,
+        "movq rax, mm0" => "mov [rbp + scratch], r8; &";
+    message_overwritten: InputOverwritten in Compress on Ed25519,
+        "" => "&; movzx eax, word ptr [rbp + operand_b]; mov [rbp + rax + 120], rbp";
+    clamped_limb_spilled: UnsealedStore in Mask on X25519, "or r8" => "&; mov [rbp + scratch], r8";
+}
+
 /// The edits and macros are not what the checker objects to.
 #[test]
 fn proper_sealing_passes() {
     let program = in_load("take_counter; seal xmm6").assemble();
     assert_eq!(violation(&program, Aborts::AtEachInstruction), None);
+    Curve::ALL.into_iter().for_each(|curve| assert_eq!(violation_on(curve, &program), None));
 }
 
 fn shows_only_with_aborts(source: Source, expected: Violation) {

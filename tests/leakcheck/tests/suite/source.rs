@@ -1,6 +1,7 @@
 //! Edits the generator's text and assembles it, to make programs with known bugs.
 
 use std::process::Command;
+use std::sync::LazyLock;
 use tinkey_asmgen::{generate, Target};
 use tinkey_leakcheck::Program;
 
@@ -8,12 +9,14 @@ pub struct Source(Vec<String>);
 
 impl Source {
     pub fn process() -> Self {
-        Self::new(&format!(".intel_syntax noprefix\n{}", generate(Target::Process)))
+        static TEXT: LazyLock<String> = LazyLock::new(|| generate(Target::Process));
+        Self::new(&format!(".intel_syntax noprefix\n{}", *TEXT))
     }
 
     /// The kernel's form, with its macros expanded as under IBT and return thunks.
     pub fn kernel() -> Self {
-        Self::new(&generate(Target::Kernel))
+        static TEXT: LazyLock<String> = LazyLock::new(|| generate(Target::Kernel));
+        Self::new(&TEXT)
             .replace("", "SYM_TYPED_FUNC_START", "tinkey_slice: endbr64")
             .replace("", "RET", "jmp __x86_return_thunk")
             .replace("", "SYM_FUNC_END", ".size tinkey_slice, . - tinkey_slice")

@@ -1,8 +1,10 @@
 //! The traces of the linked code: each public shape, each failure, and aborts everywhere.
 
+use crate::curves::CurveKey;
 use crate::keys::{generate, input_for, number, perform, sign, Key};
 use std::sync::LazyLock;
 use tinkey_abi::operation;
+use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm::{self, RsaCrt, RsaPlain};
 use tinkey_core::{rsa, Error};
 use tinkey_leakcheck::{Aborts, Coverage, Program, Tracer};
@@ -26,7 +28,11 @@ macro_rules! traces {
         })*
 
         pub fn coverage() -> Coverage {
-            [$($name::COVERAGE.clone()),*].into_iter().reduce(Coverage::merge).unwrap()
+            // Side by side, as the tests that wait for this keep the harness's threads from the traces.
+            std::thread::scope(|scope| {
+                let traces = [$(scope.spawn(|| $name::COVERAGE.clone())),*].into_iter();
+                traces.map(|trace| trace.join().unwrap()).reduce(Coverage::merge).unwrap()
+            })
         }
     };
 }
@@ -40,6 +46,11 @@ traces! {
     refusals,
     aborts_at_each_instruction,
     aborts_at_random,
+    curve_keys,
+    message_lengths,
+    refusals_on_curves,
+    aborts_at_each_instruction_of_curves,
+    aborts_at_random_on_curves,
 }
 
 /// How many slices of each kind are traced, where not all are.
@@ -110,8 +121,18 @@ fn refusals(tracer: &mut Tracer<'_>) {
     assert_eq!(imported, Err(Error::InconsistentKey));
 }
 
-/// A step can be abandoned only so often before the backend gives up, so this repeats its requests
+/// A step can be abandoned only so often before the backend gives up, so this repeats `requests`
 /// until they strike nowhere new.
+fn until_no_abort(tracer: &mut Tracer<'_>, requests: impl Fn(&mut Tracer<'_>)) {
+    loop {
+        let before = tracer.coverage().aborts;
+        requests(tracer);
+        if tracer.coverage().aborts == before {
+            break;
+        }
+    }
+}
+
 fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
     let keys = [Key::small(), Key::rsa(RsaCrt, 2048, &number(65537))];
     tracer.abort(Aborts::AtEachInstruction);
@@ -119,14 +140,10 @@ fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
     generate(tracer, 2048);
     tracer.sample(1);
     for key in &keys {
-        loop {
-            let before = tracer.coverage().aborts;
+        until_no_abort(tracer, |tracer| {
             let wrapped = key.import(tracer);
             sign(tracer, &wrapped);
-            if tracer.coverage().aborts == before {
-                break;
-            }
-        }
+        });
     }
 }
 
@@ -136,6 +153,56 @@ fn aborts_at_random(tracer: &mut Tracer<'_>) {
         tracer.abort(Aborts::AtRandom(period));
         let slices = if bits > 2048 { sample() } else { usize::MAX };
         import_and_sign(tracer, &Key::rsa(RsaCrt, bits, &number(65537)), slices);
+    }
+    assert!(tracer.coverage().aborts > 1000);
+}
+
+fn curve_keys(tracer: &mut Tracer<'_>) {
+    for curve in Curve::ALL {
+        CurveKey::generate(tracer, curve);
+        CurveKey::import(tracer, curve).use_every_way(tracer);
+    }
+}
+
+/// On both sides of where the padding takes another block, or the blocks another step.
+fn message_lengths(tracer: &mut Tracer<'_>) {
+    let key = CurveKey::import(tracer, Curve::Ed25519);
+    for len in [0, 47, 48, 79, 80, 1967, 1968, 1999, 2000, 50_000] {
+        key.sign_message(tracer, len);
+    }
+    let key = CurveKey::import(tracer, Curve::P256);
+    [1, 20, 64].into_iter().for_each(|len| key.sign_digest(tracer, len));
+}
+
+fn refusals_on_curves(tracer: &mut Tracer<'_>) {
+    for curve in Curve::ALL {
+        let key = CurveKey::import(tracer, curve);
+        key.refuse_imports(tracer);
+        key.refuse_damage(tracer);
+        if curve != Curve::Ed25519 {
+            key.refuse_peer(tracer);
+        }
+    }
+}
+
+fn aborts_at_each_instruction_of_curves(tracer: &mut Tracer<'_>) {
+    let keys = Curve::ALL.map(|curve| CurveKey::import(tracer, curve));
+    tracer.abort(Aborts::AtEachInstruction);
+    // One request at a time, and only its first slices: the later ones run the same instructions.
+    tracer.sample(1);
+    for key in &keys {
+        for request in key.requests() {
+            until_no_abort(tracer, |tracer| request(key, tracer));
+        }
+    }
+}
+
+fn aborts_at_random_on_curves(tracer: &mut Tracer<'_>) {
+    for period in [20_000, 200_000] {
+        tracer.abort(Aborts::AtRandom(period));
+        for curve in Curve::ALL {
+            CurveKey::generate(tracer, curve).use_every_way(tracer);
+        }
     }
     assert!(tracer.coverage().aborts > 1000);
 }

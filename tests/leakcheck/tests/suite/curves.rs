@@ -1,0 +1,247 @@
+//! Requests on the curves. OpenSSL checks each result, and works out all that may become public.
+
+use crate::keys::{number, open, perform};
+use openssl::bn::{BigNum, BigNumContext, BigNumRef};
+use openssl::derive::Deriver;
+use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
+use openssl::ecdsa::EcdsaSig;
+use openssl::nid::Nid;
+use openssl::pkey::{Id, PKey, Private};
+use openssl::sha::sha512;
+use openssl::sign::Signer;
+use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
+use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::key::{Algorithm, WrappedKey};
+use tinkey_core::Error;
+use tinkey_leakcheck::Tracer;
+use tinkey_registers::layout::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
+use tinkey_registers::layout::TILE_BYTES;
+
+/// Declassified results, as [`Tracer::declassified`] lists them.
+type Results = Vec<(Routine, Vec<u8>)>;
+
+fn verdict(routine: Routine, holds: bool) -> Results {
+    vec![(routine, u32::from(holds).to_le_bytes().to_vec())]
+}
+
+/// Numbers revealed together, a tile each.
+fn reveal(numbers: &[BigNum]) -> Results {
+    let tiles = numbers.iter().flat_map(|number| little_endian(number, TILE_BYTES));
+    [vec![(Reveal, tiles.collect())], verdict(Reveal, true)].concat()
+}
+
+#[track_caller]
+fn assert_declassified(tracer: &Tracer<'_>, expected: &[Results]) {
+    assert_eq!(tracer.declassified(), expected.concat());
+}
+
+fn little_endian(number: &BigNumRef, len: usize) -> Vec<u8> {
+    number.to_vec_padded(len as i32).unwrap().into_iter().rev().collect()
+}
+
+fn from_big_endian(bytes: &[u8]) -> BigNum {
+    BigNum::from_slice(bytes).unwrap()
+}
+
+fn from_little_endian(bytes: &[u8]) -> BigNum {
+    from_big_endian(&bytes.iter().rev().copied().collect::<Vec<_>>())
+}
+
+fn context() -> BigNumContext {
+    BigNumContext::new().unwrap()
+}
+
+/// x and y of an encoded Ed25519 point, by x² = (y² - 1) / (d y² + 1).
+fn decompress(encoding: &[u8]) -> [BigNum; 2] {
+    let parameters = Curve::Ed25519.parameters();
+    let [p, d] = [parameters.field_size, parameters.coefficient].map(from_big_endian);
+    let mut y = from_little_endian(encoding);
+    let is_odd = y.is_bit_set(255) && y.clear_bit(255).is_ok();
+    let (square, [one, mut inverse, mut x]) = (&y * &y, [1; 3].map(number));
+    inverse.mod_inverse(&(&(&d * &square) + &one), &p, &mut context()).unwrap();
+    x.mod_sqrt(&(&(&square - &one) * &inverse), &p, &mut context()).unwrap();
+    [if x.is_odd() == is_odd { x } else { &p - &x }, y]
+}
+
+/// The private part of a fixed key. Each `seed` gives another.
+pub fn private_part(curve: Curve, seed: u8) -> Vec<u8> {
+    let mut private = sha512(&[seed, curve as u8]);
+    private[curve.element_len() - usize::from(curve == Curve::K163)..].fill(0);
+    private.to_vec()
+}
+
+/// A key as OpenSSL holds it.
+pub struct Reference {
+    key: PKey<Private>,
+    pub public: Vec<u8>,
+}
+
+impl Reference {
+    pub fn new(curve: Curve, private: &[u8]) -> Self {
+        let raw = |id| {
+            let key = PKey::private_key_from_raw_bytes(&private[..32], id).unwrap();
+            Self { public: key.raw_public_key().unwrap(), key }
+        };
+        let name = match curve {
+            Curve::Ed25519 => return raw(Id::ED25519),
+            Curve::X25519 => return raw(Id::X25519),
+            Curve::P256 => Nid::X9_62_PRIME256V1,
+            Curve::P384 => Nid::SECP384R1,
+            Curve::K163 => Nid::SECT163K1,
+        };
+        let (group, scalar) =
+            (EcGroup::from_curve_name(name).unwrap(), from_little_endian(private));
+        let mut point = EcPoint::new(&group).unwrap();
+        point.mul_generator2(&group, &scalar, &mut context()).unwrap();
+        let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
+        let public =
+            point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, &mut context()).unwrap();
+        Self { key: key.try_into().unwrap(), public }
+    }
+}
+
+/// A key that the traced code has wrapped.
+pub struct CurveKey {
+    curve: Curve,
+    private: Vec<u8>,
+    reference: Reference,
+    wrapped: Vec<u8>,
+}
+
+impl CurveKey {
+    pub fn import(tracer: &mut Tracer<'_>, curve: Curve) -> Self {
+        let (algorithm, private) = (Algorithm::from(curve) as u8, private_part(curve, 0));
+        let wrapped = perform(tracer, IMPORT, &[algorithm], &private).unwrap();
+        assert_eq!(open(&wrapped), private);
+        Self::just_wrapped(tracer, curve, wrapped)
+    }
+
+    pub fn generate(tracer: &mut Tracer<'_>, curve: Curve) -> Self {
+        let wrapped = perform(tracer, GENERATE, &[Algorithm::from(curve) as u8], &[]).unwrap();
+        Self::just_wrapped(tracer, curve, wrapped)
+    }
+
+    fn just_wrapped(tracer: &Tracer<'_>, curve: Curve, wrapped: Vec<u8>) -> Self {
+        let private = open(&wrapped);
+        let key = Self { curve, reference: Reference::new(curve, &private), private, wrapped };
+        let WrappedKey { public, tag, .. } = WrappedKey::parse(&key.wrapped).unwrap();
+        assert_eq!(public.encoding().1, key.reference.public);
+        let (tag, trial) = (vec![(Wrap, tag.to_vec())], verdict(Unwrap, true));
+        assert_declassified(tracer, &[key.in_range(), key.public(), tag, trial, key.public()]);
+        key
+    }
+
+    /// The verdicts on any valid key: in SEC 1 it is not zero, and it is below its bound.
+    fn in_range(&self) -> Results {
+        vec![verdict(IsZero, false); 1 + usize::from(self.curve.is_sec1())].concat()
+    }
+
+    /// What working out the public key reveals.
+    fn public(&self) -> Results {
+        let (public, len) = (&self.reference.public, self.curve.element_len());
+        let x = |point: &[u8]| from_big_endian(&point[1..][..len]);
+        match self.curve {
+            Curve::P256 | Curve::P384 => reveal(&[x(public), from_big_endian(&public[1 + len..])]),
+            Curve::Ed25519 => reveal(&decompress(public)),
+            Curve::X25519 => reveal(&[from_little_endian(public)]),
+            Curve::K163 => {
+                let next = little_endian(&(&from_little_endian(&self.private) + &number(1)), len);
+                let next = Reference::new(self.curve, &next).public;
+                [reveal(&[x(public)]), reveal(&[x(&next)])].concat()
+            }
+        }
+    }
+
+    /// Each request that a key of this type serves.
+    pub fn requests(&self) -> Vec<fn(&Self, &mut Tracer<'_>)> {
+        match self.curve {
+            Curve::Ed25519 => vec![|key, tracer| key.sign_message(tracer, 100)],
+            Curve::X25519 | Curve::K163 => vec![Self::derive],
+            Curve::P256 | Curve::P384 => {
+                vec![|key, tracer| key.sign_digest(tracer, 48), Self::derive]
+            }
+        }
+    }
+
+    pub fn use_every_way(&self, tracer: &mut Tracer<'_>) {
+        self.requests().iter().for_each(|request| request(self, tracer));
+    }
+
+    pub fn sign_digest(&self, tracer: &mut Tracer<'_>, len: usize) {
+        let digest = &sha512(b"message")[..len];
+        let signature = perform(tracer, ECDSA_SIGN, &self.wrapped, digest).unwrap();
+        let halves = || <[_; 2]>::from(signature.split_at(self.curve.element_len()));
+        let [r, s] = halves().map(from_big_endian);
+        let theirs = EcdsaSig::from_private_components(r, s).unwrap();
+        assert!(theirs.verify(digest, &self.reference.key.ec_key().unwrap()).unwrap());
+        let signature = reveal(&halves().map(from_big_endian));
+        assert_declassified(tracer, &[verdict(Unwrap, true), signature]);
+    }
+
+    pub fn sign_message(&self, tracer: &mut Tracer<'_>, len: usize) {
+        let message: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
+        let signature = perform(tracer, EDDSA_SIGN, &self.wrapped, &message).unwrap();
+        let mut signer = Signer::new_without_digest(&self.reference.key).unwrap();
+        assert_eq!(signature, signer.sign_oneshot_to_vec(&message).unwrap());
+        let (r, s) = (decompress(&signature[..32]), [from_little_endian(&signature[32..])]);
+        assert_declassified(tracer, &[verdict(Unwrap, true), reveal(&r), reveal(&s)]);
+    }
+
+    fn peer(&self) -> Reference {
+        Reference::new(self.curve, &private_part(self.curve, 1))
+    }
+
+    /// On the P-curves the assembly says whether the peer is on the curve.
+    fn peer_check(&self, passes: bool) -> Results {
+        match self.curve {
+            Curve::P256 | Curve::P384 => verdict(IsZero, passes),
+            _ => vec![],
+        }
+    }
+
+    fn derive(&self, tracer: &mut Tracer<'_>) {
+        let peer = self.peer();
+        let secret = perform(tracer, DERIVE, &self.wrapped, &peer.public).unwrap();
+        let mut deriver = Deriver::new(&self.reference.key).unwrap();
+        deriver.set_peer_ex(&peer.key, false).unwrap();
+        assert_eq!(secret, deriver.derive_to_vec().unwrap());
+        let read = if self.curve.is_sec1() { from_big_endian } else { from_little_endian };
+        let secret = reveal(&[read(&secret)]);
+        assert_declassified(tracer, &[verdict(Unwrap, true), self.peer_check(true), secret]);
+    }
+
+    /// A point off the curve, or on X25519 one of order four, which every key takes to zero.
+    pub fn refuse_peer(&self, tracer: &mut Tracer<'_>) {
+        let (peer, refusal) = if self.curve.is_sec1() {
+            let mut peer = self.peer().public;
+            *peer.last_mut().unwrap() ^= 1;
+            (peer, self.peer_check(false))
+        } else {
+            (little_endian(&number(1), 32), reveal(&[number(0)]))
+        };
+        assert_eq!(perform(tracer, DERIVE, &self.wrapped, &peer), Err(Error::InvalidPoint));
+        assert_declassified(tracer, &[verdict(Unwrap, true), refusal]);
+    }
+
+    /// This key with another's public key, and then with a bit set far out of range.
+    pub fn refuse_imports(&self, tracer: &mut Tracer<'_>) {
+        let algorithm = [Algorithm::from(self.curve) as u8];
+        let foreign = [&algorithm[..], &self.peer().public].concat();
+        assert_eq!(perform(tracer, IMPORT, &foreign, &self.private), Err(Error::InconsistentKey));
+        assert_declassified(tracer, &[self.in_range(), self.public()]);
+
+        let mut private = self.private.clone();
+        private[PRIVATE_LEN - 1] = 1;
+        assert_eq!(perform(tracer, IMPORT, &algorithm, &private), Err(Error::InconsistentKey));
+        assert_declassified(tracer, &[self.in_range()[1..].to_vec(), verdict(IsZero, true)]);
+    }
+
+    pub fn refuse_damage(&self, tracer: &mut Tracer<'_>) {
+        let mut wrapped = self.wrapped.clone();
+        *wrapped.last_mut().unwrap() ^= 1;
+        let operation = if self.curve == Curve::Ed25519 { EDDSA_SIGN } else { DERIVE };
+        let answer = perform(tracer, operation, &wrapped, &self.peer().public);
+        assert_eq!(answer, Err(Error::DamagedKey));
+        assert_declassified(tracer, &[verdict(Unwrap, false)]);
+    }
+}
