@@ -93,6 +93,11 @@ impl Cpu {
         self.register(if self.0.contains("RIP=") { "RIP" } else { "EIP" })
     }
 
+    /// Whether it is within [`Guest::slice`], and past the instruction that takes the workspace.
+    pub fn is_at_work_in(&self, slice: &Range<u64>) -> bool {
+        (slice.start + 1..slice.end).contains(&self.rip())
+    }
+
     /// DR0 to DR3.
     pub fn debug_registers(&self) -> [u64; 4] {
         ["DR0", "DR1", "DR2", "DR3"].map(|name| self.register(name))

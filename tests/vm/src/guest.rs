@@ -32,6 +32,11 @@ impl Options {
         self.with(&["--append", arguments])
     }
 
+    /// Saves the time that the module's KUnit suites take.
+    pub fn no_kunit(self) -> Self {
+        self.append("kunit.enable=0")
+    }
+
     /// Adds to QEMU's command line. With `-no-shutdown`, the CPUs can be read after a reboot.
     pub fn qemu(self, arguments: &[&str]) -> Self {
         arguments.iter().fold(self, |options, argument| options.with(&["--qemu", argument]))
@@ -139,6 +144,22 @@ impl Guest {
     /// A path for a file that the guest has no reason to read, and that goes when the guest does.
     pub(crate) fn private(&self, name: &str) -> PathBuf {
         self.runner.dir.path().join(name)
+    }
+
+    /// Writes a file in the shared directory.
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.share().join(name), bytes).unwrap();
+    }
+
+    /// Reads a file in the shared directory, once it has some contents. `writer` must not end first.
+    #[track_caller]
+    pub fn await_file(&self, name: &str, writer: &Job<'_>) -> Vec<u8> {
+        wait_for(name, || {
+            if let Some(output) = writer.try_wait() {
+                panic!("the writer of {name} ended: {output:?}");
+            }
+            fs::read(self.share().join(name)).ok().filter(|bytes| !bytes.is_empty())
+        })
     }
 
     /// Runs a script as root with `sh -e`, and waits.

@@ -17,17 +17,21 @@
 //! guest.finish();
 //! ```
 
+mod dumps;
 mod frozen;
 mod guest;
 mod jobs;
+mod operation;
 mod qmp;
 mod scan;
 mod secrets;
 mod store;
 
+pub use dumps::Dumps;
 pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
 pub use jobs::{Job, Output};
+pub use operation::Operation;
 pub use scan::{Findings, Scanner};
 pub use secrets::Secrets;
 pub use store::{Key, Store};

@@ -3,8 +3,8 @@
 use crate::Secrets;
 use std::collections::{BTreeMap, HashMap};
 
-const PIECE: usize = 8;
-const PAGE: usize = 4096;
+pub(crate) const PIECE: usize = 8;
+pub(crate) const PAGE: usize = 4096;
 const FILTER_BITS: u32 = 22;
 
 /// For the name of each secret that was found, the offsets of its pieces.

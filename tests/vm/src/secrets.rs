@@ -10,6 +10,8 @@ use std::ops::Add;
 
 /// The labels of subkeys.
 pub(crate) const WRAP: u8 = 2;
+pub(crate) const SEAL: u8 = 4;
+pub(crate) const GENERATE: u8 = 6;
 
 /// Named byte strings. `+` joins two lists.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +62,8 @@ impl Secrets {
         secrets
     }
 
-    /// The input and the result of a private operation, mod each prime, in both forms.
+    /// The input and the result of a private operation, mod each prime, in both forms, and the
+    /// powers of the input that fill the window table.
     pub(crate) fn rsa_operation(key: &Rsa<Private>, input: &[u8], result: &[u8]) -> Self {
         let mut secrets = Self::default();
         for (value, bytes) in [("input", input), ("result", result)] {
@@ -70,6 +73,14 @@ impl Secrets {
                 secrets = secrets
                     + residue(&format!("{value} mod {name}"), &(&number % prime), prime)
                     + residue(&format!("{value} * R mod {name}"), &montgomery, prime);
+            }
+        }
+        let input = BigNum::from_slice(input).unwrap();
+        for (name, prime) in primes(key) {
+            let mut entry = &(&input * &radix(key)) % prime;
+            for _ in 2..32 {
+                entry = &(&entry * &input) % prime;
+                secrets = secrets + residue(&format!("window table mod {name}"), &entry, prime);
             }
         }
         secrets
@@ -147,4 +158,32 @@ fn substitute(byte: u8) -> u8 {
 
 fn multiply(a: u8, b: u8) -> u8 {
     (0..8).rev().fold(0, |sum: u8, bit| (sum << 1) ^ ((sum >> 7) * 0x1b) ^ ((b >> bit & 1) * a))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hex(text: &str) -> Vec<u8> {
+        BigNum::from_hex_str(text).unwrap().to_vec()
+    }
+
+    #[test]
+    fn schedules_end_as_in_fips_197() {
+        let key: Vec<u8> = (0..32).collect();
+        assert_eq!(schedule(&key[..16])[160..], hex("13111d7fe3944a17f307a78b4d2b30c5"));
+        assert_eq!(schedule(&key)[224..], hex("24fc79ccbf0979e9371ac23c6d68de36"));
+    }
+
+    #[test]
+    fn message_keys_are_those_of_rfc_8452() {
+        let (mut key, mut nonce) = ([0; 32], [0; 12]);
+        (key[0], nonce[0]) = (1, 3);
+        let keys = Secrets::gcm_siv("", &key, &nonce).0;
+        assert_eq!(keys[0].1, hex("b5d3c529dfafac43136d2d11be284d7f"));
+        assert_eq!(
+            keys[1].1,
+            hex("b914f4742be9e1d7a2f84addbf96dec3456e3c6c05ecc157cdbf0700fedad222")
+        );
+    }
 }

@@ -49,7 +49,7 @@ impl Store {
     /// Has OpenSSL make an RSA key, and imports it on the host.
     pub fn import(&self, name: &str, bits: u32) -> Key {
         let rsa = Rsa::generate(bits).unwrap();
-        let pem = self.private.join(format!("{name}.pem"));
+        let pem = self.plaintext_file(name);
         fs::write(&pem, rsa.private_key_to_pem().unwrap()).unwrap();
         self.on_host(|tinkey| tinkey.args(["import", name]).arg(&pem));
         Key { rsa, ..self.key(name) }
@@ -73,7 +73,7 @@ impl Store {
         let totient = &(&p - &one) * &(&q - &one);
         d.mod_inverse(&e, &totient, &mut openssl::bn::BigNumContext::new().unwrap()).unwrap();
         let rsa = Rsa::from_private_components(n, e, d, p, q, dp, dq, qinv).unwrap();
-        Key { rsa, message_keys: Secrets::gcm_siv("key file", &wrap_key, nonce), wrapped }
+        Key { rsa, private, message_keys: Secrets::gcm_siv("key file", &wrap_key, nonce), wrapped }
     }
 
     /// The master key.
@@ -93,6 +93,11 @@ impl Store {
     /// The file with the passphrase. A guest that reads it has the passphrase in RAM.
     pub fn passphrase_file(&self) -> PathBuf {
         self.private.join("passphrase")
+    }
+
+    /// The PEM file that a key was imported from. A guest that reads it has the key in RAM.
+    pub fn plaintext_file(&self, name: &str) -> PathBuf {
+        self.private.join(format!("{name}.pem"))
     }
 
     fn open_vault(&self) -> ([u8; 32], Secrets) {
@@ -146,6 +151,8 @@ pub struct Key {
     pub rsa: Rsa<Private>,
     /// The wrapped key, as the ioctl takes it.
     pub wrapped: Vec<u8>,
+    /// Its private part in plaintext, as an import takes it.
+    pub private: Vec<u8>,
     message_keys: Secrets,
 }
 

@@ -1,11 +1,16 @@
 //! The guest's side of the tests.
 
+mod crowd;
+mod device;
+mod fuzz;
 mod serve;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve"] => serve::serve(),
+        ["crowd", threads] => crowd::sign(threads.parse().unwrap()),
+        ["fuzz", seed, count] => fuzz::fuzz(seed.parse().unwrap(), count.parse().unwrap()),
         _ => panic!("unknown command {arguments:?}"),
     }
 }

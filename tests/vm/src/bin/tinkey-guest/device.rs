@@ -1,0 +1,54 @@
+//! `/dev/tinkey` without the client crate, which would refuse to send much of what the tests do.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use tinkey_abi as abi;
+
+/// The return value of an ioctl, or its error number.
+pub type Outcome = Result<usize, i32>;
+
+pub struct Device(File);
+
+impl Device {
+    pub fn open() -> Self {
+        Self(File::options().read(true).write(true).open("/dev/tinkey").unwrap())
+    }
+
+    /// # Safety
+    ///
+    /// Whatever `command` would write to, through `argument` or an address in it, must be either
+    /// unwritable or free to be changed.
+    pub unsafe fn ioctl(&self, command: u32, argument: u64) -> Outcome {
+        // SAFETY: the descriptor is open, and the caller vouches for the argument.
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, argument) };
+        usize::try_from(result).map_err(|_| io::Error::last_os_error().raw_os_error().unwrap())
+    }
+
+    /// Sends a request whose addresses are right, and returns its output.
+    pub fn perform(&self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, i32> {
+        let mut output = vec![0; abi::MAX_OUTPUT];
+        let request = request(operation, key, input, &mut output);
+        // SAFETY: only `output` is written.
+        let length = unsafe { self.ioctl(abi::IOC_REQUEST, address(&request)) }?;
+        Ok(output[..length].into())
+    }
+}
+
+pub fn request(operation: u32, key: &[u8], input: &[u8], output: &mut [u8]) -> abi::Request {
+    abi::Request {
+        version: abi::VERSION,
+        operation,
+        key_len: key.len() as u32,
+        input_len: input.len() as u32,
+        output_len: output.len() as u32,
+        key: address(key),
+        input: address(input),
+        output: address(output.as_mut_ptr()),
+        ..Default::default()
+    }
+}
+
+pub fn address<T: ?Sized>(pointer: *const T) -> u64 {
+    pointer.expose_provenance() as u64
+}

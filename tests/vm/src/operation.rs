@@ -1,0 +1,52 @@
+//! The keys of an operation that was frozen in a slice, as the holder of the master key can derive them.
+
+use crate::secrets::{encrypt, schedule, subkey, GENERATE, SEAL};
+use crate::{Cpu, Frozen, Secrets};
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use aes::Aes128;
+use std::mem::offset_of;
+use tinkey_registers::layout::{Frame, Tile};
+use tinkey_registers::Workspace;
+
+/// An operation of the register backend, in mid-slice.
+pub struct Operation {
+    workspace: Vec<u8>,
+    sealing_key: [u8; 16],
+    /// Its subkeys, its sealing key and their round keys, and the CPU's debug registers.
+    pub secrets: Secrets,
+    /// Whether XMM5 to XMM15 hold the round keys that were derived here.
+    pub round_keys_are_in_registers: bool,
+}
+
+impl Operation {
+    /// Reads the operation of a CPU for which [`Cpu::is_at_work_in`] holds.
+    pub fn read(frozen: &Frozen<'_>, cpu: &Cpu, master_key: &[u8; 32]) -> Self {
+        let workspace = frozen.read(cpu.register("RBP"), size_of::<Workspace>() as u64);
+        let field = |offset: usize| &workspace[Workspace::FRAME + offset..][..16];
+        let fresh = field(offset_of!(Frame, fresh))[1..].try_into().unwrap();
+        let seal = subkey(master_key, SEAL, fresh);
+        let sealing_key = encrypt(&seal, field(offset_of!(Frame, count)));
+        let secrets = Secrets::aes("seal subkey", &seal)
+            + Secrets::aes("generation subkey", &subkey(master_key, GENERATE, fresh))
+            + Secrets::aes("sealing key", &sealing_key)
+            + Secrets::debug_registers(cpu.debug_registers());
+        let round_keys_are_in_registers =
+            (5..16).flat_map(|n| cpu.xmm(n)).eq(schedule(&sealing_key));
+        Self { workspace, sealing_key, secrets, round_keys_are_in_registers }
+    }
+
+    /// The plaintext of all its tiles: what a dump would show if nothing were sealed.
+    pub fn unsealed(&self) -> Vec<u8> {
+        let cipher = Aes128::new(&self.sealing_key.into());
+        let mut plaintext = Vec::new();
+        for tile in self.workspace[Workspace::SCRATCH..].chunks_exact(size_of::<Tile>()) {
+            let (counter, blocks) = tile.as_chunks::<16>().0.split_first().unwrap();
+            for (index, block) in (0..).zip(blocks) {
+                let mut stream = (u128::from_le_bytes(*counter) ^ index).to_le_bytes().into();
+                cipher.encrypt_block(&mut stream);
+                plaintext.extend(block.iter().zip(stream).map(|(a, b)| a ^ b));
+            }
+        }
+        plaintext
+    }
+}

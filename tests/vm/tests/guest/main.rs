@@ -1,0 +1,22 @@
+//! The tests in the guest, but for those of custody. docs/testing.md describes them.
+
+mod cli;
+mod dumps;
+mod kunit;
+mod load;
+mod runner;
+
+use tinkey_vm::{Guest, Options, Store};
+
+/// A guest that is unlocked, and its store.
+fn unlocked(options: Options) -> (Guest, Store) {
+    let guest = options.no_kunit().boot();
+    let store = Store::create(&guest, "store");
+    guest.unlock(&store);
+    (guest, store)
+}
+
+/// Whether the long forms of the tests were asked for.
+fn soak() -> bool {
+    std::env::var_os("TINKEY_SOAK").is_some_and(|value| value == "1")
+}
