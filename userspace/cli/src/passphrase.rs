@@ -80,12 +80,8 @@ fn has_stray_blanks(passphrase: &[u8]) -> bool {
 
 fn from_file(path: &Path) -> Result<Passphrase> {
     let bytes = files::read(path, MAX_LEN)?;
-    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes[..] {
-        return Err(Error::Utf16).context(files::name(path));
-    }
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let text = text.strip_suffix(b"\n").unwrap_or(text);
-    Ok(Zeroizing::new(text.strip_suffix(b"\r").unwrap_or(text).into()))
+    let passphrase = tinkey::passphrase_in_file(&bytes).with_context(|| files::name(path))?;
+    Ok(Zeroizing::new(passphrase.into()))
 }
 
 fn from_terminal(terminal: &mut File, prompt: &str) -> Result<Passphrase> {

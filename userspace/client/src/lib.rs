@@ -71,7 +71,7 @@ pub use scrub::scrubbed;
 pub use signature;
 pub use signer::{Signature, SigningKey, VerifyingKey};
 pub use store::Store;
-pub use vault::{KdfCost, Vault};
+pub use vault::{passphrase_in_file, KdfCost, Vault};
 pub use zeroize::Zeroizing;
 
 fn fill_random(bytes: &mut [u8]) -> Result<()> {

@@ -69,7 +69,7 @@ impl Store {
         let writer = self.writer()?;
         let vault = self.vault()?;
         let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
-        writer.replace(&self.dir.join(VAULT), &vault.to_pem(), PRIVATE)
+        writer.replace(&self.dir.join(VAULT), vault.to_pem(), PRIVATE)
     }
 
     /// The names of all keys, sorted.
@@ -106,6 +106,22 @@ impl Store {
         format!("pkcs11:token=tinkey;object={};type=private", utf8_percent_encode(name, ESCAPED))
     }
 
+    /// The key's `CKA_ID`: its name, unless [`Store::set_pkcs11_id`] gave it another.
+    pub fn pkcs11_id(&self, name: &str) -> Result<Vec<u8>> {
+        Ok(read(&self.id_path(name)?)?.unwrap_or_else(|| name.into()))
+    }
+
+    /// Keeps the `CKA_ID` that a PKCS#11 client chose for a key, in the file `NAME.id`.
+    pub fn set_pkcs11_id(&self, name: &str, id: &[u8]) -> Result<()> {
+        let writer = self.writer()?;
+        self.key(name)?;
+        writer.replace(&self.id_path(name)?, id, PUBLIC)
+    }
+
+    fn id_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.key_path(name)?.with_extension("id"))
+    }
+
     /// The key's certificate and then those of its issuers, or none.
     pub fn certificates(&self, name: &str) -> Result<Vec<Certificate>> {
         read(&self.certificate_path(name)?)?
@@ -125,7 +141,7 @@ impl Store {
         }
         let text: String = own.into_iter().chain(others).map(Certificate::to_pem).collect();
         Error::check_limit("certificate chain", text.as_bytes(), Certificate::MAX_FILE_LEN)?;
-        writer.replace(&self.certificate_path(name)?, &text, PUBLIC)
+        writer.replace(&self.certificate_path(name)?, text, PUBLIC)
     }
 
     fn certificate_path(&self, name: &str) -> Result<PathBuf> {
@@ -151,7 +167,7 @@ impl Store {
         self.writer()?.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
     }
 
-    /// Deletes the file of a key, damaged or not, and its certificates.
+    /// Deletes the file of a key, damaged or not, its certificates and its ID.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.key_path(name)?;
         let failed = |error: io::Error| match error.kind() {
@@ -161,8 +177,9 @@ impl Store {
         path.symlink_metadata().map_err(failed)?;
         let writer = self.writer()?;
         // In this order, no crash leaves a certificate for a later key of the same name to inherit.
-        let certificate = self.certificate_path(name)?;
-        remove_if_present(&certificate).map_err(Error::io("delete", &certificate))?;
+        for companion in [self.certificate_path(name)?, self.id_path(name)?] {
+            remove_if_present(&companion).map_err(Error::io("delete", &companion))?;
+        }
         fs::remove_file(&path).map_err(failed)?;
         writer.sync()
     }
@@ -228,19 +245,19 @@ impl Writer<'_> {
         }
     }
 
-    fn replace(&self, path: &Path, text: &str, mode: u32) -> Result<()> {
+    fn replace(&self, path: &Path, text: impl AsRef<[u8]>, mode: u32) -> Result<()> {
         let replaced = self.pending(text, mode).and_then(|file| Ok(file.persist(path)?));
         replaced.map_err(Error::io("write", path))?;
         self.sync()
     }
 
-    fn pending(&self, text: &str, mode: u32) -> io::Result<tempfile::NamedTempFile> {
+    fn pending(&self, text: impl AsRef<[u8]>, mode: u32) -> io::Result<tempfile::NamedTempFile> {
         let mut file = tempfile::Builder::new()
             .prefix(PENDING)
             .rand_bytes(0)
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(self.dir)?;
-        file.as_file_mut().write_all(text.as_bytes())?;
+        file.as_file_mut().write_all(text.as_ref())?;
         file.as_file().sync_all()?;
         Ok(file)
     }

@@ -152,3 +152,13 @@ impl Default for KdfCost {
         Self { memory_mib: 64, passes: 3, lanes: 4 }
     }
 }
+
+/// The passphrase in a file's contents. A byte order mark and the last line end are no part of it.
+pub fn passphrase_in_file(contents: &[u8]) -> Result<&[u8]> {
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = contents {
+        return Err(Error::Utf16);
+    }
+    let text = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents);
+    let text = text.strip_suffix(b"\n").unwrap_or(text);
+    Ok(text.strip_suffix(b"\r").unwrap_or(text))
+}
