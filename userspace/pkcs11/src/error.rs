@@ -1,0 +1,37 @@
+//! Return values. They say little, so a cause that the user can mend also goes to stderr.
+
+use crate::process;
+use cryptoki_sys::*;
+use std::error::Error as _;
+use tinkey::Error;
+
+pub type Result<T = ()> = std::result::Result<T, CK_RV>;
+
+pub fn ensure(condition: bool, otherwise: CK_RV) -> Result {
+    condition.then_some(()).ok_or(otherwise)
+}
+
+/// An error with its source.
+pub fn describe(error: &Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
+}
+
+/// The return value for an error of the client crate. A peer can cause those of the first group at
+/// will, so they print nothing.
+pub fn explain(error: Error) -> CK_RV {
+    let value = match error {
+        Error::Length { .. } | Error::TooLong { .. } => return CKR_DATA_LEN_RANGE,
+        Error::InputOutOfRange => return CKR_DATA_INVALID,
+        Error::InvalidPoint => return CKR_MECHANISM_PARAM_INVALID,
+        Error::BadSignature => return CKR_SIGNATURE_INVALID,
+        Error::Decryption => return CKR_ENCRYPTED_DATA_INVALID,
+
+        Error::WrongPassphrase | Error::EmptyPassphrase => CKR_PIN_INCORRECT,
+        Error::KeyName(_) | Error::KeyExists(_) => CKR_ATTRIBUTE_VALUE_INVALID,
+        Error::Interrupted => CKR_FUNCTION_CANCELED,
+        Error::Unsupported(_) | Error::OtherVault | Error::DamagedKey(_) => CKR_FUNCTION_FAILED,
+        _ => CKR_DEVICE_ERROR,
+    };
+    process::say(describe(&error));
+    value
+}

@@ -1,0 +1,190 @@
+//! The objects on the token, and their attributes.
+
+use crate::error::Result;
+use crate::{curve, mechanism};
+use cryptoki_sys::*;
+use std::sync::Arc;
+use tinkey::{Certificate, Key, KeyType, Zeroizing};
+
+/// A key of the store or of a session. Its objects share the label and the ID.
+#[derive(PartialEq)]
+pub struct Pair {
+    pub label: String,
+    pub id: Vec<u8>,
+    pub key: Key,
+    pub certificate: Option<Certificate>,
+    pub stored: bool,
+}
+
+/// The result of a key agreement.
+pub struct Secret {
+    pub label: Vec<u8>,
+    pub id: Vec<u8>,
+    pub kind: CK_KEY_TYPE,
+    pub value: Zeroizing<Vec<u8>>,
+    pub sensitive: bool,
+    pub extractable: bool,
+}
+
+#[derive(Clone)]
+pub enum Object {
+    Private(Arc<Pair>),
+    Public(Arc<Pair>),
+    Certificate(Arc<Pair>),
+    Secret(Arc<Secret>),
+}
+
+/// An attribute's value, or `None` if the object has no such attribute.
+type Value = Option<Vec<u8>>;
+
+impl Pair {
+    pub fn key_type(&self) -> KeyType {
+        self.key.public_key().key_type()
+    }
+
+    /// The private key, the public key, and the certificate if there is one.
+    pub fn objects(self: &Arc<Self>) -> impl Iterator<Item = Object> + '_ {
+        let kinds = [Object::Private, Object::Public, Object::Certificate];
+        let count = if self.certificate.is_some() { 3 } else { 2 };
+        kinds.into_iter().take(count).map(|object| object(self.clone()))
+    }
+
+    fn can(&self, purpose: CK_FLAGS) -> Value {
+        flag(mechanism::taking(self.key_type()).any(|mechanism| mechanism.serves(purpose)))
+    }
+
+    fn private_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        match kind {
+            CKA_CLASS => number(CKO_PRIVATE_KEY),
+            CKA_PRIVATE | CKA_SENSITIVE => flag(true),
+            CKA_SIGN => self.can(CKF_SIGN),
+            CKA_DECRYPT => self.can(CKF_DECRYPT),
+            CKA_EXTRACTABLE | CKA_SIGN_RECOVER | CKA_UNWRAP => flag(false),
+            CKA_WRAP_WITH_TRUSTED | CKA_ALWAYS_AUTHENTICATE => flag(false),
+            // A key file does not record whether its key was imported.
+            CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(!self.stored),
+            _ => self.key_attribute(kind),
+        }
+    }
+
+    fn public_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        match kind {
+            CKA_CLASS => number(CKO_PUBLIC_KEY),
+            CKA_VERIFY => self.can(CKF_VERIFY),
+            CKA_PRIVATE | CKA_TRUSTED | CKA_ENCRYPT | CKA_VERIFY_RECOVER | CKA_WRAP => flag(false),
+            _ => self.key_attribute(kind),
+        }
+    }
+
+    fn key_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        let (public, key_type) = (self.key.public_key(), self.key_type());
+        match kind {
+            CKA_KEY_TYPE => number(curve::of(key_type).map_or(CKK_RSA, |curve| curve.kind)),
+            CKA_DERIVE => self.can(CKF_DERIVE),
+            CKA_LOCAL => flag(!self.stored),
+            CKA_KEY_GEN_MECHANISM => number(CK_UNAVAILABLE_INFORMATION),
+            CKA_ALLOWED_MECHANISMS => {
+                Some(mechanism::taking(key_type).flat_map(|m| m.kind.to_ne_bytes()).collect())
+            }
+            CKA_MODULUS => public.modulus().map(Vec::from),
+            CKA_PUBLIC_EXPONENT => public.exponent().map(Vec::from),
+            CKA_MODULUS_BITS => match key_type {
+                KeyType::Rsa { bits } => number(bits as CK_ULONG),
+                _ => None,
+            },
+            CKA_EC_PARAMS => Some(curve::of(key_type)?.spellings[0].into()),
+            CKA_EC_POINT => curve::encode_point(public),
+            _ => self.shared_attribute(kind),
+        }
+    }
+
+    fn certificate_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        let certificate = self.certificate.as_ref()?;
+        match kind {
+            CKA_CLASS => number(CKO_CERTIFICATE),
+            CKA_CERTIFICATE_TYPE => number(CKC_X_509),
+            CKA_CERTIFICATE_CATEGORY => number(CK_CERTIFICATE_CATEGORY_TOKEN_USER),
+            CKA_PRIVATE | CKA_TRUSTED => flag(false),
+            CKA_ISSUER => Some(certificate.issuer().into()),
+            CKA_SERIAL_NUMBER => Some(certificate.serial_number().into()),
+            CKA_VALUE => Some(certificate.as_der().into()),
+            _ => self.shared_attribute(kind),
+        }
+    }
+
+    fn shared_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        match kind {
+            CKA_LABEL => Some(self.label.clone().into()),
+            CKA_ID => Some(self.id.clone()),
+            CKA_SUBJECT => Some(self.certificate.as_ref().map_or(&[][..], |c| c.subject()).into()),
+            CKA_PUBLIC_KEY_INFO => Some(self.key.public_key().to_der()),
+            CKA_START_DATE | CKA_END_DATE => Some(Vec::new()),
+            _ => None,
+        }
+    }
+}
+
+impl Secret {
+    fn attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
+        match kind {
+            CKA_CLASS => number(CKO_SECRET_KEY),
+            CKA_KEY_TYPE => number(self.kind),
+            CKA_LABEL => Some(self.label.clone()),
+            CKA_ID => Some(self.id.clone()),
+            CKA_VALUE => Some(self.value.to_vec()),
+            CKA_VALUE_LEN => number(self.value.len() as CK_ULONG),
+            CKA_SENSITIVE => flag(self.sensitive),
+            CKA_EXTRACTABLE => flag(self.extractable),
+            CKA_PRIVATE | CKA_LOCAL | CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(false),
+            CKA_ENCRYPT | CKA_DECRYPT | CKA_SIGN | CKA_VERIFY => flag(false),
+            CKA_WRAP | CKA_UNWRAP | CKA_DERIVE => flag(false),
+            _ => None,
+        }
+    }
+}
+
+impl Object {
+    pub fn is_stored(&self) -> bool {
+        match self {
+            Self::Private(pair) | Self::Public(pair) | Self::Certificate(pair) => pair.stored,
+            Self::Secret(_) => false,
+        }
+    }
+
+    pub fn attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Result<Zeroizing<Vec<u8>>> {
+        let value = match (self, kind) {
+            _ if self.withholds(kind) => return Err(CKR_ATTRIBUTE_SENSITIVE),
+            (_, CKA_TOKEN) => flag(self.is_stored()),
+            (_, CKA_DESTROYABLE) => flag(!self.is_stored()),
+            (_, CKA_MODIFIABLE | CKA_COPYABLE) => flag(false),
+            (Self::Private(pair), _) => pair.private_attribute(kind),
+            (Self::Public(pair), _) => pair.public_attribute(kind),
+            (Self::Certificate(pair), _) => pair.certificate_attribute(kind),
+            (Self::Secret(secret), _) => secret.attribute(kind),
+        };
+        value.map(Zeroizing::new).ok_or(CKR_ATTRIBUTE_TYPE_INVALID)
+    }
+
+    /// Whether a search for this value of an attribute finds the object.
+    pub fn has(&self, kind: CK_ATTRIBUTE_TYPE, wanted: &[u8]) -> bool {
+        let curve = (kind == CKA_EC_PARAMS).then(|| curve::spelled(wanted)).flatten();
+        let wanted = curve.map_or(wanted, |curve| curve.spellings[0]);
+        self.attribute(kind).is_ok_and(|value| **value == *wanted)
+    }
+
+    fn withholds(&self, kind: CK_ATTRIBUTE_TYPE) -> bool {
+        match self {
+            Self::Private(_) => matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT),
+            Self::Secret(secret) => kind == CKA_VALUE && (secret.sensitive || !secret.extractable),
+            _ => false,
+        }
+    }
+}
+
+fn flag(value: bool) -> Value {
+    Some(vec![value.into()])
+}
+
+fn number(value: CK_ULONG) -> Value {
+    Some(value.to_ne_bytes().into())
+}

@@ -1,0 +1,63 @@
+//! Living in someone else's process: one that forks, exits or is set-user-ID.
+//!
+//! Nothing here has a destructor, so calls from exit handlers find all as it was.
+
+#![allow(unsafe_code)]
+
+use crate::library::Library;
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+type Guard = MutexGuard<'static, Option<Library>>;
+
+static LIBRARY: Mutex<Option<Library>> = Mutex::new(None);
+
+thread_local! {
+    /// A thread holds the lock across its `fork`. Otherwise the child could inherit a lock whose
+    /// owner it does not have, over a change that is half made.
+    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<Guard>>> = const { Cell::new(None) };
+}
+
+/// The library's state, which is `None` unless it is initialized.
+pub fn lock() -> Guard {
+    // The program's own fork handler may call in before ours has let go.
+    let held = HELD_FOR_FORK.take().map(ManuallyDrop::into_inner);
+    held.unwrap_or_else(|| LIBRARY.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Installs the fork handlers, once. glibc removes them when the library is unloaded.
+pub fn watch_forks() {
+    extern "C" fn before() {
+        HELD_FOR_FORK.set(Some(ManuallyDrop::new(lock())));
+    }
+    extern "C" fn after() {
+        drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
+    }
+    static INSTALLED: AtomicBool = AtomicBool::new(false);
+    if !INSTALLED.swap(true, Ordering::Relaxed) {
+        // SAFETY: the handlers are safe functions that do not unwind.
+        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    }
+}
+
+/// Whether the environment comes from someone with fewer privileges, as in a set-user-ID program.
+pub fn distrusts_environment() -> bool {
+    // SAFETY: `getauxval` has no preconditions.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// An environment variable that is set, is not empty, and can be trusted.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty() && !distrusts_environment())
+}
+
+/// Writes a line to stderr. `eprintln!` would take a lock, which `fork` could leave taken.
+pub fn say(message: impl Display) {
+    let line = format!("tinkey: {message}\n");
+    // SAFETY: the pointer and the length are those of `line`.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}

@@ -1,0 +1,88 @@
+//! The configuration file, and the environment variables that override it.
+
+use crate::process::{distrusts_environment, variable};
+use serde::Deserialize;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::{self, Path, PathBuf};
+use tinkey::{Backend, Store, Zeroizing};
+
+const DEFAULT_FILE: &str = "/etc/tinkey/pkcs11.toml";
+const MAX_FILE_LEN: usize = 1 << 20;
+
+pub struct Settings {
+    pub store: Store,
+    /// The only keys to show, if they are not all.
+    pub keys: Option<BTreeSet<String>>,
+    pub backend: Backend,
+    pub unprotected: bool,
+    pub passphrase_file: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Written {
+    store: Option<PathBuf>,
+    keys: Option<BTreeSet<String>>,
+    backend: Option<String>,
+    unprotected: bool,
+    passphrase_file: Option<PathBuf>,
+}
+
+impl Settings {
+    /// Fails with a message for the user.
+    pub fn load() -> Result<Self, String> {
+        let named = variable("TINKEY_PKCS11_CONFIG").map(PathBuf::from);
+        let file = named.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        let written = match read(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => {
+                Ok(Written::default())
+            }
+            Err(error) => Err(error.to_string()),
+            Ok(text) => toml::from_slice(&text).map_err(|error| error.to_string()),
+        };
+        let written = written.map_err(|cause| format!("{}: {}", file.display(), cause.trim()))?;
+
+        // Absolute, because daemons change their directory.
+        let path = |name, written: Option<PathBuf>| {
+            let beside_file = written.map(|path| file.with_file_name("").join(path));
+            let path = variable(name).map(PathBuf::from).or(beside_file);
+            path.map(path::absolute).transpose().map_err(|error| format!("{name}: {error}"))
+        };
+        let text = |name| variable(name).map(|value| value.to_string_lossy().into_owned());
+        let own_store = || Store::of_user().filter(|_| !distrusts_environment());
+        let store = path("TINKEY_STORE", written.store)?.map(Store::new).or_else(own_store);
+        let backend = text("TINKEY_BACKEND").or(written.backend).map(|name| name.parse());
+        Ok(Self {
+            store: store.ok_or_else(|| format!("no store is named: set it in {DEFAULT_FILE}"))?,
+            keys: written.keys,
+            backend: backend.transpose().map_err(|e| format!("{e}"))?.unwrap_or_default(),
+            unprotected: match text("TINKEY_UNPROTECTED").as_deref() {
+                None => written.unprotected,
+                Some("1" | "true") => true,
+                Some("0" | "false") => false,
+                Some(_) => return Err("TINKEY_UNPROTECTED must be 1 or 0".into()),
+            },
+            passphrase_file: path("TINKEY_PASSPHRASE_FILE", written.passphrase_file)?,
+        })
+    }
+
+    /// Whether the PIN is the vault's passphrase, for want of another way to get that.
+    pub fn needs_pin(&self) -> bool {
+        self.unprotected && self.passphrase_file.is_none()
+    }
+
+    pub fn shows(&self, name: &str) -> bool {
+        self.keys.as_ref().is_none_or(|keys| keys.contains(name))
+    }
+}
+
+/// Reads a file that should be small.
+pub fn read(path: &Path) -> io::Result<Zeroizing<Vec<u8>>> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(8 << 10));
+    if File::open(path)?.take(MAX_FILE_LEN as u64 + 1).read_to_end(&mut bytes)? > MAX_FILE_LEN {
+        return Err(io::Error::other("the file is larger than 1 MiB"));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,98 @@
+//! A signature that is being made or checked.
+
+use crate::error::{ensure, explain, Result};
+use crate::mechanism::{Mechanism, Method, Parameters};
+use crate::object::Pair;
+use crate::token;
+use cryptoki_sys::*;
+use sha2::digest::DynDigest;
+use std::sync::Arc;
+use tinkey::{Hash, KeyType, Scheme};
+
+pub struct Signing {
+    pair: Arc<Pair>,
+    scheme: Scheme,
+    /// Takes the data if the mechanism hashes. Otherwise that gathers in `data`.
+    hasher: Option<Box<dyn DynDigest + Send>>,
+    data: Vec<u8>,
+}
+
+impl Signing {
+    pub fn new(pair: Arc<Pair>, mechanism: &Mechanism, parameters: Parameters<'_>) -> Result<Self> {
+        let scheme = match (mechanism.method, parameters) {
+            (Method::Pkcs1, _) => mechanism.hash.map_or(Scheme::Pkcs1v15Raw, Scheme::Pkcs1v15),
+            (Method::Pss, Parameters::Pss { hash, salt_len }) => {
+                let agrees = mechanism.hash.is_none_or(|own| own == hash);
+                ensure(agrees && hash != Hash::Sha1, CKR_MECHANISM_PARAM_INVALID)?;
+                Scheme::PssWithSalt(hash, salt_len)
+            }
+            (Method::RawRsa, _) => Scheme::RsaRaw,
+            (Method::Ecdsa, _) => Scheme::EcdsaRaw,
+            (Method::Eddsa, _) => Scheme::Ed25519,
+            _ => return Err(CKR_MECHANISM_INVALID),
+        };
+        let hasher = mechanism.hash.map(hasher).transpose()?;
+        Ok(Self { pair, scheme, hasher, data: Vec::new() })
+    }
+
+    pub fn signature_len(&self) -> usize {
+        match self.pair.key_type() {
+            KeyType::Rsa { bits } => bits.div_ceil(8),
+            KeyType::P384 => 96,
+            _ => 64,
+        }
+    }
+
+    pub fn update(&mut self, data: &[u8]) -> Result {
+        if let Some(hasher) = &mut self.hasher {
+            hasher.update(data);
+            return Ok(());
+        }
+        let room = Scheme::MAX_ED25519_MESSAGE_LEN - self.data.len();
+        ensure(data.len() <= room, CKR_DATA_LEN_RANGE)?;
+        self.data.try_reserve(data.len()).or(Err(CKR_HOST_MEMORY))?;
+        self.data.extend(data);
+        Ok(())
+    }
+
+    pub fn sign(&mut self) -> Result<Vec<u8>> {
+        let (hsm, input) = (token::hsm()?, self.input());
+        match self.scheme.hash() {
+            Some(_) => hsm.sign_digest(&self.pair.key, self.scheme, &input),
+            None => hsm.sign(&self.pair.key, self.scheme, &input),
+        }
+        .map_err(explain)
+    }
+
+    pub fn verify(&mut self, signature: &[u8]) -> Result {
+        ensure(signature.len() == self.signature_len(), CKR_SIGNATURE_LEN_RANGE)?;
+        let input = self.input();
+        match self.scheme.hash() {
+            Some(_) => self.pair.key.public_key().verify_digest(self.scheme, &input, signature),
+            None => self.pair.key.public_key().verify(self.scheme, &input, signature),
+        }
+        .map_err(explain)
+    }
+
+    fn input(&mut self) -> Vec<u8> {
+        let data = std::mem::take(&mut self.data);
+        match self.hasher.take() {
+            Some(hasher) => hasher.finalize().into(),
+            // The data is a number, which may lack its leading zeros.
+            None if self.scheme == Scheme::RsaRaw => {
+                [vec![0; self.signature_len().saturating_sub(data.len())], data].concat()
+            }
+            None => data,
+        }
+    }
+}
+
+fn hasher(hash: Hash) -> Result<Box<dyn DynDigest + Send>> {
+    Ok(match hash {
+        Hash::Sha224 => Box::<sha2::Sha224>::default(),
+        Hash::Sha256 => Box::<sha2::Sha256>::default(),
+        Hash::Sha384 => Box::<sha2::Sha384>::default(),
+        Hash::Sha512 => Box::<sha2::Sha512>::default(),
+        _ => return Err(CKR_MECHANISM_INVALID),
+    })
+}
