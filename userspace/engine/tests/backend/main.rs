@@ -1,5 +1,6 @@
 //! The register backend at native speed, against plain models and OpenSSL.
 
+mod absurd;
 mod bench;
 mod curves;
 mod faults;
