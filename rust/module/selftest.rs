@@ -17,6 +17,8 @@ const VAULT: VaultId = *include_bytes!("vector/vault.bin");
 const WRAPPED_KEY: &[u8] = include_bytes!("vector/wrapped-key.bin");
 const INPUT: &[u8] = include_bytes!("vector/input.bin");
 const OUTPUT: &[u8] = include_bytes!("vector/output.bin");
+/// Requests on the curves: an operation byte, then key, input and answer, each after a length byte.
+const CURVES: &[u8] = include_bytes!("vector/curves.bin");
 
 /// Leaves the device locked.
 pub(crate) fn run() -> Result {
@@ -32,6 +34,7 @@ pub(crate) fn run() -> Result {
 fn known_answers(keeper: &mut Keeper) -> Result {
     keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
         sign(tenure, 0)?;
+        curves(tenure)?;
         match sign(tenure, 1) {
             Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
             _ => Err(EIO),
@@ -50,6 +53,31 @@ fn sign(tenure: Tenure, damage: u8) -> Result {
         .and_then(|request| Session::for_keeper(tenure).perform(&request, workspace, output))
         .map_err(errno)?;
     (output.get(..length) == Some(OUTPUT)).then_some(()).ok_or(EIO)
+}
+
+/// An import has no fixed answer. It succeeds only if it arrives at the public key that it is given.
+fn curves(tenure: Tenure) -> Result {
+    let mut scratch = Lease::new()?;
+    let Scratch { workspace, output, .. } = &mut *scratch;
+    let mut rest = CURVES;
+    while let Some((&operation, fields)) = rest.split_first() {
+        rest = fields;
+        let (key, input, answer) = (field(&mut rest)?, field(&mut rest)?, field(&mut rest)?);
+        let length = Request::parse(operation.into(), key, input)
+            .and_then(|request| Session::for_keeper(tenure).perform(&request, workspace, output))
+            .map_err(errno)?;
+        if u32::from(operation) != operation::IMPORT && output.get(..length) != Some(answer) {
+            return Err(EIO);
+        }
+    }
+    Ok(())
+}
+
+fn field<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let (&length, rest) = bytes.split_first().ok_or(EIO)?;
+    let (field, rest) = rest.split_at_checked(length.into()).ok_or(EIO)?;
+    *bytes = rest;
+    Ok(field)
 }
 
 #[kunit_tests(tinkey_custody)]
