@@ -1,6 +1,6 @@
 //! The keys of an operation that was frozen in a slice, as the holder of the master key can derive them.
 
-use crate::secrets::{encrypt, schedule, subkey, GENERATE, SEAL};
+use crate::secrets::{encrypt, schedule, subkey, GENERATE, NONCE, SEAL};
 use crate::{Cpu, Frozen, Secrets};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes128;
@@ -28,6 +28,7 @@ impl Operation {
         let sealing_key = encrypt(&seal, field(offset_of!(Frame, count)));
         let secrets = Secrets::aes("seal subkey", &seal)
             + Secrets::aes("generation subkey", &subkey(master_key, GENERATE, fresh))
+            + Secrets::aes("nonce subkey", &subkey(master_key, NONCE, fresh))
             + Secrets::aes("sealing key", &sealing_key)
             + Secrets::debug_registers(cpu.debug_registers());
         let round_keys_are_in_registers =

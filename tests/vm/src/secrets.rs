@@ -12,6 +12,7 @@ use std::ops::Add;
 pub(crate) const WRAP: u8 = 2;
 pub(crate) const SEAL: u8 = 4;
 pub(crate) const GENERATE: u8 = 6;
+pub(crate) const NONCE: u8 = 8;
 
 /// Named byte strings. `+` joins two lists.
 #[derive(Clone, Debug, Default)]

@@ -49,15 +49,25 @@ impl Store {
     /// Has OpenSSL make an RSA key, and imports it on the host.
     pub fn import(&self, name: &str, bits: u32) -> Key {
         let rsa = Rsa::generate(bits).unwrap();
-        let pem = self.plaintext_file(name);
-        fs::write(&pem, rsa.private_key_to_pem().unwrap()).unwrap();
-        self.on_host(|tinkey| tinkey.args(["import", name]).arg(&pem));
+        self.import_pem(name, &rsa.private_key_to_pem().unwrap());
         Key { rsa, ..self.key(name) }
+    }
+
+    /// Imports a key of any type on the host.
+    pub fn import_pem(&self, name: &str, pem: &[u8]) {
+        let file = self.plaintext_file(name);
+        fs::write(&file, pem).unwrap();
+        self.on_host(|tinkey| tinkey.args(["import", name]).arg(&file));
+    }
+
+    /// A wrapped key, as the ioctl takes it.
+    pub fn wrapped(&self, name: &str) -> Vec<u8> {
+        unarmour(&self.dir.join(format!("{name}.key")))
     }
 
     /// Unwraps an RSA key that has two primes.
     pub fn key(&self, name: &str) -> Key {
-        let wrapped = unarmour(&self.dir.join(format!("{name}.key")));
+        let wrapped = self.wrapped(name);
         let length = |at: usize| usize::from(u16::from_le_bytes([wrapped[at], wrapped[at + 1]]));
         let (nonce, public_end) = (&wrapped[24..36], 38 + length(36));
         let wrap_key = subkey(&self.master_key(), WRAP, &[0; 15]);

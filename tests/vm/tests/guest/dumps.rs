@@ -11,17 +11,17 @@ use tinkey_vm::{wait_for, Dumps, Findings, Frozen, Guest, Operation, Scanner, Se
 const MESSAGE: &[u8] = b"a message\n";
 
 /// Dumps, and the keys that were in the registers as they were taken.
-struct Watch {
+pub struct Watch {
     slice: Range<u64>,
     master_key: [u8; 32],
-    dumps: Dumps,
+    pub dumps: Dumps,
     secrets: Secrets,
     /// The plaintext of every workspace that was caught.
-    unsealed: Vec<u8>,
+    pub unsealed: Vec<u8>,
 }
 
 impl Watch {
-    fn new(guest: &Guest, store: &Store) -> Self {
+    pub fn new(guest: &Guest, store: &Store) -> Self {
         Self {
             slice: guest.slice(),
             master_key: store.master_key(),
@@ -32,7 +32,7 @@ impl Watch {
     }
 
     /// Dumps if a CPU is in a slice and its operation is `wanted`.
-    fn try_dump(
+    pub fn try_dump(
         &mut self,
         frozen: &Frozen<'_>,
         wanted: impl FnOnce(&Operation) -> bool,
@@ -46,14 +46,14 @@ impl Watch {
     }
 
     #[track_caller]
-    fn assert_clean(&self, key: Secrets) {
+    pub fn assert_clean(&self, key: Secrets) {
         let findings = self.dumps.find(self.secrets.clone() + key);
         assert!(findings.is_empty(), "secrets at these physical addresses: {findings:x?}");
     }
 }
 
 #[track_caller]
-fn assert_found<'a>(findings: &Findings, names: impl IntoIterator<Item = &'a str>) {
+pub fn assert_found<'a>(findings: &Findings, names: impl IntoIterator<Item = &'a str>) {
     let missed: BTreeSet<_> =
         names.into_iter().filter(|&name| !findings.contains_key(name)).collect();
     assert!(missed.is_empty(), "the control missed {missed:?}, and found {:?}", findings.keys());

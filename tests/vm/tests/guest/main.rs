@@ -1,6 +1,7 @@
 //! The tests in the guest, but for those of custody. docs/testing.md describes them.
 
 mod cli;
+mod curves;
 mod dumps;
 mod kunit;
 mod load;

@@ -3,6 +3,7 @@
 mod crowd;
 mod device;
 mod fuzz;
+mod repeat;
 mod serve;
 
 fn main() {
@@ -11,6 +12,7 @@ fn main() {
         ["serve"] => serve::serve(),
         ["crowd", threads] => crowd::sign(threads.parse().unwrap()),
         ["fuzz", seed, count] => fuzz::fuzz(seed.parse().unwrap(), count.parse().unwrap()),
+        ["repeat", operation] => repeat::repeat(operation.parse().unwrap()),
         _ => panic!("unknown command {arguments:?}"),
     }
 }
