@@ -12,7 +12,7 @@ pub struct Curve {
     pub spellings: &'static [&'static [u8]],
 }
 
-/// The 25519 curves also go by a name, and OpenSC asks for them by OpenPGP's OIDs.
+/// The 25519 curves also go by a name. OpenSC 0.23 gives one of those a wrong length.
 const ALL: [Curve; 5] = [
     Curve {
         key_type: KeyType::P256,
@@ -24,20 +24,12 @@ const ALL: [Curve; 5] = [
     Curve {
         key_type: KeyType::Ed25519,
         kind: CKK_EC_EDWARDS,
-        spellings: &[
-            b"\x06\x03\x2b\x65\x70",
-            b"\x13\x0cedwards25519",
-            b"\x06\x09\x2b\x06\x01\x04\x01\xda\x47\x0f\x01",
-        ],
+        spellings: &[b"\x06\x03\x2b\x65\x70", b"\x13\x0cedwards25519"],
     },
     Curve {
         key_type: KeyType::X25519,
         kind: CKK_EC_MONTGOMERY,
-        spellings: &[
-            b"\x06\x03\x2b\x65\x6e",
-            b"\x13\x0acurve25519",
-            b"\x06\x0a\x2b\x06\x01\x04\x01\x97\x55\x01\x05\x01",
-        ],
+        spellings: &[b"\x06\x03\x2b\x65\x6e", b"\x13\x0acurve25519", b"\x13\x0bcurve25519"],
     },
 ];
 

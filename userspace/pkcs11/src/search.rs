@@ -1,7 +1,7 @@
 //! Finding objects. Each search reads the store afresh, and only as much of it as it must.
 
 use crate::error::{describe, Result};
-use crate::object::Pair;
+use crate::object::{Object, Pair};
 use crate::settings::Settings;
 use crate::template::Template;
 use crate::{library, process};
@@ -11,9 +11,18 @@ use tinkey::Error;
 
 pub fn find(template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
     let settings = library::settings()?;
+    let is_listing = [CKA_LABEL, CKA_ID, CKA_KEY_TYPE].iter().all(|&a| template.bytes(a).is_none());
+    let unlisted = |object: &Object| {
+        let has_type = |kind: CK_KEY_TYPE| object.has(CKA_KEY_TYPE, &kind.to_ne_bytes());
+        is_listing
+            && settings.unlists_25519
+            && (has_type(CKK_EC_EDWARDS) || has_type(CKK_EC_MONTGOMERY))
+    };
+    let wanted = |object: &Object| template.matches(object) && !unlisted(object);
+
     let mut found = library::with(|library| {
         let mut handles = library.session_objects();
-        handles.retain(|&handle| library.object(handle).is_some_and(|o| template.matches(o)));
+        handles.retain(|&handle| library.object(handle).is_some_and(wanted));
         Ok(handles)
     })?;
     for name in candidates(&settings, template)? {
@@ -25,7 +34,7 @@ pub fn find(template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
                 Err(error) if is_denied(&error) => library.stored_handles(&name),
                 Err(_) => Vec::new(),
             };
-            let matches = |&handle: &_| library.object(handle).is_some_and(|o| template.matches(o));
+            let matches = |&handle: &_| library.object(handle).is_some_and(wanted);
             found.extend(handles.into_iter().filter(matches));
             Ok(())
         })?;

@@ -1,6 +1,6 @@
 //! The configuration file, and the environment variables that override it.
 
-use crate::process::{distrusts_environment, variable};
+use crate::process::{distrusts_environment, has_libp11, variable};
 use serde::Deserialize;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -18,6 +18,9 @@ pub struct Settings {
     pub backend: Backend,
     pub unprotected: bool,
     pub passphrase_file: Option<PathBuf>,
+    /// libp11 0.4.12 lists all keys to find one, and finds none if it meets a type that it does not
+    /// know. So it sees the 25519 keys only in a search that narrows them down.
+    pub unlists_25519: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,6 +68,7 @@ impl Settings {
                 Some(_) => return Err("TINKEY_UNPROTECTED must be 1 or 0".into()),
             },
             passphrase_file: path("TINKEY_PASSPHRASE_FILE", written.passphrase_file)?,
+            unlists_25519: has_libp11(),
         })
     }
 

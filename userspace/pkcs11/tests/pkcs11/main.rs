@@ -1,0 +1,8 @@
+//! The library through its C interface, on the unprotected engine, against OpenSSL.
+
+mod interface;
+mod objects;
+mod operations;
+mod processes;
+mod settings;
+mod token;
