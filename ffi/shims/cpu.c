@@ -28,6 +28,11 @@ const char *tinkey_missing_cpu_feature(void)
 	return NULL;
 }
 
+bool tinkey_cpu_has_vaes(void)
+{
+	return boot_cpu_has(X86_FEATURE_VAES);
+}
+
 bool tinkey_cpu_possible(unsigned int cpu)
 {
 	return cpu_possible(cpu);

@@ -17,6 +17,7 @@ void tinkey_breakpoint_release(struct perf_event *event);
 
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
+bool tinkey_cpu_has_vaes(void);
 bool tinkey_cpu_possible(unsigned int cpu);
 bool tinkey_cpu_online(unsigned int cpu);
 u64 *tinkey_cpu_generation(unsigned int cpu);

@@ -5,9 +5,11 @@
 //! The files in `vector/` come from OpenSSL and the `aes-gcm-siv` crate: see `tests/module`.
 
 use crate::custody::{self, Keeper, Tenure};
-use crate::errno;
+
 use crate::scratch::{Lease, Scratch};
-use crate::session::Session;
+use crate::session::{Session, USE_VAES};
+use crate::{errno, shims};
+use core::sync::atomic::Ordering::Relaxed;
 use kernel::prelude::*;
 use tinkey_abi::operation;
 use tinkey_core::{Error as Failure, Request, VaultId};
@@ -35,11 +37,25 @@ fn known_answers(keeper: &mut Keeper) -> Result {
     keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
         sign(tenure, 0)?;
         curves(tenure)?;
+        try_vaes(tenure);
         match sign(tenure, 1) {
             Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
             _ => Err(EIO),
         }
     })?
+}
+
+/// Switches to the routines with VAES, if the CPU has it and they give the known answer too.
+///
+/// A VAES that mixed up its lanes, as QEMU 7.2's does, would use keystream twice. It cannot pass,
+/// since those routines read tiles that were sealed one block at a time.
+fn try_vaes(tenure: Tenure) {
+    if shims::tinkey_cpu_has_vaes() {
+        USE_VAES.store(true, Relaxed);
+        let works = sign(tenure, 0).is_ok();
+        USE_VAES.store(works, Relaxed);
+        pr_info!("VAES {}\n", if works { "is in use" } else { "gave a wrong answer and is off" });
+    }
 }
 
 /// Checks the known answer, with `damage` XORed into the key's tag.

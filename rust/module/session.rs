@@ -6,11 +6,14 @@ use crate::cpu::{self, Cpu};
 use crate::custody::{self, Tenure};
 use crate::guard::{self, Fpu, HotplugOff, PreemptionOff};
 use crate::{assembly, holder, nmi, shims};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use kernel::uaccess::{UserPtr, UserSlice};
 use kernel::{bindings, current};
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_registers::{Host, Registers, Slice, Workspace};
+
+/// Set by the self-test, before the device exists.
+pub(crate) static USE_VAES: AtomicBool = AtomicBool::new(false);
 
 /// The kernel's side of the register backend, for one request.
 pub(crate) struct Session {
@@ -134,6 +137,10 @@ impl Host for Session {
     fn next_count(&mut self) -> u64 {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         COUNT.fetch_add(1, Relaxed)
+    }
+
+    fn has_vaes(&self) -> bool {
+        USE_VAES.load(Relaxed)
     }
 
     fn progress(&mut self) {

@@ -13,6 +13,8 @@ unsafe extern "C" {
 
     /// The name of a baseline feature that the CPU lacks, or null.
     pub(crate) safe fn tinkey_missing_cpu_feature() -> *const c_char;
+    /// Whether the CPU claims to have 256-bit AES instructions.
+    pub(crate) safe fn tinkey_cpu_has_vaes() -> bool;
     /// `cpu` must be below `nr_cpu_ids`.
     pub(crate) fn tinkey_cpu_possible(cpu: u32) -> bool;
     /// `cpu` must be below `nr_cpu_ids`.

@@ -18,6 +18,7 @@ pub(crate) struct Asm {
     labels: Cell<usize>,
     /// Bit `i` is set if `xmm<i>` holds nothing that is still needed.
     free_vectors: Cell<u16>,
+    vaes: Cell<bool>,
 }
 
 impl Asm {
@@ -28,6 +29,7 @@ impl Asm {
             constants: RefCell::default(),
             labels: Cell::new(0),
             free_vectors: Cell::new(0),
+            vaes: Cell::new(false),
         }
     }
 
@@ -106,6 +108,17 @@ impl Asm {
         self.free_vectors.set(before | mask);
         body();
         self.free_vectors.set(before);
+    }
+
+    /// Writes `body` for CPUs with VAES.
+    pub(crate) fn with_vaes(&self, body: impl FnOnce()) {
+        self.vaes.set(true);
+        body();
+        self.vaes.set(false);
+    }
+
+    pub(crate) fn has_vaes(&self) -> bool {
+        self.vaes.get()
     }
 
     /// Claims `N` vector registers until they are dropped. Running out stops the build: there is

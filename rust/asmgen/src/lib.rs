@@ -39,6 +39,8 @@ mod select;
 mod sha512;
 mod sieve;
 mod slice;
+mod stream;
+mod vaes;
 
 /// Where the code will run. The two forms differ only in the instruction that reads a word of the
 /// master key, and in how the function is declared and left.

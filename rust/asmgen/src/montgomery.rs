@@ -1,14 +1,14 @@
 //! Products and Montgomery reduction of sealed numbers of any width.
 //!
 //! All three are made of *passes*: `t += f s`, where the factor `f` is one tile in the MMX
-//! registers, and `s` and `t` stream through the registers two limbs at a time. Their keystream is
-//! computed beside the multiplier, one block ahead. W is 2^512.
+//! registers, and `s` and `t` are a [`Stream`]. W is 2^512.
 
-use crate::asm::{at, emit, Asm, Vector};
+use crate::asm::{at, emit, Asm};
 use crate::frame::{Local, Operand};
 use crate::linear;
-use crate::row::{self, Limb, Rows};
+use crate::row::{self, Limb};
 use crate::seal::TILE;
+use crate::stream::Stream;
 use tinkey_registers::Workspace;
 
 /// `out = a b`.
@@ -139,49 +139,4 @@ fn clear_lowest_tile(asm: &Asm) {
     let modulus = asm.unseal(&at("rsi"));
     inverse.get(0, "rsi");
     row::clear_lowest_tile(asm, Limb::of(modulus.each_ref()), "rsi");
-}
-
-/// The two numbers that a pass walks: s at `rsi`, and t at `rdi`.
-struct Stream<'a> {
-    asm: &'a Asm,
-    /// Whether t holds anything yet.
-    accumulate: bool,
-    /// A block of s and one of t, twice: those in use and those being unsealed take turns.
-    blocks: [[Vector<'a>; 2]; 2],
-    sum: Vector<'a>,
-}
-
-impl<'a> Stream<'a> {
-    fn start(asm: &'a Asm, accumulate: bool) -> Self {
-        let [sum] = asm.vectors();
-        let stream = Self { asm, accumulate, blocks: [asm.vectors(), asm.vectors()], sum };
-        stream.unseal(0);
-        stream
-    }
-
-    /// Unseals block `index` of both numbers, where 4 is the first of the next tile.
-    fn unseal(&self, index: usize) {
-        let [s, t] = &self.blocks[index % 2];
-        let [s_tile, t_tile] = ["rsi", "rdi"].map(|pointer| at(pointer).plus(index / 4 * TILE));
-        let both = [(s, &s_tile, index % 4), (t, &t_tile, index % 4)];
-        self.asm.unseal_blocks(&both[..1 + usize::from(self.accumulate)]);
-    }
-
-    /// Runs `rows` over one tile of s. What they retire replaces the tile of t.
-    fn tile(&self, mut rows: impl Rows) {
-        let (asm, out) = (self.asm, at("rdi"));
-        asm.begin_tile(&self.sum);
-        for index in 0..4 {
-            self.unseal(index + 1);
-            let [s, t] = &self.blocks[index % 2];
-            for half in 0..2 {
-                s.get(half, "rdx");
-                let addend = self.accumulate.then_some(Limb::Vector(t, half));
-                rows(2 * index + half, addend, &|limb| self.sum.set(half, limb));
-            }
-            asm.seal_block(&out, index, &self.sum, s);
-        }
-        asm.end_tile(&out, &self.sum);
-        emit!(asm, "add rsi, {TILE}", "add rdi, {TILE}");
-    }
 }

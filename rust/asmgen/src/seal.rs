@@ -1,8 +1,8 @@
 //! Sealing: AES-128 in counter mode, between tiles in memory and plaintext in registers.
 
-use crate::aes;
 use crate::asm::{emit, Address, Asm, Vector};
 use crate::frame::field;
+use crate::{aes, vaes};
 use std::fmt::Display;
 use std::mem::offset_of;
 use tinkey_registers::layout::Tile;
@@ -20,7 +20,7 @@ pub(crate) const SPARE_VECTORS: u16 = 0x001f;
 /// The vector registers that hold the later round keys.
 pub(crate) const SCHEDULE_VECTORS: u16 = 0xffc0;
 
-const ROUNDS: usize = 10;
+pub(crate) const ROUNDS: usize = 10;
 
 fn round_key(index: usize) -> String {
     format!("xmm{}", 5 + index)
@@ -31,16 +31,19 @@ pub(crate) fn block(tile: &Address, index: usize) -> Address {
     tile.plus(offset_of!(Tile, blocks) + 16 * index)
 }
 
-fn counter(tile: &Address) -> Address {
+pub(crate) fn counter(tile: &Address) -> Address {
     tile.plus(offset_of!(Tile, counter))
 }
 
 impl Asm {
-    /// Fills the round keys' registers from [`KEY`].
+    /// Fills both lanes of the round keys' registers from [`KEY`].
     pub(crate) fn expand_sealing_key(&self) {
         for index in 1..=ROUNDS {
             let (to, previous) = (&round_key(index), &round_key(index - 1));
             aes::next_round_key(self, 1, index, [to, previous, previous]);
+        }
+        for number in 5..=5 + ROUNDS {
+            emit!(self, "vinserti128 ymm{number}, ymm{number}, xmm{number}, 1");
         }
     }
 
@@ -72,6 +75,9 @@ impl Asm {
 
     /// Unseals a tile into four vector registers.
     pub(crate) fn unseal(&self, tile: &Address) -> [Vector<'_>; 4] {
+        if self.has_vaes() {
+            return vaes::unseal(self, tile);
+        }
         let blocks = self.vectors();
         self.unseal_blocks(&[0, 1, 2, 3].map(|index| (&blocks[index], tile, index)));
         blocks
@@ -127,6 +133,9 @@ impl Asm {
 
     /// Seals [`WINDOW`].
     pub(crate) fn seal_window(&self, tile: &Address) {
+        if self.has_vaes() {
+            return vaes::seal_window(self, tile);
+        }
         self.seal(tile, |index, block, _| {
             (0..2).for_each(|half| block.set(half, WINDOW[2 * index + half]))
         });

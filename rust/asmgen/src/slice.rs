@@ -69,7 +69,8 @@ fn derive_sealing_key(asm: &Asm, exit: &str) {
 }
 
 fn run_steps(asm: &Asm, exit: &str) {
-    let [dispatch, reduction] = ["dispatch", "reduction"].map(|name| asm.label(name));
+    let [dispatch, reduction, vaes_reduction] =
+        ["dispatch", "reduction", "vaes_reduction"].map(|name| asm.label(name));
     let entries: Vec<_> =
         Routine::ALL.iter().map(|routine| asm.label(format_args!("{routine:?}"))).collect();
     let (next, end, step, routine) =
@@ -100,6 +101,11 @@ fn run_steps(asm: &Asm, exit: &str) {
             Routine::Square => montgomery::square(asm, &reduction),
             Routine::Multiply => {
                 montgomery::multiply(asm, &reduction);
+                continue;
+            }
+            Routine::SquareVaes => asm.with_vaes(|| montgomery::square(asm, &vaes_reduction)),
+            Routine::MultiplyVaes => {
+                asm.with_vaes(|| montgomery::multiply(asm, &vaes_reduction));
                 continue;
             }
             Routine::Select => select::select(asm),

@@ -71,6 +71,10 @@ routines! {
     Square,
     /// `out = a b / R mod c`, below R. `extra` locates `c`'s [`Routine::Inverse`].
     Multiply,
+    /// [`Routine::Square`], for CPUs with VAES.
+    SquareVaes,
+    /// [`Routine::Multiply`], for CPUs with VAES.
+    MultiplyVaes,
     /// `out` = entry `i` of the table whose first two entries are `a` and `b`. `i` is the
     /// `extra >> 16` bits of `c` from bit `extra & 0xffff` on. Reads every entry.
     Select,
@@ -216,7 +220,7 @@ pub struct Workspace {
     key: [Tile; KEY_TILES],
     slots: [[Tile; MAX_TILES]; SLOTS],
     table: [Tile; TABLE_TILES],
-    /// The assembly unseals one block ahead, so it reads past the end of a number.
+    /// The assembly unseals up to two blocks ahead, so it reads past the end of a number.
     overrun: Tile,
 }
 

@@ -49,6 +49,11 @@ pub trait Host {
     /// A number that this host has never returned before.
     fn next_count(&mut self) -> u64;
 
+    /// Whether the assembly may use 256-bit AES instructions.
+    fn has_vaes(&self) -> bool {
+        false
+    }
+
     /// Called once for each candidate that key generation tests.
     fn progress(&mut self) {}
 }

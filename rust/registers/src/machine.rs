@@ -20,6 +20,7 @@ pub(crate) struct Machine<'a> {
     queue: RefCell<Queue<'a>>,
     pub(crate) places: Places,
     draws: Cell<u32>,
+    vaes: bool,
 }
 
 /// A step whose other operands are yet to be set.
@@ -35,6 +36,7 @@ pub(crate) fn public_offset(range: &Range<usize>) -> u16 {
 impl<'a> Machine<'a> {
     pub(crate) fn new(host: &'a mut dyn Host, workspace: &'a mut Workspace) -> Self {
         Self {
+            vaes: host.has_vaes(),
             queue: RefCell::new(Queue::new(host, workspace)),
             places: Places::new(),
             draws: Cell::new(0),
@@ -183,7 +185,12 @@ impl<'a> Machine<'a> {
         inverse: &Sealed<'_>,
     ) -> Sealed<'_> {
         let out = self.place(a.tiles());
-        let routine = if a.offset() == b.offset() { Routine::Square } else { Routine::Multiply };
+        let routine = match (a.offset() == b.offset(), self.vaes) {
+            (true, false) => Routine::Square,
+            (false, false) => Routine::Multiply,
+            (true, true) => Routine::SquareVaes,
+            (false, true) => Routine::MultiplyVaes,
+        };
         self.binary(routine, &out, [a, b], n.offset(), inverse.offset().into());
         out
     }

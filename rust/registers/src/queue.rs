@@ -17,7 +17,11 @@ const MAX_STALLS: u32 = 100;
 fn cost(step: &Step) -> usize {
     let tiles = usize::from(step.tiles);
     match step.routine {
-        Routine::Square | Routine::Multiply | Routine::Product => 2 * tiles * (tiles + 1),
+        Routine::Square
+        | Routine::Multiply
+        | Routine::SquareVaes
+        | Routine::MultiplyVaes
+        | Routine::Product => 2 * tiles * (tiles + 1),
         Routine::Windows => 48 * (step.extra >> 16) as usize,
         Routine::Compress => 8 * step.extra as usize,
         // These three by the dearest curve, P-384.

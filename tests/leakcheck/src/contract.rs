@@ -85,7 +85,7 @@ impl Contract {
         let envelope = bytes(a, size_of::<Envelope>() + extra as usize * size_of::<Block>());
 
         let (inputs, outputs, declared) = match step.routine {
-            Routine::Square | Routine::Multiply => {
+            Routine::Square | Routine::Multiply | Routine::SquareVaes | Routine::MultiplyVaes => {
                 let inputs = vec![number(a), number(b), number(c), tiles(extra as u16, 1)];
                 (inputs, vec![number(out)], vec![])
             }

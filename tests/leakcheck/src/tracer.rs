@@ -22,6 +22,7 @@ pub struct Tracer<'a> {
     count: u64,
     slices_per_kind: usize,
     compares_with_cpu: bool,
+    vaes: bool,
     operation: Operation,
 }
 
@@ -55,6 +56,7 @@ impl<'a> Tracer<'a> {
             count: seed,
             slices_per_kind: usize::MAX,
             compares_with_cpu: program.is_linked,
+            vaes: false,
             operation: Operation::default(),
         }
     }
@@ -73,6 +75,19 @@ impl<'a> Tracer<'a> {
     /// Holds each slice against the linked code on the CPU, even if another program is traced.
     pub fn compare_with_cpu(&mut self) {
         self.compares_with_cpu = true;
+    }
+
+    /// From now on, has the backend use its routines for VAES. On a CPU without that, every slice is
+    /// traced, and none is held against the CPU.
+    pub fn use_vaes(&mut self) {
+        self.vaes = true;
+        if !self.can_run_natively() {
+            eprintln!("skipped comparing the VAES routines' traces with the CPU, which lacks VAES");
+        }
+    }
+
+    fn can_run_natively(&self) -> bool {
+        !self.vaes || tinkey_engine::has_vaes()
     }
 
     /// Flips a bit of a debug register, or flips it back.
@@ -133,7 +148,8 @@ impl<'a> Tracer<'a> {
         let mut ledger =
             self.operation.ledger.take().unwrap_or_else(|| Ledger::new(fresh, self.count));
 
-        if self.operation.traced.get(&kind).copied().unwrap_or(0) >= self.slices_per_kind {
+        let traced = self.operation.traced.get(&kind).copied().unwrap_or(0);
+        if traced >= self.slices_per_kind && self.can_run_natively() {
             self.run_natively(slice);
             ledger.spend_below(u64::from_le_bytes(field(workspace(), frame!(counter))) + 4);
         } else {
@@ -142,7 +158,7 @@ impl<'a> Tracer<'a> {
             let memory = Memory::new(arguments, &program.constants, imported, &mut ledger);
             let (emulated, was_aborted) = self.emulator.run(memory)?;
             *self.operation.traced.entry(kind).or_default() += usize::from(!was_aborted);
-            if was_aborted || !self.compares_with_cpu {
+            if was_aborted || !self.compares_with_cpu || !self.can_run_natively() {
                 workspace().copy_from_slice(&emulated);
             } else {
                 self.run_natively(slice);
@@ -192,6 +208,10 @@ impl Host for Tracer<'_> {
 
     fn fill_fresh(&mut self, bytes: &mut [u8]) {
         self.emulator.random.fill(bytes);
+    }
+
+    fn has_vaes(&self) -> bool {
+        self.vaes
     }
 
     fn next_count(&mut self) -> u64 {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_registers::{Host, Registers, Slice, Workspace};
 
-pub use native::{missing_cpu_feature, tinkey_slice, tinkey_slice_offsets, Native};
+pub use native::{has_vaes, missing_cpu_feature, tinkey_slice, tinkey_slice_offsets, Native};
 
 /// A master key in this process's memory, wiped on drop.
 pub struct Engine {
@@ -70,6 +70,10 @@ impl Host for Process<'_> {
 
     fn next_count(&mut self) -> u64 {
         self.engine.count.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn has_vaes(&self) -> bool {
+        native::has_vaes()
     }
 
     fn progress(&mut self) {

@@ -27,6 +27,11 @@ pub fn missing_cpu_feature() -> Option<&'static str> {
     features.into_iter().find(|(_, present)| !present).map(|(name, _)| name)
 }
 
+/// Whether this CPU has 256-bit AES instructions.
+pub fn has_vaes() -> bool {
+    is_x86_feature_detected!("vaes")
+}
+
 /// Runs slices on this CPU, with memory in place of the debug registers.
 pub struct Native {
     custody: Custody,

@@ -46,6 +46,7 @@ traces! {
     refusals,
     aborts_at_each_instruction,
     aborts_at_random,
+    with_vaes,
     curve_keys,
     message_lengths,
     refusals_on_curves,
@@ -145,6 +146,17 @@ fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
             sign(tracer, &wrapped);
         });
     }
+}
+
+/// Every width of product is among these keys' primes and moduli.
+fn with_vaes(tracer: &mut Tracer<'_>) {
+    tracer.use_vaes();
+    for bits in (1024..=4096).step_by(512) {
+        import_and_sign(tracer, &Key::rsa(RsaCrt, bits, &number(65537)), 2 * sample());
+    }
+    let key = Key::small();
+    tracer.abort(Aborts::AtEachInstruction);
+    until_no_abort(tracer, |tracer| import_and_sign(tracer, &key, 1));
 }
 
 /// Strikes in later rounds of loops too.

@@ -1,5 +1,6 @@
-//! The module refuses a machine on which it cannot work. Every other test is the control.
+//! What the module makes of the CPU that it is loaded on. Every other test is the control.
 
+use std::process::Command;
 use tinkey_vm::Guest;
 
 #[test]
@@ -8,5 +9,21 @@ fn a_cpu_without_a_baseline_feature_is_refused_by_name() {
     guest.run("load-module").fails_with("No such device");
     assert!(guest.run("busybox dmesg").ok().contains("tinkey: this CPU lacks ADX"));
     guest.run("test ! -e /dev/tinkey").ok();
+    guest.finish();
+}
+
+/// QEMU 7.2 gives both lanes of a VAES instruction the low lane's result. Later ones are right.
+#[test]
+fn vaes_is_used_only_if_it_gives_the_known_answer() {
+    let version = Command::new("qemu-system-x86_64").arg("--version").output().unwrap().stdout;
+    let is_faulty = String::from_utf8_lossy(&version).contains("version 7.2.");
+    let guest = Guest::options().no_kunit().qemu(&["-cpu", "max"]).boot();
+    let log = guest.run("busybox dmesg").ok();
+    assert!(log.contains("tinkey: self-test passed"));
+    assert!(log.contains(if is_faulty {
+        "VAES gave a wrong answer and is off"
+    } else {
+        "tinkey: VAES"
+    }));
     guest.finish();
 }

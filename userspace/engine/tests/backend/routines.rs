@@ -53,11 +53,21 @@ impl Model {
 
 #[test]
 fn montgomery_products() {
+    let vaes = tinkey_engine::has_vaes();
+    if !vaes {
+        eprintln!("skipped the routines for VAES: this CPU lacks it");
+    }
     cases(1, 400, |bench, _, tiles, [a, b, n]| {
         let model = Model::new(n, tiles);
         bench.run(Step { out: place(4), ..step(Routine::Inverse, tiles, 0) }, &[&model.n]);
         assert_eq!(bench.unseal(place(4), 1), &model.negated_inverse & BigUint::from(u64::MAX));
-        for (routine, b) in [(Routine::Multiply, &b), (Routine::Square, &a)] {
+        let routines = [
+            (Routine::Multiply, &b),
+            (Routine::Square, &a),
+            (Routine::MultiplyVaes, &b),
+            (Routine::SquareVaes, &a),
+        ];
+        for (routine, b) in routines.into_iter().take(if vaes { 4 } else { 2 }) {
             bench.run(step(routine, tiles, place(4).into()), &[&a, b, &model.n]);
             assert_eq!(
                 bench.unseal(place(0), tiles),
