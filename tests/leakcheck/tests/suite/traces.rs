@@ -154,7 +154,8 @@ fn with_vaes(tracer: &mut Tracer<'_>) {
     for bits in (1024..=4096).step_by(512) {
         import_and_sign(tracer, &Key::rsa(RsaCrt, bits, &number(65537)), 2 * sample());
     }
-    let key = Key::small();
+    // A square reaches all of its code from three tiles on.
+    let key = Key::rsa(RsaCrt, 1536, &number(65537));
     tracer.abort(Aborts::AtEachInstruction);
     until_no_abort(tracer, |tracer| import_and_sign(tracer, &key, 1));
 }
