@@ -37,6 +37,7 @@ soak:
 
 bench: setup
 	cargo bench --locked -p tinkey-benches --features aws-lc
+	benches/kernel-path
 
 setup:
 	@scripts/setup
