@@ -44,7 +44,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(crate) fn queue(&self) -> RefMut<'_, Queue<'a>> {
-        self.queue.borrow_mut()
+        // Not `borrow_mut`: objtool does not know that its panic never returns.
+        self.queue.try_borrow_mut().unwrap_or_else(|_| unreachable!("no method nests another"))
     }
 
     /// Runs all that is queued.

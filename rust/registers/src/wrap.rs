@@ -28,7 +28,7 @@ struct Operands {
 impl Operands {
     /// Fills in all but the tag and the ciphertext.
     fn new(queue: &mut Queue<'_>, nonce: &Nonce, associated: &[u8], private_len: usize) -> Self {
-        let associated_blocks = associated.len().div_ceil(BLOCK);
+        let associated_blocks = associated.len().div_ceil(BLOCK).max(1);
         let all = queue.reserve(size_of::<Envelope>() + associated_blocks * BLOCK + private_len);
         let bytes = queue.public(all.clone());
         let mut put =
@@ -50,7 +50,12 @@ impl Operands {
 impl Machine<'_> {
     /// The one place for the private part of a key.
     pub(crate) fn private_part(&self, len: usize) -> Sealed<'_> {
-        self.places.fixed(Workspace::KEY, len / TILE_BYTES)
+        let tiles = len / TILE_BYTES;
+        // The assembly checks no bounds, and safe code can change a request after parsing it.
+        if !(1..=KEY_TILES).contains(&tiles) {
+            self.queue().fail(Error::Malformed);
+        }
+        self.places.fixed(Workspace::KEY, tiles)
     }
 
     /// Seals a plaintext key into [`Machine::private_part`], and wipes the copy that this takes.

@@ -92,3 +92,16 @@ fn every_output_buffer_that_is_too_small_is_refused() {
         }
     }
 }
+
+#[test]
+fn a_request_changed_after_parsing_cannot_leave_the_workspace() {
+    let engine = Engine::new(&MASTER_KEY, vault()).unwrap();
+    for changed in [&[][..], &[1; 2048]] {
+        let mut request =
+            Request::parse(IMPORT, &[Algorithm::P256 as u8], &[1; PRIVATE_LEN]).unwrap();
+        if let Request::ImportOnCurve { private, .. } = &mut request {
+            *private = changed;
+        }
+        assert_eq!(engine.perform(&request, &mut [0; MAX_OUTPUT], None), Err(Error::Malformed));
+    }
+}
