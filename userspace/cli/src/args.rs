@@ -1,10 +1,12 @@
 //! The command line. Scripts are written against it: add to it, but change nothing.
 
+use crate::cert;
 use anyhow::{bail, ensure, Result};
 use clap::{Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use std::time::Duration;
 use tinkey::{Backend, Hash, KdfCost, KeyType};
+use x509_cert::{ext::pkix::name::GeneralName, name::Name};
 
 /// A software HSM that keeps private keys out of RAM
 #[derive(Parser)]
@@ -72,7 +74,7 @@ pub enum Command {
     Import {
         /// The new key's name
         name: String,
-        /// PKCS#8 or PKCS#1, as PEM or DER; - is standard input
+        /// PKCS#8, PKCS#1 or SEC 1 as PEM or DER, PKCS#12, or an OpenSSH key; - is standard input
         file: PathBuf,
         /// Read the passphrase of an encrypted FILE from this file instead of the terminal
         #[arg(long, value_name = "FILE")]
@@ -94,7 +96,10 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Delete a key for good
+    /// Request, attach or show a key's certificate
+    #[command(subcommand)]
+    Cert(Cert),
+    /// Delete a key and its certificate for good
     Delete {
         /// The key's name
         name: String,
@@ -129,6 +134,46 @@ pub enum Command {
     },
     /// Measure operations per second, with throwaway keys
     Speed(Speed),
+    /// Serve the store's keys to SSH, in the foreground
+    Agent {
+        /// Where to create the socket, for SSH_AUTH_SOCK
+        #[arg(long, value_name = "PATH")]
+        socket: PathBuf,
+        /// Offer only this key; may be repeated [default: every key that SSH can use]
+        #[arg(long = "key", value_name = "NAME")]
+        keys: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Cert {
+    /// Write a certificate signing request (CSR)
+    Request {
+        /// The key's name
+        name: String,
+        /// Such as 'CN=example.org,O=Example,C=US'
+        #[arg(long, value_name = "DN", value_parser = cert::subject)]
+        subject: Name,
+        /// A DNS name or an IP address that the certificate is to cover; may be repeated
+        #[arg(long = "alt-name", value_name = "HOST", value_parser = cert::alt_name)]
+        alt_names: Vec<GeneralName>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Store a key's certificate and its chain, in place of any that it has
+    Attach {
+        /// The key's name
+        name: String,
+        /// One certificate as DER, or several as PEM; - is standard input
+        file: PathBuf,
+    },
+    /// Print a key's certificate and its chain
+    Show {
+        /// The key's name
+        name: String,
+        #[command(flatten)]
+        output: Output,
+    },
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,8 @@
 //! The `tinkey` command. docs/cli.md is its manual.
 
+mod agent;
 mod args;
+mod cert;
 mod files;
 mod keys;
 mod machine;
@@ -51,6 +53,8 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Verify { message, signature } => operations::verify(session, &message, &signature),
         Command::Decrypt(args) => operations::decrypt(session, &args),
         Command::Derive { key, peer, output } => operations::derive(session, &key, &peer, &output),
+        Command::Cert(command) => cert::cert(session, command),
+        Command::Agent { socket, keys } => agent::agent(session, &socket, keys),
         Command::Speed(args) => speed::speed(session, &args),
     }
 }

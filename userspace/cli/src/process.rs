@@ -36,14 +36,30 @@ pub fn finish_undisturbed() {
     mask_signals(libc::SIG_BLOCK);
 }
 
+/// Waits for one of the signals that [`finish_undisturbed`] holds back, and consumes it.
+pub fn wait_for_signal() {
+    // SAFETY: the call reads the set and writes one integer.
+    unsafe { libc::sigwait(&ending_signals(), &mut 0) };
+}
+
 fn mask_signals(how: libc::c_int) {
-    let mut set = MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set before the other calls read it.
+    // SAFETY: the call only reads the set.
+    unsafe { libc::pthread_sigmask(how, &ending_signals(), ptr::null_mut()) };
+}
+
+fn ending_signals() -> libc::sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    // SAFETY: zeros are a valid set, and each call writes only that. `sigaction` only reports.
     unsafe {
         libc::sigemptyset(set.as_mut_ptr());
         for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
-            libc::sigaddset(set.as_mut_ptr(), signal);
+            let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+            libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
+            // `sigwait` would also return one that `nohup` has switched off.
+            if action.assume_init().sa_sigaction != libc::SIG_IGN {
+                libc::sigaddset(set.as_mut_ptr(), signal);
+            }
         }
-        libc::pthread_sigmask(how, set.as_ptr(), ptr::null_mut());
+        set.assume_init()
     }
 }

@@ -81,6 +81,8 @@ pub enum Error {
     Certificate(&'static str),
     #[error("the certificate is for another key than {0:?}")]
     OtherCertificate(String),
+    #[error("the key {0:?} has no certificate: see `tinkey cert attach`")]
+    CertificateMissing(String),
     #[error("the input is not below the key's modulus: it was not made for this key")]
     InputOutOfRange,
     #[error("the signature does not match this key, message, hash and padding")]
@@ -120,7 +122,7 @@ pub enum ImportError {
     Empty,
     #[error("the file is larger than 1 MiB, so it is no key file")]
     TooLarge,
-    #[error("the file holds no private key in PKCS#8, PKCS#1 or SEC 1 form, as PEM or DER")]
+    #[error("the file holds no private key in PKCS#8, PKCS#1, SEC 1, PKCS#12 or OpenSSH's form")]
     NotAKey,
     #[error("the file holds {0}, not a private key")]
     NotPrivate(&'static str),

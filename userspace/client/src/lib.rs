@@ -50,6 +50,8 @@ mod key;
 mod master_key;
 mod public_key;
 mod rsa;
+#[cfg(feature = "rustls")]
+pub mod rustls;
 mod scheme;
 mod scrub;
 mod signer;

@@ -3,5 +3,6 @@
 mod crashes;
 mod process;
 mod sandbox;
+mod scale;
 mod terminal;
 mod transcripts;

@@ -51,6 +51,26 @@ fn import() {
 }
 
 #[test]
+fn forms() {
+    replay("forms", Sandbox::with_key());
+}
+
+#[test]
+fn curves() {
+    replay("curves", Sandbox::with_key());
+}
+
+#[test]
+fn cert() {
+    replay("cert", Sandbox::with_key());
+}
+
+#[test]
+fn agent() {
+    replay("agent", Sandbox::with_key());
+}
+
+#[test]
 fn operations() {
     replay("operations", Sandbox::with_key());
 }

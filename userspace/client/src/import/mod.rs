@@ -1,6 +1,8 @@
 //! Finds the private key in a file as users have it.
 
 mod encrypted;
+mod openssh;
+mod pfx;
 
 use crate::{armour, curve, rsa, ImportError, Result};
 use pkcs8::der::{asn1::AnyRef, Decode, Tag, Tagged};
@@ -20,14 +22,15 @@ impl PrivateKey {
     /// The size of the largest file that is read, in bytes.
     pub const MAX_FILE_LEN: usize = 1 << 20;
 
-    /// Reads an RSA key of 1024 to 4096 bits from PKCS#8 or PKCS#1, as PEM or DER. Text and
-    /// certificates around a PEM key are passed over. An encrypted key gives
+    /// Reads a key of any [`KeyType`](crate::KeyType) from PKCS#8, PKCS#1 or SEC 1, as PEM or DER,
+    /// from PKCS#12, or from OpenSSH's form. Text and certificates around a PEM key are passed
+    /// over. An encrypted key gives
     /// [`ImportError::PassphraseNeeded`].
     pub fn parse(file: &[u8]) -> Result<Self> {
         crate::scrubbed(|| from_file(file, None))
     }
 
-    /// As [`PrivateKey::parse`], and also decrypts PKCS#8 under PBES2 with AES.
+    /// As [`PrivateKey::parse`], and also decrypts.
     pub fn parse_with_passphrase(file: &[u8], passphrase: &[u8]) -> Result<Self> {
         crate::scrubbed(|| from_file(file, Some(passphrase)))
     }
@@ -50,33 +53,31 @@ fn from_file(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
         return from_der(file, passphrase);
     }
     armour::refuse_utf16(file)?;
-    from_der(&from_pem(file)?, passphrase)
+    from_pem(file, passphrase)
 }
 
-/// The DER of the file's one private key.
-fn from_pem(file: &[u8]) -> Result<Zeroizing<Vec<u8>>, ImportError> {
+fn from_pem(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
     let blocks = armour::blocks(file).map_err(ImportError::Malformed)?;
     let (mut keys, others): (Vec<_>, Vec<_>) = blocks
         .into_iter()
         .map(|block| {
-            let encrypted = block.headers().get("DEK-Info").is_some();
-            (block.tag().to_owned(), encrypted, Zeroizing::new(block.into_contents()))
+            let cipher = block.headers().get("DEK-Info").map(String::from);
+            (block.tag().to_owned(), cipher, Zeroizing::new(block.into_contents()))
         })
         .partition(|(label, ..)| label.ends_with("PRIVATE KEY"));
     if keys.len() > 1 {
-        return Err(ImportError::SeveralKeys(keys.len()));
+        return Err(ImportError::SeveralKeys(keys.len()).into());
     }
-    let Some((label, encrypted, der)) = keys.pop() else {
-        return Err(why_no_key(file, others.first().map(|(label, ..)| label.as_str())));
+    let Some((label, cipher, contents)) = keys.pop() else {
+        return Err(why_no_key(file, others.first().map(|(label, ..)| label.as_str())).into());
     };
-    let convert = |form, fix| Err(ImportError::Form { form, fix });
-    match label.trim_end_matches("PRIVATE KEY").trim_end() {
-        "OPENSSH" => convert("a key in OpenSSH's form", "ssh-keygen -p -m PKCS8"),
-        "RSA" | "EC" if encrypted => {
-            convert("a key under PEM's old encryption", "openssl pkcs8 -topk8")
+    match (label.trim_end_matches("PRIVATE KEY").trim_end(), cipher) {
+        ("OPENSSH", _) => openssh::parse(&contents, passphrase),
+        ("" | "RSA" | "EC" | "ENCRYPTED", None) => from_der(&contents, passphrase),
+        ("" | "RSA" | "EC", Some(cipher)) => {
+            from_der(&encrypted::decrypt_pem(&cipher, &contents, passphrase)?, None)
         }
-        "" | "RSA" | "EC" | "ENCRYPTED" => Ok(der),
-        algorithm => Err(ImportError::Algorithm(algorithm.escape_debug().take(40).collect())),
+        (other, _) => Err(ImportError::Algorithm(other.escape_debug().take(40).collect()).into()),
     }
 }
 
@@ -90,8 +91,18 @@ fn why_no_key(file: &[u8], first_label: Option<&str>) -> ImportError {
         Some("CERTIFICATE REQUEST") => ImportError::NotPrivate("a certificate request"),
         Some("PUBLIC KEY" | "RSA PUBLIC KEY") => ImportError::NotPrivate("a public key"),
         Some(crate::key::LABEL) => ImportError::NotPrivate("a key that tinkey has wrapped"),
-        _ if file.starts_with(b"ssh-") => ImportError::NotPrivate("a public key"),
-        _ if file.starts_with(&[0x30, 0x82]) => ImportError::Malformed("its DER length is wrong"),
+        _ if file.starts_with(b"ssh-") || file.starts_with(b"ecdsa-sha2-") => {
+            ImportError::NotPrivate("a public key")
+        }
+        _ if file.starts_with(b"PuTTY-User-Key-File") => {
+            ImportError::Form { form: "a PuTTY key", fix: "puttygen -O private-openssh-new" }
+        }
+        _ if file.starts_with(&[0x30, 0x80]) => {
+            ImportError::Form { form: "a PKCS#12 file in BER", fix: "openssl pkcs12 -nocerts" }
+        }
+        _ if matches!(file, [0x30, 0x81 | 0x82, ..] | [0x30, _, 2, 1, ..]) => {
+            ImportError::Malformed("its DER length is wrong")
+        }
         _ => ImportError::NotAKey,
     }
 }
@@ -104,11 +115,11 @@ fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
         [Tag::Integer, Tag::Sequence, Tag::OctetString, ..] => return from_pkcs8(der),
         [Tag::Integer, Tag::Integer, Tag::Integer, ..] => return Ok(rsa::private::parse(der)?),
         [Tag::Sequence, Tag::OctetString] => {
-            return from_pkcs8(encrypted::decrypt(der, passphrase)?.as_bytes())
+            return from_pkcs8(&encrypted::decrypt_pkcs8(der, passphrase)?)
         }
         [Tag::Integer, Tag::OctetString, ..] => return curve::private::from_sec1(der),
         [Tag::Integer, Tag::Sequence, ..] => {
-            ImportError::Form { form: "a PKCS#12 file", fix: "openssl pkcs12 -nocerts" }
+            return from_pkcs8(&pfx::private_key(der, passphrase)?)
         }
         [Tag::Sequence, Tag::Sequence, Tag::BitString] => ImportError::NotPrivate("a certificate"),
         [Tag::Integer, Tag::Integer] | [Tag::Sequence, Tag::BitString] => {

@@ -14,15 +14,48 @@ type Number = Zeroizing<BoxedUint>;
 pub fn parse(der: &[u8]) -> Result<PrivateKey, ImportError> {
     let key = RsaPrivateKeyRef::from_der(der)
         .map_err(|_| ImportError::Malformed("it is not a valid RSAPrivateKey"))?;
-    let bits = BoxedUint::from_be_slice_vartime(key.modulus.as_bytes()).bit_width() as usize;
-    if !BITS.contains(&bits) {
-        return Err(ImportError::RsaSize(bits));
+    lay_out(&key)
+}
+
+/// Takes n, e, d, p, q and qinv, in big-endian, and works out the CRT exponents.
+pub fn from_parts(parts: [&[u8]; 6]) -> Result<PrivateKey, ImportError> {
+    let [n, e, d, p, q, qinv] = parts;
+    check_size(n)?;
+    if parts.iter().any(|part| part.len() > n.len()) {
+        return Err(ImportError::Inconsistent(TOO_LONG));
     }
+    let number = |part| Number::new(BoxedUint::from_be_slice_truncated(part, 8 * n.len() as u32));
+    let [dp, dq] = [p, q].map(|prime| {
+        let order = NonZero::new(number(prime).wrapping_sub(BoxedUint::one())).into_option();
+        let exponent = order.map(|order| Number::new(number(d).rem(&*Zeroizing::new(order))));
+        Zeroizing::new(exponent.map_or([0].into(), |exponent| exponent.to_be_bytes()))
+    });
+    let uint = |part| UintRef::new(part).map_err(|_| ImportError::Inconsistent(TOO_LONG));
+    lay_out(&RsaPrivateKeyRef {
+        modulus: uint(n)?,
+        public_exponent: uint(e)?,
+        private_exponent: uint(d)?,
+        prime1: uint(p)?,
+        prime2: uint(q)?,
+        exponent1: uint(&dp)?,
+        exponent2: uint(&dq)?,
+        coefficient: uint(qinv)?,
+        other_prime_infos: None,
+    })
+}
+
+fn check_size(modulus: &[u8]) -> Result<(), ImportError> {
+    let bits = BoxedUint::from_be_slice_vartime(modulus).bit_width() as usize;
+    BITS.contains(&bits).then_some(()).ok_or(ImportError::RsaSize(bits))
+}
+
+fn lay_out(key: &RsaPrivateKeyRef<'_>) -> Result<PrivateKey, ImportError> {
+    check_size(key.modulus.as_bytes())?;
     let mut buffer = [0; MAX_PUBLIC_LEN];
     let public =
         PublicKey::encode(&mut buffer, key.modulus.as_bytes(), key.public_exponent.as_bytes())
             .map_err(|_| ImportError::Inconsistent("n and e must be odd, with 1 < e < n"))?;
-    check(&key).map_err(ImportError::Inconsistent)?;
+    check(key).map_err(ImportError::Inconsistent)?;
 
     let crt = [key.prime1, key.prime2, key.exponent1, key.exponent2, key.coefficient];
     let splits = key.other_prime_infos.is_none()
@@ -48,7 +81,7 @@ fn check(key: &RsaPrivateKeyRef<'_>) -> Result<(), &'static str> {
     let number = |part: UintRef<'_>| {
         BoxedUint::from_be_slice(part.as_bytes(), 8 * key.modulus.as_bytes().len() as u32)
             .map(Number::new)
-            .map_err(|_| "one of them is longer than the modulus")
+            .map_err(|_| TOO_LONG)
     };
     let (n, e, d) =
         (number(key.modulus)?, number(key.public_exponent)?, number(key.private_exponent)?);
@@ -80,6 +113,7 @@ fn check(key: &RsaPrivateKeyRef<'_>) -> Result<(), &'static str> {
     ensure(*product == *n, NOT_THE_PRODUCT)
 }
 
+const TOO_LONG: &str = "one of them is longer than the modulus";
 const NOT_THE_PRODUCT: &str = "the modulus is not the product of the primes";
 
 /// Whether `value` leaves `remainder` when divided by `divisor`.

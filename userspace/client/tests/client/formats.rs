@@ -1,5 +1,6 @@
 //! docs/formats.md, implemented a second time on RustCrypto's crates.
 
+use crate::curves::{import, openssl_key, CURVES};
 use crate::support::{assert_fails, number, pkcs1_der, random_parts, Pair};
 use aes::cipher::BlockCipherEncrypt;
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
@@ -83,11 +84,40 @@ fn wrap(algorithm: u8, parts: &[BigNum], mut private: Vec<u8>) -> Key {
 #[test]
 fn a_version_1_store_opens_and_signs() {
     let (store, hsm) = (fixture(), fixture_hsm());
-    assert_eq!(store.names().unwrap(), ["rsa-crt", "rsa-plain"]);
+    let names = ["ed25519", "k163", "p256", "p384", "rsa-crt", "rsa-plain", "x25519"];
+    assert_eq!(store.names().unwrap(), names);
     assert_eq!(store.vault().unwrap().id().as_bytes(), &derive(1));
-    for name in store.names().unwrap() {
+    for name in ["ed25519", "rsa-crt", "rsa-plain"] {
         let expected = fs::read(store.dir().join(format!("{name}.sig"))).unwrap();
-        assert_eq!(hsm.sign(&store.key(&name).unwrap(), SCHEME, PASSPHRASE).unwrap(), expected);
+        let key = store.key(name).unwrap();
+        let scheme = key.public_key().key_type().scheme(Hash::Sha256).unwrap();
+        assert_eq!(hsm.sign(&key, scheme, PASSPHRASE).unwrap(), expected);
+    }
+}
+
+#[test]
+fn version_1_keys_derive() {
+    let (store, hsm) = (fixture(), fixture_hsm());
+    for name in ["k163", "p256", "p384", "x25519"] {
+        let expected = fs::read(store.dir().join(format!("{name}.secret"))).unwrap();
+        let key = store.key(name).unwrap();
+        assert_eq!(*hsm.derive(&key, key.public_key()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn keys_on_curves_are_laid_out_as_documented() {
+    let hsm = fixture_hsm();
+    for (key_type, algorithm) in CURVES.into_iter().zip(3..) {
+        let theirs = openssl_key(key_type);
+        let mut private = match theirs.ec_key() {
+            Ok(key) => key.private_key().to_vec().into_iter().rev().collect(),
+            Err(_) => theirs.raw_private_key().unwrap(),
+        };
+        private.resize(64, 0);
+        let key = import(&hsm, &theirs);
+        assert_eq!((key.as_bytes()[7], unwrap(&key)), (algorithm, private));
+        assert!(key.as_bytes()[38..].starts_with(key.public_key().point().unwrap()));
     }
 }
 

@@ -1,10 +1,13 @@
 //! The client crate over the unprotected engine, against OpenSSL, RustCrypto and known answers.
 
 mod agreement;
+mod curves;
 mod formats;
+mod forms;
 mod import;
 mod known_answers;
 mod padding;
 mod parsers;
 mod store;
 mod support;
+mod tls;

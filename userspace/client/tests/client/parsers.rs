@@ -136,7 +136,7 @@ fn absurd_costs_are_refused_in_parsing() {
 }
 
 fn assert_valid(public: Public<'_>) -> &[u8] {
-    let Ok(key) = public.rsa() else { return };
+    let key = public.rsa().unwrap();
     assert!((1024..=4096).contains(&key.bits()));
     assert!([key.modulus(), key.exponent()].iter().all(|n| n[0] != 0 && n[n.len() - 1] % 2 == 1));
     key.modulus()
@@ -178,6 +178,9 @@ fn what_parses_as_a_wrapped_key_or_a_request_is_valid() {
                 assert_eq!([parsed.associated, parsed.ciphertext, parsed.tag].concat(), key);
                 accepted[2] += 1;
             }
+            Ok(Request::ImportOnCurve { private, .. }) => assert_eq!(private.len(), 64),
+            Ok(Request::GenerateOnCurve { .. }) => assert!(input.is_empty()),
+            Ok(_) => panic!("an RSA key passed for a key on a curve"),
             Err(_) => {}
         }
     }

@@ -1,0 +1,169 @@
+//! The agent, byte by byte over its socket, with OpenSSL as the judge of signatures.
+
+use openssl::{bn::BigNum, ecdsa::EcdsaSig, hash::MessageDigest, pkey::PKey, sign::Verifier};
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use tinkey::{Hsm, Key, KeyType, MasterKey, Store};
+use tinkey_agent::{Agent, Socket};
+
+const FAILURE: [u8; 1] = [5];
+const LIST: [u8; 1] = [11];
+
+struct Rig {
+    hsm: Hsm,
+    store: Store,
+    _socket: Socket,
+    _dir: tempfile::TempDir,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let hsm = Hsm::unprotected(&MasterKey::generate().unwrap()).unwrap();
+        let (store, socket) =
+            (Store::new(dir.path()), Socket::bind(&dir.path().join("s")).unwrap());
+        Agent::new(hsm.clone(), store.clone(), Vec::new(), |_| ()).unwrap().spawn(&socket).unwrap();
+        Self { hsm, store, _socket: socket, _dir: dir }
+    }
+
+    fn add(&self, key_type: KeyType) -> Key {
+        let key = self.hsm.generate(key_type).unwrap();
+        self.store.insert(&key_type.to_string(), &key).unwrap();
+        key
+    }
+
+    fn connect(&self) -> UnixStream {
+        UnixStream::connect(self.store.dir().join("s")).unwrap()
+    }
+}
+
+fn string(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+fn read_string(reader: &mut impl Read) -> Vec<u8> {
+    let mut length = [0; 4];
+    reader.read_exact(&mut length).unwrap();
+    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
+    reader.read_exact(&mut bytes).unwrap();
+    bytes
+}
+
+fn ask(stream: &mut UnixStream, request: &[u8]) -> Vec<u8> {
+    stream.write_all(&string(request)).unwrap();
+    read_string(stream)
+}
+
+fn sign_request(key: &Key, data: &[u8], flags: u32) -> Vec<u8> {
+    let line = key.public_key().to_openssh().unwrap();
+    let blob = openssl::base64::decode_block(line.split(' ').nth(1).unwrap()).unwrap();
+    [vec![13], string(&blob), string(data), flags.to_be_bytes().into()].concat()
+}
+
+/// The algorithm's name, and the signature.
+fn sign(stream: &mut UnixStream, key: &Key, data: &[u8], flags: u32) -> (String, Vec<u8>) {
+    let response = ask(stream, &sign_request(key, data, flags));
+    assert_eq!(response[0], 14);
+    let fields = &mut &read_string(&mut &response[1..])[..];
+    (String::from_utf8(read_string(fields)).unwrap(), read_string(fields))
+}
+
+fn verifies(key: &Key, digest: MessageDigest, data: &[u8], signature: &[u8]) -> bool {
+    let key = PKey::public_key_from_der(&key.public_key().to_der()).unwrap();
+    let mut verifier = Verifier::new(digest, &key).unwrap();
+    verifier.verify_oneshot(signature, data).unwrap()
+}
+
+#[test]
+fn ecdsa_integers_are_minimal() {
+    let rig = Rig::new();
+    let stream = &mut rig.connect();
+    for (key_type, digest) in
+        [(KeyType::P256, MessageDigest::sha256()), (KeyType::P384, MessageDigest::sha384())]
+    {
+        let (key, mut short) = (rig.add(key_type), 0);
+        // One signature in 256 has a short integer.
+        let cases = (0..20_000u32).map(u32::to_le_bytes).enumerate();
+        for (count, data) in cases {
+            if count >= 1000 && short > 0 {
+                break;
+            }
+            let (name, signature) = sign(stream, &key, &data, 0);
+            assert_eq!(name, format!("ecdsa-sha2-nist{key_type}"));
+            let fields = &mut &signature[..];
+            let [r, s] = [(); 2].map(|()| {
+                let bytes = read_string(fields);
+                assert!(matches!(bytes[..], [1..0x80, ..] | [0, 0x80..=0xff, ..]), "{bytes:?}");
+                short += usize::from(bytes.len() < digest.size());
+                BigNum::from_slice(&bytes).unwrap()
+            });
+            let der = EcdsaSig::from_private_components(r, s).unwrap().to_der().unwrap();
+            assert!(verifies(&key, digest, &data, &der));
+        }
+        assert!(short > 0);
+    }
+}
+
+#[test]
+fn rsa_follows_the_flags_and_refuses_sha1() {
+    let rig = Rig::new();
+    let (stream, key) = (&mut rig.connect(), rig.add(KeyType::Rsa { bits: 2048 }));
+    for (flags, expected, digest) in
+        [(2, "rsa-sha2-256", MessageDigest::sha256()), (4, "rsa-sha2-512", MessageDigest::sha512())]
+    {
+        let (name, signature) = sign(stream, &key, b"data", flags);
+        assert_eq!(name, expected);
+        assert!(verifies(&key, digest, b"data", &signature));
+    }
+    for flags in [0, 2 | 8] {
+        assert_eq!(ask(stream, &sign_request(&key, b"data", flags)), FAILURE);
+    }
+}
+
+#[test]
+fn the_list_follows_the_store() {
+    let rig = Rig::new();
+    let (stream, key) = (&mut rig.connect(), rig.add(KeyType::Ed25519));
+    rig.add(KeyType::X25519);
+    std::fs::write(rig.store.key_path("damaged").unwrap(), "").unwrap();
+    let list = ask(stream, &LIST);
+    assert!(list.starts_with(&[12, 0, 0, 0, 1]) && list.ends_with(&string(b"ed25519")));
+    sign(stream, &key, b"", 0);
+
+    rig.store.remove("ed25519").unwrap();
+    let successor = rig.add(KeyType::Ed25519);
+    assert_eq!(ask(stream, &sign_request(&key, b"", 0)), FAILURE);
+    sign(stream, &successor, b"", 0);
+
+    for index in 0..2048 {
+        std::fs::write(rig.store.key_path(&index.to_string()).unwrap(), key.to_pem()).unwrap();
+    }
+    assert_eq!(ask(stream, &LIST), FAILURE);
+    sign(stream, &successor, b"", 0);
+}
+
+#[test]
+fn bad_requests_fail_and_disturb_nobody() {
+    let (rig, mut rng) = (Rig::new(), fastrand::Rng::with_seed(1));
+    let mut stalled = rig.connect();
+    stalled.write_all(&[0, 0, 0, 9, 13]).unwrap();
+    let mut oversized = rig.connect();
+    oversized.write_all(&[0xff; 4]).unwrap();
+    assert_eq!(oversized.read(&mut [0]).unwrap(), 0);
+
+    let (stream, key) = (&mut rig.connect(), rig.add(KeyType::P256));
+    let extension = [vec![27], string(b"session-bind@openssh.com"), vec![0; 9]].concat();
+    let lock = [vec![22], string(b"passphrase")].concat();
+    for request in [&extension[..], &lock, &[19], &[1], &[]] {
+        assert_eq!(ask(stream, request), FAILURE);
+    }
+    let valid = sign_request(&key, b"data", 0);
+    for _ in 0..3000 {
+        let mut request = valid.clone();
+        request[rng.usize(..valid.len())] = rng.u8(..);
+        request[0] = if rng.bool() { 13 } else { rng.u8(..30) };
+        request.truncate(rng.usize(..2 * valid.len()));
+        assert!(matches!(ask(stream, &request)[0], 5 | 12 | 14));
+    }
+    sign(stream, &key, b"data", 0);
+}

@@ -1,0 +1,91 @@
+//! Keys for [rustls](https://docs.rs/rustls), with the cargo feature `rustls`. They work with any
+//! `CryptoProvider`. `examples/https.rs` is a whole server.
+
+use crate::{Error, Hash, Hsm, Key, KeyType, Result, Scheme, Store};
+use ::rustls::pki_types::SubjectPublicKeyInfoDer;
+use ::rustls::sign::{self, CertifiedKey};
+use ::rustls::{OtherError, SignatureAlgorithm, SignatureScheme};
+use std::sync::Arc;
+
+/// The key `name` with the certificates that the store has for it.
+pub fn certified_key(hsm: Hsm, store: &Store, name: &str) -> Result<CertifiedKey> {
+    let (key, chain) = (store.key(name)?, store.certificates(name)?);
+    let own = chain.first().ok_or_else(|| Error::CertificateMissing(name.into()))?;
+    if !own.is_for(key.public_key()) {
+        return Err(Error::OtherCertificate(name.into()));
+    }
+    let chain = chain.iter().map(|certificate| certificate.as_der().to_vec().into());
+    Ok(CertifiedKey::new(chain.collect(), Arc::new(SigningKey::new(hsm, key)?)))
+}
+
+/// A key that signs handshakes, for a server or a client. A failure reaches rustls as its
+/// `Error::Other`, which holds this crate's [`Error`].
+#[derive(Debug)]
+pub struct SigningKey {
+    hsm: Hsm,
+    key: Key,
+    algorithm: SignatureAlgorithm,
+    /// By preference.
+    schemes: Vec<(SignatureScheme, Scheme)>,
+}
+
+impl SigningKey {
+    /// Takes an RSA, P-256, P-384 or Ed25519 key.
+    pub fn new(hsm: Hsm, key: Key) -> Result<Self> {
+        use {Hash::*, SignatureAlgorithm::*, SignatureScheme as Tls};
+        // TLS fixes the salt's length.
+        let pss = |hash: Hash| Scheme::PssWithSalt(hash, hash.len());
+        let (algorithm, schemes) = match key.public_key().key_type() {
+            KeyType::Rsa { .. } => (
+                RSA,
+                vec![
+                    (Tls::RSA_PSS_SHA256, pss(Sha256)),
+                    (Tls::RSA_PSS_SHA384, pss(Sha384)),
+                    (Tls::RSA_PSS_SHA512, pss(Sha512)),
+                    (Tls::RSA_PKCS1_SHA256, Scheme::Pkcs1v15(Sha256)),
+                    (Tls::RSA_PKCS1_SHA384, Scheme::Pkcs1v15(Sha384)),
+                    (Tls::RSA_PKCS1_SHA512, Scheme::Pkcs1v15(Sha512)),
+                ],
+            ),
+            KeyType::P256 => (ECDSA, vec![(Tls::ECDSA_NISTP256_SHA256, Scheme::Ecdsa(Sha256))]),
+            KeyType::P384 => (ECDSA, vec![(Tls::ECDSA_NISTP384_SHA384, Scheme::Ecdsa(Sha384))]),
+            KeyType::Ed25519 => (ED25519, vec![(Tls::ED25519, Scheme::Ed25519)]),
+            other => return Err(other.cannot("sign")),
+        };
+        Ok(Self { hsm, key, algorithm, schemes })
+    }
+}
+
+impl sign::SigningKey for SigningKey {
+    fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn sign::Signer>> {
+        let &(name, scheme) = self.schemes.iter().find(|(name, _)| offered.contains(name))?;
+        Some(Box::new(Signer { hsm: self.hsm.clone(), key: self.key.clone(), name, scheme }))
+    }
+
+    fn public_key(&self) -> Option<SubjectPublicKeyInfoDer<'_>> {
+        Some(self.key.public_key().to_der().into())
+    }
+
+    fn algorithm(&self) -> SignatureAlgorithm {
+        self.algorithm
+    }
+}
+
+#[derive(Debug)]
+struct Signer {
+    hsm: Hsm,
+    key: Key,
+    name: SignatureScheme,
+    scheme: Scheme,
+}
+
+impl sign::Signer for Signer {
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, ::rustls::Error> {
+        let signature = self.hsm.sign(&self.key, self.scheme, message);
+        signature.map_err(|error| OtherError(Arc::new(error)).into())
+    }
+
+    fn scheme(&self) -> SignatureScheme {
+        self.name
+    }
+}

@@ -1,0 +1,200 @@
+//! The curves and the raw schemes, against the `openssl` crate. The backend's own tests cover the
+//! arithmetic; these cover the encodings.
+
+use crate::support::{assert_fails, bytes, hsm, Pair};
+use fastrand::Rng;
+use openssl::bn::{BigNum, BigNumContext};
+use openssl::ec::{EcGroup, EcKey, PointConversionForm};
+use openssl::ecdsa::EcdsaSig;
+use openssl::hash::MessageDigest;
+use openssl::pkey::{PKey, Private};
+use openssl::sign::{RsaPssSaltlen, Signer, Verifier};
+use openssl::{derive::Deriver, encrypt::Encrypter, nid::Nid, rsa};
+use tinkey::signature::{Keypair, Signer as _, Verifier as _};
+use tinkey::{Error, Hash, Hsm, Key, KeyType, Oaep, Padding, PrivateKey, PublicKey, Scheme};
+
+pub const CURVES: [KeyType; 5] =
+    [KeyType::P256, KeyType::P384, KeyType::Ed25519, KeyType::X25519, KeyType::K163];
+
+pub fn openssl_key(key_type: KeyType) -> PKey<Private> {
+    let on = |nid| PKey::from_ec_key(EcKey::generate(EcGroup::from_curve_name(nid)?.as_ref())?);
+    let key = match key_type {
+        KeyType::Rsa { bits } => PKey::from_rsa(rsa::Rsa::generate(bits as u32).unwrap()),
+        KeyType::P256 => on(Nid::X9_62_PRIME256V1),
+        KeyType::P384 => on(Nid::SECP384R1),
+        KeyType::K163 => on(Nid::SECT163K1),
+        KeyType::Ed25519 => PKey::generate_ed25519(),
+        _ => PKey::generate_x25519(),
+    };
+    key.unwrap()
+}
+
+pub fn import(hsm: &Hsm, key: &PKey<Private>) -> Key {
+    let ours = hsm.import(&PrivateKey::parse(&key.private_key_to_pkcs8().unwrap()).unwrap());
+    let ours = ours.unwrap();
+    assert_eq!(ours.public_key().to_der(), key.public_key_to_der().unwrap());
+    assert_eq!(&PublicKey::parse(&key.public_key_to_pem().unwrap()).unwrap(), ours.public_key());
+    ours
+}
+
+fn ecdsa_agrees(key_type: KeyType, width: usize) {
+    let (hsm, theirs, mut rng) = (hsm(), openssl_key(key_type), Rng::with_seed(20));
+    let (key, ec) = (import(&hsm, &theirs), theirs.ec_key().unwrap());
+    let public = key.public_key();
+    let (mut count, mut short) = (0, 0);
+    while count < 2000 || short == 0 {
+        count += 1;
+        let (message, hash) = (bytes(&mut rng, count % 100), Hash::ALL[1 + count % 6]);
+        let (scheme, digest) = (Scheme::Ecdsa(hash), hash.digest_reader(&message[..]).unwrap());
+        let der = hsm.sign(&key, scheme, &message).unwrap();
+        let parsed = EcdsaSig::from_der(&der).unwrap();
+        assert!(parsed.verify(&digest, &ec).unwrap());
+        assert_eq!(parsed.to_der().unwrap(), der);
+        let is_short = parsed.r().num_bytes().min(parsed.s().num_bytes()) < width as i32;
+        short += usize::from(is_short);
+        if is_short || count % 20 == 0 {
+            public.verify(scheme, &message, &der).unwrap();
+            let signature = EcdsaSig::sign(&digest, &ec).unwrap().to_der().unwrap();
+            public.verify_digest(scheme, &digest, &signature).unwrap();
+            assert_fails!(public.verify(scheme, b"other", &signature), Error::BadSignature);
+            let padded = [signature, vec![0]].concat();
+            assert_fails!(public.verify(scheme, &message, &padded), Error::BadSignature);
+        }
+    }
+    for length in (1..70).chain([5000]) {
+        let digest = bytes(&mut rng, length);
+        let fixed = hsm.sign(&key, Scheme::EcdsaRaw, &digest).unwrap();
+        assert_eq!(fixed.len(), 2 * width);
+        let [r, s] = [0, width].map(|at| BigNum::from_slice(&fixed[at..at + width]).unwrap());
+        assert!(EcdsaSig::from_private_components(r, s).unwrap().verify(&digest, &ec).unwrap());
+        public.verify(Scheme::EcdsaRaw, &digest, &fixed).unwrap();
+    }
+    assert_fails!(hsm.sign(&key, Scheme::EcdsaRaw, &[]), Error::Length { .. });
+}
+
+#[test]
+fn ecdsa_on_p256() {
+    ecdsa_agrees(KeyType::P256, 32);
+}
+
+#[test]
+fn ecdsa_on_p384() {
+    ecdsa_agrees(KeyType::P384, 48);
+}
+
+#[test]
+fn ed25519_equals_openssl_up_to_its_limit() {
+    let (hsm, mut rng) = (hsm(), Rng::with_seed(21));
+    for length in 0..300 {
+        let (theirs, message) = (openssl_key(KeyType::Ed25519), bytes(&mut rng, length * 17));
+        let signer = tinkey::SigningKey::new(hsm.clone(), import(&hsm, &theirs), Scheme::Ed25519);
+        let signature = signer.try_sign(&message).unwrap();
+        let expected = Signer::new_without_digest(&theirs).unwrap().sign_oneshot_to_vec(&message);
+        assert_eq!(signature.as_ref(), expected.unwrap());
+        signer.verifying_key().verify(&message, &signature).unwrap();
+        signer.verifying_key().verify(b"other", &signature).unwrap_err();
+    }
+    let key = hsm.generate(KeyType::Ed25519).unwrap();
+    let too_long = vec![0; Scheme::MAX_ED25519_MESSAGE_LEN + 1];
+    assert_fails!(hsm.sign(&key, Scheme::Ed25519, &too_long), Error::TooLong { .. });
+    assert_fails!(hsm.sign_digest(&key, Scheme::Ed25519, &[0; 64]), Error::WrongKeyType { .. });
+}
+
+#[test]
+fn shared_secrets_equal_openssls_and_keep_leading_zeros() {
+    let hsm = hsm();
+    for key_type in CURVES.into_iter().filter(|key_type| key_type.derives()) {
+        let key = hsm.generate(key_type).unwrap();
+        let public = PKey::public_key_from_pem(key.public_key().to_pem().as_bytes()).unwrap();
+        loop {
+            let theirs = openssl_key(key_type);
+            let mut deriver = Deriver::new(&theirs).unwrap();
+            deriver.set_peer_ex(&public, false).unwrap();
+            let expected = deriver.derive_to_vec().unwrap();
+            let peer = PublicKey::parse(&theirs.public_key_to_der().unwrap()).unwrap();
+            assert_eq!(*hsm.derive(&key, &peer).unwrap(), expected);
+            if let (KeyType::P256 | KeyType::P384, Ok(ec)) = (key_type, theirs.ec_key()) {
+                let (form, context) = (PointConversionForm::COMPRESSED, BigNumContext::new());
+                let point = ec.public_key().to_bytes(ec.group(), form, &mut context.unwrap());
+                assert_eq!(PublicKey::from_point(key_type, &point.unwrap()).unwrap(), peer);
+            }
+            if expected[0] == 0 {
+                break;
+            }
+        }
+        let mut point = key.public_key().point().unwrap().to_vec();
+        *point.last_mut().unwrap() ^= 1;
+        let invalid = if key_type == KeyType::X25519 { vec![0; 32] } else { point };
+        for point in [&invalid[..], &invalid[1..], &[0], &[]] {
+            let peer = PublicKey::from_point(key_type, point);
+            assert_fails!(peer.and_then(|peer| hsm.derive(&key, &peer)), Error::InvalidPoint);
+        }
+    }
+}
+
+#[test]
+fn each_type_of_key_does_only_its_own_work() {
+    let hsm = hsm();
+    let types = CURVES.into_iter().chain([KeyType::Rsa { bits: 1024 }]);
+    let keys: Vec<_> = types.map(|key_type| import(&hsm, &openssl_key(key_type))).collect();
+    for key in &keys {
+        let (public, own) = (key.public_key(), key.public_key().key_type());
+        for scheme in [Scheme::Pkcs1v15(Hash::Sha256), Scheme::Ecdsa(Hash::Sha256), Scheme::Ed25519]
+        {
+            if own.scheme(Hash::Sha256).ok() != Some(scheme) {
+                assert_fails!(hsm.sign(key, scheme, b""), Error::WrongKeyType { .. });
+                assert_fails!(public.verify(scheme, b"", b""), Error::WrongKeyType { .. });
+            }
+        }
+        if public.modulus().is_none() {
+            assert_fails!(hsm.decrypt(key, &Padding::None, &[0; 128]), Error::WrongKeyType { .. });
+        }
+        for peer in keys.iter().map(Key::public_key) {
+            match (own.derives(), peer == public) {
+                (false, _) => assert_fails!(hsm.derive(key, peer), Error::WrongKeyType { .. }),
+                (true, false) => assert_fails!(hsm.derive(key, peer), Error::PeerType { .. }),
+                (true, true) => drop(hsm.derive(key, peer).unwrap()),
+            }
+        }
+    }
+}
+
+#[test]
+fn rsa_takes_a_callers_digest_info_block_salt_and_mask() {
+    let mut rng = Rng::with_seed(22);
+    let Pair { hsm, ours, theirs } = Pair::small(&mut rng);
+    let (public, rsa) = (ours.public_key(), theirs.rsa().unwrap());
+    assert_eq!(public.modulus().unwrap(), rsa.n().to_vec());
+    assert_eq!(public.exponent().unwrap(), rsa.e().to_vec());
+    for length in 1..=117 {
+        let (input, mut expected) = (bytes(&mut rng, length), [0; 128]);
+        rsa.private_encrypt(&input, &mut expected, rsa::Padding::PKCS1).unwrap();
+        assert_eq!(hsm.sign(&ours, Scheme::Pkcs1v15Raw, &input).unwrap(), expected);
+        public.verify(Scheme::Pkcs1v15Raw, &input, &expected).unwrap();
+
+        let block = [vec![0; 128 - length], input].concat();
+        rsa.private_encrypt(&block, &mut expected, rsa::Padding::NONE).unwrap();
+        assert_eq!(hsm.sign(&ours, Scheme::RsaRaw, &block).unwrap(), expected);
+    }
+    let salted = |length| Scheme::PssWithSalt(Hash::Sha256, length);
+    for length in 0..=94 {
+        let signature = hsm.sign(&ours, salted(length), b"text").unwrap();
+        let mut verifier = Verifier::new(MessageDigest::sha256(), &theirs).unwrap();
+        verifier.set_rsa_padding(rsa::Padding::PKCS1_PSS).unwrap();
+        verifier.set_rsa_pss_saltlen(RsaPssSaltlen::custom(length as i32)).unwrap();
+        assert!(verifier.verify_oneshot(&signature, b"text").unwrap());
+        public.verify(salted(length), b"text", &signature).unwrap();
+        assert_fails!(public.verify(salted(length + 1), b"text", &signature), Error::BadSignature);
+    }
+    assert_fails!(hsm.sign(&ours, salted(95), b""), Error::TooLong { .. });
+    assert_fails!(hsm.sign(&ours, Scheme::Pkcs1v15Raw, &[0; 118]), Error::TooLong { .. });
+    assert_fails!(hsm.sign(&ours, Scheme::RsaRaw, &[0xff; 128]), Error::InputOutOfRange);
+
+    let (mut encrypter, mut ciphertext) = (Encrypter::new(&theirs).unwrap(), [0; 128]);
+    encrypter.set_rsa_padding(rsa::Padding::PKCS1_OAEP).unwrap();
+    encrypter.set_rsa_oaep_md(MessageDigest::sha256()).unwrap();
+    encrypter.set_rsa_mgf1_md(MessageDigest::sha1()).unwrap();
+    encrypter.encrypt(b"text", &mut ciphertext).unwrap();
+    let padding = Padding::Oaep(Oaep::new(Hash::Sha256).with_mask_hash(Hash::Sha1));
+    assert_eq!(*hsm.decrypt(&ours, &padding, &ciphertext).unwrap(), b"text");
+}
