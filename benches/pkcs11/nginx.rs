@@ -1,0 +1,74 @@
+//! Full TLS 1.3 handshakes with one nginx process on loopback. It reaches a token through libp11.
+
+use crate::signer::Running;
+use crate::tokens::{Token, Tokens, PIN};
+use crate::{rate_of, Environment, Turn};
+use openssl::ssl::{Ssl, SslContext, SslMethod};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+/// Enough that the server never waits for one.
+const CLIENTS: usize = 6;
+
+pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let key = match token {
+        Token::PemFile => "rsa.pem".into(),
+        _ => format!(
+            "engine:pkcs11:pkcs11:token={};object=rsa;type=private;pin-value={PIN}",
+            token.name()
+        ),
+    };
+    let engine = if token == Token::PemFile { "" } else { "ssl_engine pkcs11;" };
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+    let temporary = temporary.map(|name| format!("{name}_temp_path temporary;")).concat();
+    let configuration = format!(
+        "daemon off; master_process off; pid nginx.pid; {engine} events {{}}
+        http {{
+            access_log off; {temporary}
+            server {{
+                listen {address} ssl;
+                ssl_protocols TLSv1.3; ssl_session_tickets off;
+                ssl_certificate rsa.crt; ssl_certificate_key '{key}';
+            }}
+        }}"
+    );
+    tokens.write("nginx.conf", configuration);
+    let mut command = tokens.command(program(), token, environment);
+    command
+        .args(["-e", "stderr", "-g", "error_log stderr;", "-c", "nginx.conf", "-p"])
+        .arg(tokens.dir());
+    let mut server = Running(command.spawn().unwrap());
+    while TcpStream::connect(address).is_err() {
+        assert!(server.0.try_wait().unwrap().is_none(), "nginx failed");
+        thread::sleep(Duration::from_millis(10));
+    }
+
+    let context = SslContext::builder(SslMethod::tls_client()).unwrap().build();
+    Box::new(move || {
+        let _until_the_last_turn = &server;
+        thread::scope(|scope| {
+            let client = || rate_of(|| handshake(&context, address));
+            let clients = [(); CLIENTS].map(|()| scope.spawn(client));
+            clients.into_iter().map(|client| client.join().unwrap()).sum()
+        })
+    })
+}
+
+/// The client checks the server's signature, as always, but not its certificate.
+fn handshake(context: &SslContext, address: SocketAddr) {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    stream.set_nodelay(true).unwrap();
+    Ssl::new(context).unwrap().connect(stream).unwrap();
+}
+
+/// The nginx that `scripts/setup --tests` unpacked.
+fn program() -> String {
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", r#". ../scripts/env.sh; printf %s "$cache/clients/usr/sbin/nginx""#]);
+    String::from_utf8(bash.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stdout)
+        .unwrap()
+}

@@ -1,0 +1,105 @@
+//! `C_SignInit` and `C_Sign` of a digest. Each signer is a child, because OpenSSL reads its mask of
+//! CPU features as it is loaded. It takes a turn for each line of its input.
+
+use crate::tokens::{Token, Tokens, PIN};
+use crate::{rate_of, Environment, Turn};
+use cryptoki_sys::*;
+use openssl::bn::BigNum;
+use openssl::ecdsa::EcdsaSig;
+use openssl::pkey::PKey;
+use openssl::pkey_ctx::PkeyCtx;
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::ptr::null_mut;
+use std::{env, fs};
+
+/// Makes this program a child that signs with the key of this label.
+const CHILD_KEY: &str = "TINKEY_BENCH_KEY";
+const DIGEST: [u8; 32] = [0x5a; 32];
+
+/// A child that ends with this value.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn start(tokens: &Tokens, token: Token, key: &str, environment: Environment) -> Turn {
+    let mut command = tokens.command(env::current_exe().unwrap(), token, environment);
+    command.env(CHILD_KEY, key).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = Running(command.spawn().unwrap());
+    let mut rates = BufReader::new(child.0.stdout.take().unwrap()).lines();
+    Box::new(move || {
+        writeln!(child.0.stdin.as_ref().unwrap()).unwrap();
+        rates.next().expect("the signer failed").unwrap().parse().unwrap()
+    })
+}
+
+/// The other end of [`start`]. Returns whether this process is one.
+pub fn serve_if_child() -> bool {
+    let Ok(label) = env::var(CHILD_KEY) else { return false };
+    let mut sign = open(&label);
+    check(&label, sign());
+    for _ in io::stdin().lines() {
+        println!("{}", rate_of(|| drop(sign())));
+    }
+    true
+}
+
+fn open(label: &str) -> impl FnMut() -> Vec<u8> {
+    let mut list = null_mut();
+    // SAFETY: the path is that of a PKCS#11 module, which is never unloaded.
+    let list = unsafe {
+        let module = Pkcs11::new(env::var_os("PKCS11_MODULE_PATH").unwrap()).unwrap();
+        assert_eq!(Box::leak(Box::new(module)).C_GetFunctionList(&mut list), CKR_OK);
+        *list
+    };
+    macro_rules! call {
+        ($name:ident($($argument:expr),*)) => {
+            // SAFETY: each pointer is null, or to a local value of the length that comes with it.
+            assert_eq!(unsafe { list.$name.unwrap()($($argument),*) }, CKR_OK)
+        };
+    }
+    let class = CKO_PRIVATE_KEY.to_ne_bytes();
+    let mut template =
+        [(CKA_CLASS, &class[..]), (CKA_LABEL, label.as_bytes())].map(|(type_, value)| {
+            CK_ATTRIBUTE {
+                type_,
+                pValue: value.as_ptr().cast_mut().cast(),
+                ulValueLen: value.len() as _,
+            }
+        });
+    let (mut slots, mut count, mut session, mut key) = ([0; 2], 2, 0, 0);
+    call!(C_Initialize(null_mut()));
+    call!(C_GetSlotList(CK_TRUE, null_mut(), &mut count));
+    assert!(count <= 2);
+    call!(C_GetSlotList(CK_TRUE, slots.as_mut_ptr(), &mut count));
+    call!(C_OpenSession(slots[0], CKF_SERIAL_SESSION, null_mut(), None, &mut session));
+    call!(C_Login(session, CKU_USER, PIN.as_ptr().cast_mut(), PIN.len() as _));
+    call!(C_FindObjectsInit(session, template.as_mut_ptr(), 2));
+    call!(C_FindObjects(session, &mut key, 1, &mut count));
+    call!(C_FindObjectsFinal(session));
+
+    let mechanism = if label == "rsa" { CKM_RSA_PKCS } else { CKM_ECDSA };
+    let mut mechanism = CK_MECHANISM { mechanism, pParameter: null_mut(), ulParameterLen: 0 };
+    move || {
+        let (mut digest, mut signature, mut length) = (DIGEST, [0; 256], 256);
+        call!(C_SignInit(session, &mut mechanism, key));
+        call!(C_Sign(session, digest.as_mut_ptr(), 32, signature.as_mut_ptr(), &mut length));
+        signature[..length as usize].into()
+    }
+}
+
+fn check(label: &str, mut signature: Vec<u8>) {
+    if label != "rsa" {
+        let [r, s] = [0, 32].map(|at| BigNum::from_slice(&signature[at..][..32]).unwrap());
+        signature = EcdsaSig::from_private_components(r, s).unwrap().to_der().unwrap();
+    }
+    let key = PKey::private_key_from_pem(&fs::read(format!("{label}.pem")).unwrap()).unwrap();
+    let mut context = PkeyCtx::new(&key).unwrap();
+    context.verify_init().unwrap();
+    assert!(context.verify(&DIGEST, &signature).unwrap());
+}
