@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts := $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module test lint test-host test-guest soak bench setup
+.PHONY: all demo module test lint test-host test-guest soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -29,15 +29,18 @@ test-host: setup
 	scripts/module
 	cargo test --release --locked --workspace --exclude tinkey-vm
 
-test-guest: setup
+test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
 soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest
 
-bench: setup
+bench: setup-tests
 	cargo bench --locked -p tinkey-benches --features aws-lc
 	benches/kernel-path
 
 setup:
 	@scripts/setup
+
+setup-tests:
+	@scripts/setup --tests
