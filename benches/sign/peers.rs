@@ -1,72 +1,119 @@
-//! The signers. Each must give the same signature before it is timed.
+//! The implementations. Each one's result is checked against OpenSSL before it is timed.
 
-use openssl::md::Md;
+use crate::case::{Case, Keys, Work, MESSAGE};
 use openssl::pkey::PKey;
 use openssl::pkey_ctx::PkeyCtx;
-use std::env;
+use openssl::{md::Md, md_ctx::MdCtx};
 use std::hint::black_box;
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use tinkey::{Hash, Hsm, MasterKey, PrivateKey, Scheme};
+use std::{env, thread};
+use tinkey::{Hash, Hsm, KeyType, MasterKey, PrivateKey, PublicKey};
 
+/// The peer that the ratios refer to.
 pub const TINKEY: &str = "tinkey";
-const MESSAGE: &[u8] = &[0x5a; 32];
 /// Makes this program a child that times so many of OpenSSL's signatures.
 const CHILD_COUNT: &str = "TINKEY_BENCH_CHILD_COUNT";
 
-/// Times the given number of signatures.
+/// Times the given number of operations.
 pub type Timer = Box<dyn FnMut(u64) -> Duration>;
+pub type Operation = Box<dyn FnMut() -> Vec<u8>>;
 
-/// Every signer that this build and this CPU have, for a key in PKCS#8.
-pub fn all(key: &[u8]) -> Vec<(&'static str, Timer)> {
-    let mut signers =
-        vec![(TINKEY, timer(key, tinkey(key))), ("OpenSSL", timer(key, openssl(key)))];
-    if is_x86_feature_detected!("avx512ifma") {
-        signers.push(("OpenSSL, IFMA off", openssl_without_ifma(key.into())));
+/// Every implementation of `case` that this build and this CPU have.
+pub fn all(case: Case) -> Vec<(&'static str, Timer)> {
+    let keys = case.keys();
+    let checked = |mut operation: Operation| {
+        case.check(&keys, &operation());
+        timer(operation)
+    };
+    let ours = checked(Box::new(tinkey(case, &keys)));
+    if case.threads > 1 {
+        return vec![(TINKEY, threaded(case.threads, tinkey(case, &keys))), ("one thread", ours)];
+    }
+    let mut peers = vec![(TINKEY, ours), ("OpenSSL", checked(openssl(case, &keys)))];
+    if matches!(case.key_type, KeyType::Rsa { .. }) && is_x86_feature_detected!("avx512ifma") {
+        peers.push((
+            "OpenSSL, IFMA off",
+            openssl_without_ifma(keys.own.private_key_to_pkcs8().unwrap()),
+        ));
     }
     #[cfg(feature = "aws-lc")]
-    signers.push(("aws-lc-rs", timer(key, aws_lc(key))));
-    signers
+    peers.extend(crate::aws_lc::operation(case, &keys).map(|own| ("aws-lc-rs", checked(own))));
+    peers
 }
 
-fn timer(key: &[u8], mut sign: impl FnMut() -> Vec<u8> + 'static) -> Timer {
-    assert_eq!(sign(), openssl(key)());
+pub fn timer<T>(mut operation: impl FnMut() -> T + 'static) -> Timer {
     Box::new(move |count| {
         let start = Instant::now();
-        (0..count).for_each(|_| drop(black_box(sign())));
+        (0..count).for_each(|_| drop(black_box(operation())));
         start.elapsed()
     })
 }
 
-fn tinkey(key: &[u8]) -> impl FnMut() -> Vec<u8> {
+/// Each thread does `count` operations with the same key.
+fn threaded(threads: u32, operation: impl Fn() -> Vec<u8> + Sync + 'static) -> Timer {
+    Box::new(move |count| {
+        let start = Instant::now();
+        thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| (0..count).for_each(|_| drop(black_box(operation()))));
+            }
+        });
+        start.elapsed() / threads
+    })
+}
+
+fn tinkey(case: Case, keys: &Keys) -> impl Fn() -> Vec<u8> + Sync {
     let hsm = Hsm::unprotected(&MasterKey::generate().unwrap()).unwrap();
-    let key = hsm.import(&PrivateKey::parse(key).unwrap()).unwrap();
-    move || hsm.sign(&key, Scheme::Pkcs1v15(Hash::Sha256), MESSAGE).unwrap()
-}
-
-/// Sets its context up once, as `openssl speed` does.
-fn openssl(key: &[u8]) -> impl FnMut() -> Vec<u8> {
-    let mut context = PkeyCtx::new(&PKey::private_key_from_pkcs8(key).unwrap()).unwrap();
-    context.sign_init().unwrap();
-    context.set_signature_md(Md::sha256()).unwrap();
-    move || {
-        let mut signature = Vec::new();
-        context.sign_to_vec(&openssl::sha::sha256(MESSAGE), &mut signature).unwrap();
-        signature
+    let key = PrivateKey::parse(&keys.own.private_key_to_pkcs8().unwrap()).unwrap();
+    let key = hsm.import(&key).unwrap();
+    let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
+    let hash = if case.key_type == KeyType::P384 { Hash::Sha384 } else { Hash::Sha256 };
+    move || match case.work {
+        Work::Sign => hsm.sign(&key, case.key_type.scheme(hash).unwrap(), MESSAGE).unwrap(),
+        Work::Derive => hsm.derive(&key, &peer).unwrap().to_vec(),
     }
 }
 
-#[cfg(feature = "aws-lc")]
-fn aws_lc(key: &[u8]) -> impl FnMut() -> Vec<u8> {
-    use aws_lc_rs::{rand::SystemRandom, signature};
+/// Sets its context up once, as `openssl speed` does. So it checks the peer's key only once.
+pub fn openssl(case: Case, keys: &Keys) -> Operation {
+    let mut context = PkeyCtx::new(&keys.own).unwrap();
+    match (case.work, case.key_type) {
+        (Work::Derive, _) => {
+            context.derive_init().unwrap();
+            context.derive_set_peer(&keys.peer).unwrap();
+            filling(move |output| context.derive(Some(output)).unwrap())
+        }
+        (Work::Sign, KeyType::Ed25519) => {
+            let mut context = MdCtx::new().unwrap();
+            context.digest_sign_init(None, &keys.own).unwrap();
+            filling(move |output| context.digest_sign(MESSAGE, Some(output)).unwrap())
+        }
+        (Work::Sign, KeyType::P384) => {
+            context.sign_init().unwrap();
+            filling(move |output| {
+                context.sign(&openssl::sha::sha384(MESSAGE), Some(output)).unwrap()
+            })
+        }
+        (Work::Sign, _) => {
+            context.sign_init().unwrap();
+            context.set_signature_md(Md::sha256()).unwrap();
+            filling(move |output| {
+                context.sign(&openssl::sha::sha256(MESSAGE), Some(output)).unwrap()
+            })
+        }
+    }
+}
 
-    let key = signature::RsaKeyPair::from_pkcs8(key).unwrap();
-    move || {
-        let mut output = vec![0; key.public_modulus_len()];
-        key.sign(&signature::RSA_PKCS1_SHA256, &SystemRandom::new(), MESSAGE, &mut output).unwrap();
+/// `fill` returns the length of its result.
+fn filling(mut fill: impl FnMut(&mut [u8]) -> usize + 'static) -> Operation {
+    Box::new(move || {
+        let mut output = vec![0; 512];
+        let length = fill(&mut output);
+        output.truncate(length);
         output
-    }
+    })
 }
 
 /// OpenSSL reads its mask of CPU features as it is loaded, so each sample runs in a child.
@@ -90,6 +137,11 @@ pub fn serve_if_child() -> bool {
     let Ok(count) = env::var(CHILD_COUNT) else { return false };
     let mut key = Vec::new();
     io::stdin().read_to_end(&mut key).unwrap();
-    print!("{}", timer(&key, openssl(&key))(count.parse().unwrap()).as_nanos());
+    let own = PKey::private_key_from_pkcs8(&key).unwrap();
+    let case = Case::new(KeyType::Rsa { bits: own.bits() as usize }, Work::Sign);
+    let mut sign = openssl(case, &Keys { peer: own.clone(), own });
+    // The first signature sets up the blinding.
+    sign();
+    print!("{}", timer(sign)(count.parse().unwrap()).as_nanos());
     true
 }

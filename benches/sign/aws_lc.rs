@@ -1,0 +1,48 @@
+//! aws-lc-rs as a peer.
+
+use crate::case::{Case, Keys, Work, MESSAGE};
+use crate::peers::Operation;
+use aws_lc_rs::agreement::{self, UnparsedPublicKey};
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair};
+use tinkey::{KeyType, PublicKey};
+
+/// It has no K-163.
+pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
+    let (der, random) = (keys.own.private_key_to_pkcs8().unwrap(), SystemRandom::new());
+    let ecdsa = |algorithm| -> Operation {
+        let key = EcdsaKeyPair::from_pkcs8(algorithm, &der).unwrap();
+        Box::new(move || key.sign(&SystemRandom::new(), MESSAGE).unwrap().as_ref().into())
+    };
+    let derive = |key: agreement::PrivateKey| -> Operation {
+        let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
+        Box::new(move || {
+            let peer = UnparsedPublicKey::new(key.algorithm(), peer.point().unwrap());
+            agreement::agree(&key, peer, (), |secret| Ok(secret.to_vec())).unwrap()
+        })
+    };
+    Some(match (case.work, case.key_type) {
+        (Work::Sign, KeyType::Rsa { .. }) => {
+            let key = RsaKeyPair::from_pkcs8(&der).unwrap();
+            Box::new(move || {
+                let mut output = vec![0; key.public_modulus_len()];
+                key.sign(&signature::RSA_PKCS1_SHA256, &random, MESSAGE, &mut output).unwrap();
+                output
+            })
+        }
+        (Work::Sign, KeyType::P256) => ecdsa(&signature::ECDSA_P256_SHA256_ASN1_SIGNING),
+        (Work::Sign, KeyType::P384) => ecdsa(&signature::ECDSA_P384_SHA384_ASN1_SIGNING),
+        (Work::Sign, KeyType::Ed25519) => {
+            let key = Ed25519KeyPair::from_pkcs8_maybe_unchecked(&der).unwrap();
+            Box::new(move || key.sign(MESSAGE).as_ref().into())
+        }
+        (Work::Derive, KeyType::P256) => derive(
+            agreement::PrivateKey::from_private_key_der(&agreement::ECDH_P256, &der).unwrap(),
+        ),
+        (Work::Derive, KeyType::X25519) => {
+            let raw = keys.own.raw_private_key().unwrap();
+            derive(agreement::PrivateKey::from_private_key(&agreement::X25519, &raw).unwrap())
+        }
+        _ => return None,
+    })
+}
