@@ -14,6 +14,7 @@ use pkcs8::EncryptedPrivateKeyInfoRef;
 use zeroize::Zeroizing;
 
 type Secret = Zeroizing<Vec<u8>>;
+type Decrypt = fn(key: &[u8], iv: &[u8], text: &[u8]) -> Result<Secret>;
 
 const MAX_ROUNDS: i64 = 10_000_000;
 /// scrypt's N * r * p: it works through 128 bytes for each.
@@ -76,7 +77,7 @@ pub fn bmp_string(passphrase: &[u8]) -> Secret {
 pub fn decrypt_pem(header: &str, contents: &[u8], passphrase: Option<&[u8]>) -> Result<Secret> {
     let malformed = ImportError::Malformed("its DEK-Info line is wrong");
     let (cipher, iv) = header.trim().split_once(',').ok_or(malformed.clone())?;
-    let (key_len, decrypt): (_, fn(&[u8], &[u8], &[u8]) -> _) = match cipher {
+    let (key_len, decrypt): (_, Decrypt) = match cipher {
         "AES-128-CBC" => (16, decrypt_cbc::<Aes128>),
         "AES-192-CBC" => (24, decrypt_cbc::<Aes192>),
         "AES-256-CBC" => (32, decrypt_cbc::<Aes256>),
