@@ -1,4 +1,4 @@
-//! Full TLS 1.3 handshakes with one nginx process on loopback. It reaches a token through libp11.
+//! Full TLS 1.3 handshakes, with X25519, of one nginx process on loopback. Tokens go through libp11.
 
 use crate::signer::Running;
 use crate::tokens::{Token, Tokens, PIN};
@@ -30,7 +30,7 @@ pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
             access_log off; {temporary}
             server {{
                 listen {address} ssl;
-                ssl_protocols TLSv1.3; ssl_session_tickets off;
+                ssl_protocols TLSv1.3; ssl_ecdh_curve X25519; ssl_session_tickets off;
                 ssl_certificate rsa.crt; ssl_certificate_key '{key}';
             }}
         }}"
@@ -46,7 +46,10 @@ pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
         thread::sleep(Duration::from_millis(10));
     }
 
-    let context = SslContext::builder(SslMethod::tls_client()).unwrap().build();
+    // A slower key exchange would hide the differences between the signers.
+    let mut context = SslContext::builder(SslMethod::tls_client()).unwrap();
+    context.set_groups_list("X25519").unwrap();
+    let context = context.build();
     Box::new(move || {
         let _until_the_last_turn = &server;
         thread::scope(|scope| {
