@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: MIT OR GPL-2.0
-# scripts/module runs this, after it has written slice.S into the output directory.
+# scripts/module runs this, after it has written slice.S and arena.object into the output directory.
 
 abi := ffi/abi/src/lib.o
 core := rust/core/src/lib.o
 registers := rust/registers/src/lib.o
+arena := rust/arena/src/lib.o
 main := rust/module/lib.o
 
 obj-m := tinkey.o
 tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o
 tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o events.o kprobe.o nmi.o task.o)
+tinkey-y += $(arena) arena.o ffi/shims/cache.o
 
 # For objtool's sake: the kernel's mangling spells out generic arguments, in names that are too long
 # for it, and optimising for size leaves functions that end in a panic which it does not know.
@@ -21,10 +23,18 @@ uses = -L $(obj) $(addprefix --extern ,$(1))
 RUSTFLAGS_$(abi) := $(call shared,tinkey_abi)
 RUSTFLAGS_$(core) := $(call shared,tinkey_core) $(call uses,tinkey_abi)
 RUSTFLAGS_$(registers) := $(call shared,tinkey_registers) $(call uses,tinkey_abi tinkey_core)
-RUSTFLAGS_$(main) := --crate-name tinkey $(call uses,tinkey_abi tinkey_core tinkey_registers)
+RUSTFLAGS_$(arena) := $(call shared,tinkey_arena) $(call uses,tinkey_abi tinkey_core)
+RUSTFLAGS_$(main) := --crate-name tinkey $(call uses,tinkey_abi tinkey_core tinkey_registers tinkey_arena)
+RUSTFLAGS_$(main) += $(if $(TINKEY_CANARY),--cfg tinkey_canary)
 # Distributions build their kernels with the oldest compiler that the kernel allows.
 RUSTFLAGS_$(main) += -Wclippy::incompatible_msrv
 
 $(obj)/$(core): $(obj)/$(abi)
-$(obj)/$(registers): $(obj)/$(core)
-$(obj)/$(main): $(obj)/$(registers)
+$(obj)/$(registers) $(obj)/$(arena): $(obj)/$(core)
+$(obj)/$(main): $(obj)/$(registers) $(obj)/$(arena)
+
+# Cargo has compiled it, but objtool must still see it.
+quiet_cmd_arena = COPY    $@
+      cmd_arena = cp $< $@ $(cmd_objtool)
+$(obj)/arena.o: $(obj)/arena.object FORCE
+	$(call if_changed,arena)

@@ -31,6 +31,16 @@
 #define TINKEY_OPERATION_DERIVE		6
 
 #define TINKEY_BACKEND_REGISTER		0
+#define TINKEY_BACKEND_TSX		1
+#define TINKEY_BACKEND_COPKER		2
+
+#define TINKEY_OBSTACLE_NO_RTM		1
+#define TINKEY_OBSTACLE_TAA		2
+#define TINKEY_OBSTACLE_NO_COMMIT	3
+#define TINKEY_OBSTACLE_NOT_ENABLED	4
+#define TINKEY_OBSTACLE_HYPERVISOR	5
+#define TINKEY_OBSTACLE_SMT		6
+#define TINKEY_OBSTACLE_NOT_WRITE_BACK	7
 
 #define TINKEY_PROTECTION_LOG_GUARD		(1U << 0)
 #define TINKEY_PROTECTION_BREAKPOINT_SLOTS	(1U << 1)
@@ -49,7 +59,10 @@ struct tinkey_status {
 	__u32 backends;		/* 1 << TINKEY_BACKEND_* */
 	__u8 vault[16];		/* zeros while locked */
 	__u64 abandoned_slices;	/* cut short by NMIs since the module was loaded */
-	__u64 reserved[4];
+	__u8 obstacles[4];	/* by backend: 0 or TINKEY_OBSTACLE_* */
+	__u32 tsx_aborts[3];	/* conflict, capacity, other */
+	__u64 tsx_commits;
+	__u64 reserved[1];
 };
 
 struct tinkey_unlock {

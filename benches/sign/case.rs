@@ -4,7 +4,7 @@ use openssl::ec::{EcGroup, EcKey};
 use openssl::pkey::{PKey, Private};
 use openssl::{hash::MessageDigest, nid::Nid, rsa::Rsa, sign::Verifier};
 use std::fmt;
-use tinkey::KeyType;
+use tinkey::{Backend, KeyType};
 
 pub const MESSAGE: &[u8] = &[0x5a; 32];
 
@@ -19,6 +19,8 @@ pub struct Case {
     pub key_type: KeyType,
     pub work: Work,
     pub threads: u32,
+    /// Here tsx and copker run the same arena code, without a transaction or a stopped machine.
+    pub backend: Backend,
 }
 
 /// The key that all implementations use, and the other side of a key agreement.
@@ -38,12 +40,13 @@ impl Case {
         Self::new(KeyType::Ed25519, Work::Sign),
         Self::new(KeyType::X25519, Work::Derive),
         Self::new(KeyType::K163, Work::Derive),
+        Self { backend: Backend::Tsx, ..Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign) },
         Self { threads: 2, ..Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign) },
         Self { threads: 2, ..Self::new(KeyType::P256, Work::Sign) },
     ];
 
     pub const fn new(key_type: KeyType, work: Work) -> Self {
-        Self { key_type, work, threads: 1 }
+        Self { key_type, work, threads: 1, backend: Backend::Register }
     }
 
     pub fn keys(self) -> Keys {
@@ -80,6 +83,9 @@ impl fmt::Display for Case {
             Work::Derive => "derive",
         };
         match self.threads {
+            1 if self.backend != Backend::Register => {
+                write!(f, "{} {work}, arena code", self.key_type)
+            }
             1 => write!(f, "{} {work}", self.key_type),
             threads => write!(f, "{} {work}, {threads} threads", self.key_type),
         }

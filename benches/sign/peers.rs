@@ -68,6 +68,7 @@ fn tinkey(case: Case, keys: &Keys) -> impl Fn() -> Vec<u8> + Sync {
     let hsm = Hsm::unprotected(&MasterKey::generate().unwrap()).unwrap();
     let key = PrivateKey::parse(&keys.own.private_key_to_pkcs8().unwrap()).unwrap();
     let key = hsm.import(&key).unwrap();
+    let hsm = hsm.with_backend(case.backend).unwrap();
     let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
     let hash = if case.key_type == KeyType::P384 { Hash::Sha384 } else { Hash::Sha256 };
     move || match case.work {

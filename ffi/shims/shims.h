@@ -15,6 +15,17 @@ struct pt_regs;
 struct perf_event *tinkey_breakpoint_reserve(unsigned int cpu);
 void tinkey_breakpoint_release(struct perf_event *event);
 
+/* cache.c */
+bool tinkey_has_rtm(void);
+bool tinkey_has_taa(void);
+bool tinkey_has_hypervisor(void);
+bool tinkey_smt_active(void);
+u32 tinkey_cache_set(unsigned int cpu);
+bool tinkey_no_fill(void);
+void tinkey_set_no_fill(bool on);
+void tinkey_stop_machine(int (*function)(void *), void *data);
+bool tinkey_page_is_write_back(const void *address);
+
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
 bool tinkey_cpu_has_vaes(void);

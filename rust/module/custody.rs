@@ -151,7 +151,7 @@ impl Keeper {
             backends: 1 << tinkey_abi::backend::REGISTER,
             vault: tenure.map(|t| t.vault).unwrap_or_default(),
             abandoned_slices: nmi::abandoned_slices(),
-            reserved: [0; 4],
+            ..Status::default()
         }
     }
 

@@ -5,7 +5,7 @@
 use crate::guard::{StackWiped, Wiped};
 use crate::scratch::{Lease, Scratch};
 use crate::session::Session;
-use crate::{custody, errno};
+use crate::{backends, custody, errno};
 use kernel::alloc::flags::{__GFP_NOWARN, GFP_KERNEL_ACCOUNT};
 use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceRegistration};
@@ -40,8 +40,9 @@ impl MiscDevice for Device {
 fn status(address: u64) -> Result {
     let asked: abi::Status = read(address)?;
     require_version(asked.version)?;
-    require(asked.reserved == [0; 4], EINVAL)?;
-    let status = Plain(custody::keeper().status());
+    require(asked.reserved == [0], EINVAL)?;
+    require((asked.obstacles, asked.tsx_aborts, asked.tsx_commits) == Default::default(), EINVAL)?;
+    let status = Plain(backends::report(custody::keeper().status()));
     user(address, size_of::<abi::Status>()).writer().write(&status)
 }
 
@@ -70,7 +71,7 @@ fn request(address: u64) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
-    require(raw.backend == abi::backend::REGISTER, EOPNOTSUPP)?;
+    let backend = backends::choose(raw.backend)?;
 
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
@@ -98,7 +99,7 @@ fn request(address: u64) -> Result<usize> {
     let request = Request::parse(raw.operation, key, input).map_err(errno)?;
     let progress = (raw.progress != 0).then(|| UserPtr::from_addr(raw.progress as usize));
     let length = Session::join(progress)
-        .and_then(|mut session| session.perform(&request, workspace, output))
+        .and_then(|mut session| session.perform(backend, &request, workspace, output))
         .map_err(errno)?;
     user(raw.output, length).writer().write_slice(output.get(..length).ok_or(EIO)?)?;
     Ok(length)

@@ -35,8 +35,8 @@ pub(crate) struct Fpu<'a>(PhantomData<&'a mut PreemptionOff>);
 impl<'a> Fpu<'a> {
     /// # Safety
     ///
-    /// The caller is a task that has not claimed the FPU already. Interrupts are on, now and when
-    /// the guard drops.
+    /// The caller is a task that has not claimed the FPU already. Interrupts are in the same state
+    /// now and when the guard drops.
     pub(crate) unsafe fn claim(_: &'a mut PreemptionOff) -> Self {
         // SAFETY: The FPU is usable in such a task.
         unsafe { shims::tinkey_fpu_begin() };

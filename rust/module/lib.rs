@@ -3,6 +3,7 @@
 //! A software HSM that keeps its master key in the debug registers. See `docs/module.md`.
 
 mod assembly;
+mod backends;
 mod cpu;
 mod custody;
 mod defences;
@@ -25,6 +26,12 @@ module! {
     name: "tinkey",
     description: "Software HSM that keeps its keys out of RAM",
     license: "Dual MIT/GPL",
+    params: {
+        copker: bool {
+            default: false,
+            description: "Offer the copker backend, which stalls every CPU and resists cold boot only",
+        },
+    },
 }
 
 /// Fields drop from the top: the device goes first, then the key, and only then its defences.
@@ -47,6 +54,7 @@ impl kernel::InPlaceModule for Tinkey {
 /// All that stands behind the device.
 struct Service {
     _defences: defences::Defences,
+    arenas: Option<backends::Arenas>,
 }
 
 impl Service {
@@ -57,8 +65,9 @@ impl Service {
         }
         // SAFETY: A module is initialised once, and nothing else of it has run yet.
         unsafe { custody::init() };
-        let service = Self { _defences: defences::Defences::raise()? };
-        selftest::run()?;
+        let mut service = Self { _defences: defences::Defences::raise()?, arenas: None };
+        selftest::run_on(None)?;
+        service.arenas = Some(backends::Arenas::start(module_parameters::copker.value())?);
         pr_info!("self-test passed, locked\n");
         Ok(service)
     }

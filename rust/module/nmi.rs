@@ -3,6 +3,7 @@
 //! An NMI pushes the general registers to RAM. If they may be secret, the handler zeroes them there
 //! and sends the routine to its abort stub.
 
+use crate::backends::copker;
 use crate::cpu::Cpu;
 use crate::frame::{Delivery, Frame};
 use crate::guard::PreemptionOff;
@@ -59,8 +60,8 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     let cpu = Cpu::current().number();
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
-    let ip = unsafe { (*regs).ip };
-    let abort_stub = assembly::abort_stub(ip);
+    let (ip, sp) = unsafe { ((*regs).ip, (*regs).sp) };
+    let abort_stub = assembly::abort_stub(ip).or_else(|| copker::abort_stub(sp));
     if !ours && abort_stub.is_none() {
         return false;
     }
@@ -71,6 +72,8 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
         (None, _) => UNKNOWN_FRAME.store(true, Relaxed),
         (Some(frame), Some(stub)) => {
             frame.abandon(stub);
+            // SAFETY: The interrupted code has just been sent to its stub.
+            unsafe { copker::wipe_interrupted(sp) };
             // A second NMI before the stub has begun abandons nothing new.
             ABANDONED.fetch_add((ip != stub).into(), Relaxed);
         }

@@ -4,6 +4,7 @@
 //!
 //! The files in `vector/` come from OpenSSL and the `aes-gcm-siv` crate: see `tests/module`.
 
+use crate::backends::ArenaBackend;
 use crate::custody::{self, Keeper, Tenure};
 
 use crate::scratch::{Lease, Scratch};
@@ -22,9 +23,9 @@ const OUTPUT: &[u8] = include_bytes!("vector/output.bin");
 /// Requests on the curves: an operation byte, then key, input and answer, each after a length byte.
 const CURVES: &[u8] = include_bytes!("vector/curves.bin");
 
-/// Leaves the device locked.
-pub(crate) fn run() -> Result {
-    known_answers(&mut custody::keeper()).inspect_err(|&error| {
+/// Tests `backend`, or else the register backend. Leaves the device locked.
+pub(crate) fn run_on(backend: Option<ArenaBackend<'_>>) -> Result {
+    known_answers(&mut custody::keeper(), backend).inspect_err(|&error| {
         if error == EBUSY {
             pr_err!("cannot run the self-test: a debugger holds a hardware breakpoint\n");
         } else {
@@ -33,13 +34,16 @@ pub(crate) fn run() -> Result {
     })
 }
 
-fn known_answers(keeper: &mut Keeper) -> Result {
+fn known_answers(keeper: &mut Keeper, backend: Option<ArenaBackend<'_>>) -> Result {
     keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
-        sign(tenure, 0)?;
-        curves(tenure)?;
-        try_vaes(tenure);
-        match sign(tenure, 1) {
+        sign(tenure, backend, 0)?;
+        curves(tenure, backend)?;
+        if backend.is_none() {
+            try_vaes(tenure);
+        }
+        match sign(tenure, backend, 1) {
             Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
+            Err(error) if error == errno(Failure::Aborted) => Err(error),
             _ => Err(EIO),
         }
     })?
@@ -52,36 +56,42 @@ fn known_answers(keeper: &mut Keeper) -> Result {
 fn try_vaes(tenure: Tenure) {
     if shims::tinkey_cpu_has_vaes() {
         USE_VAES.store(true, Relaxed);
-        let works = sign(tenure, 0).is_ok();
+        let works = sign(tenure, None, 0).is_ok();
         USE_VAES.store(works, Relaxed);
         pr_info!("VAES {}\n", if works { "is in use" } else { "gave a wrong answer and is off" });
     }
 }
 
 /// Checks the known answer, with `damage` XORed into the key's tag.
-fn sign(tenure: Tenure, damage: u8) -> Result {
+fn sign(tenure: Tenure, backend: Option<ArenaBackend<'_>>, damage: u8) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, output, .. } = &mut *scratch;
     let key = &mut key[..WRAPPED_KEY.len()];
     key.copy_from_slice(WRAPPED_KEY);
     key[WRAPPED_KEY.len() - 1] ^= damage;
     let length = Request::parse(operation::RSA_PRIVATE, key, INPUT)
-        .and_then(|request| Session::for_keeper(tenure).perform(&request, workspace, output))
+        .and_then(|request| {
+            Session::for_keeper(tenure).perform(backend, &request, workspace, output)
+        })
         .map_err(errno)?;
     (output.get(..length) == Some(OUTPUT)).then_some(()).ok_or(EIO)
 }
 
 /// An import has no fixed answer. It succeeds only if it arrives at the public key that it is given.
-fn curves(tenure: Tenure) -> Result {
+fn curves(tenure: Tenure, backend: Option<ArenaBackend<'_>>) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, output, .. } = &mut *scratch;
     let mut rest = CURVES;
     while let Some((&operation, fields)) = rest.split_first() {
         rest = fields;
         let (key, input, answer) = (field(&mut rest)?, field(&mut rest)?, field(&mut rest)?);
-        let length = Request::parse(operation.into(), key, input)
-            .and_then(|request| Session::for_keeper(tenure).perform(&request, workspace, output))
-            .map_err(errno)?;
+        let result = Request::parse(operation.into(), key, input).and_then(|request| {
+            Session::for_keeper(tenure).perform(backend, &request, workspace, output)
+        });
+        if matches!(result, Err(Failure::ArenaNewKey | Failure::ArenaCurve)) {
+            continue;
+        }
+        let length = result.map_err(errno)?;
         if u32::from(operation) != operation::IMPORT && output.get(..length) != Some(answer) {
             return Err(EIO);
         }
@@ -134,7 +144,7 @@ mod tests {
     fn a_request_of_an_earlier_generation_is_refused() -> Result {
         let mut keeper = custody::keeper();
         let earlier = keeper.with_test_key(MASTER_KEY, VAULT, |tenure| tenure)?;
-        let result = keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, 0))?;
+        let result = keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, None, 0))?;
         drop(keeper);
         assert_eq!(result, Err(errno(Failure::Locked)));
         Ok(())

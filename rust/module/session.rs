@@ -2,6 +2,7 @@
 
 //! Runs the slices of one request, each on a CPU that holds the key.
 
+use crate::backends::ArenaBackend;
 use crate::cpu::{self, Cpu};
 use crate::custody::{self, Tenure};
 use crate::guard::{self, Fpu, HotplugOff, PreemptionOff};
@@ -37,17 +38,32 @@ impl Session {
         Self { tenure, is_keeper: true, cpu: None, progress: None, candidates: 0 }
     }
 
+    /// Uses `backend`, or else the register backend.
     pub(crate) fn perform(
         &mut self,
+        backend: Option<ArenaBackend<'_>>,
         request: &Request<'_>,
         workspace: &mut Workspace,
         output: &mut [u8],
     ) -> Result<usize, Error> {
-        let result = Registers::new(self, workspace).perform(request, output);
+        let result = match backend {
+            Some(backend) => backend.perform(self, request, output),
+            None => Registers::new(self, workspace).perform(request, output),
+        };
         if let (Err(Error::MasterKeyLost), Some(cpu)) = (result, self.cpu) {
             self.retire(cpu);
         }
         result
+    }
+
+    /// The CPU for an attempt in an arena: this one, if it holds the key.
+    pub(crate) fn holder(&mut self) -> Result<(Cpu, Tenure), Error> {
+        may_go_on()?;
+        let here = Cpu::current();
+        let cpu =
+            if holder::holds(here, self.tenure.generation) { here } else { self.find_holder()? };
+        self.cpu = Some(cpu);
+        Ok((cpu, self.tenure))
     }
 
     /// Something has overwritten the debug registers of `cpu`: send no more requests there.
@@ -78,6 +94,18 @@ impl Session {
         let choice = (current!().pid() as usize).checked_rem(holders.clone().count())?;
         holders.take(choice + 1).last()
     }
+}
+
+/// Lets other tasks run, and checks that the request should continue.
+fn may_go_on() -> Result<(), Error> {
+    shims::tinkey_cond_resched();
+    if shims::tinkey_fatal_signal_pending() {
+        return Err(Error::Interrupted);
+    }
+    if !nmi::can_scrub() {
+        return Err(Error::Locked);
+    }
+    Ok(())
 }
 
 /// Runs `slice` if this CPU holds the key, and returns the CPU. The caller is a task that may sleep.
@@ -112,13 +140,7 @@ impl Host for Session {
         let tenure = self.tenure;
         self.cpu = None;
         while self.cpu.is_none() {
-            shims::tinkey_cond_resched();
-            if shims::tinkey_fatal_signal_pending() {
-                return Err(Error::Interrupted);
-            }
-            if !nmi::can_scrub() {
-                return Err(Error::Locked);
-            }
+            may_go_on()?;
             self.cpu = run_here(&tenure, &slice);
             if self.cpu.is_none() {
                 // The slice moves and the caller does not, so its affinity is never touched.

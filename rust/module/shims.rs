@@ -11,6 +11,26 @@ unsafe extern "C" {
     /// Gives back a reserved slot. Sleeps.
     pub(crate) fn tinkey_breakpoint_release(event: *mut c_void);
 
+    pub(crate) safe fn tinkey_has_rtm() -> bool;
+    /// Whether the CPU is open to TSX Asynchronous Abort, mitigated or not.
+    pub(crate) safe fn tinkey_has_taa() -> bool;
+    pub(crate) safe fn tinkey_has_hypervisor() -> bool;
+    /// Whether any core has two threads online.
+    pub(crate) safe fn tinkey_smt_active() -> bool;
+    /// Names the last-level cache of `cpu`, which must be possible.
+    pub(crate) fn tinkey_cache_set(cpu: u32) -> u32;
+    /// This CPU's CR0.CD.
+    pub(crate) safe fn tinkey_no_fill() -> bool;
+    /// Sets this CPU's CR0.CD. Interrupts must be off.
+    pub(crate) fn tinkey_set_no_fill(on: bool);
+    /// Calls `function` on all online CPUs at once, with interrupts off on all. Sleeps.
+    pub(crate) fn tinkey_stop_machine(
+        function: unsafe extern "C" fn(*mut c_void) -> c_int,
+        data: *mut c_void,
+    );
+    /// Asks the page tables and this CPU's MTRRs about an address in the direct map.
+    pub(crate) fn tinkey_page_is_write_back(address: *const c_void) -> bool;
+
     /// The name of a baseline feature that the CPU lacks, or null.
     pub(crate) safe fn tinkey_missing_cpu_feature() -> *const c_char;
     /// Whether the CPU claims to have 256-bit AES instructions.

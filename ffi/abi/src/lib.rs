@@ -65,8 +65,14 @@ pub struct Status {
     pub vault: [u8; 16],
     /// How many slices NMIs have cut short since the module was loaded.
     pub abandoned_slices: u64,
+    /// For each [`backend`] that cannot be used, the [`obstacle`]. Otherwise zero.
+    pub obstacles: [u8; 4],
+    /// How many transactions have aborted, modulo 2^32: for a conflict, for capacity, and otherwise.
+    pub tsx_aborts: [u32; 3],
+    /// How many have committed.
+    pub tsx_commits: u64,
     /// Zeros.
-    pub reserved: [u64; 4],
+    pub reserved: [u64; 1],
 }
 
 /// The argument of [`IOC_UNLOCK`].
@@ -136,6 +142,28 @@ pub mod operation {
 pub mod backend {
     /// Secrets live in registers.
     pub const REGISTER: u32 = 0;
+    /// Secrets live in the write set of an RTM transaction.
+    pub const TSX: u32 = 1;
+    /// Secrets live in the L1 cache, while all other CPUs wait.
+    pub const COPKER: u32 = 2;
+}
+
+/// Values of [`Status::obstacles`].
+pub mod obstacle {
+    /// The CPU lacks RTM, or has it switched off.
+    pub const NO_RTM: u8 = 1;
+    /// The CPU is open to TSX Asynchronous Abort.
+    pub const TAA: u8 = 2;
+    /// The trial transaction never committed.
+    pub const NO_COMMIT: u8 = 3;
+    /// The module parameter that enables the backend is not set.
+    pub const NOT_ENABLED: u8 = 4;
+    /// The kernel runs under a hypervisor.
+    pub const HYPERVISOR: u8 = 5;
+    /// Some core runs more than one thread.
+    pub const SMT: u8 = 6;
+    /// An arena is not write-back memory.
+    pub const NOT_WRITE_BACK: u8 = 7;
 }
 
 /// Bits of [`Status::protections`].
@@ -166,6 +194,8 @@ pub mod errno {
     pub const EBUSY: i32 = 16;
     /// The request is malformed.
     pub const EINVAL: i32 = 22;
+    /// The backend cannot generate or import keys.
+    pub const EROFS: i32 = 30;
     /// The input has the wrong length, or is not below the modulus.
     pub const EDOM: i32 = 33;
     /// A public key is not a valid point of the curve.
@@ -180,10 +210,16 @@ pub mod errno {
     pub const EOVERFLOW: i32 = 75;
     /// Import: the parts of the key disagree.
     pub const EILSEQ: i32 = 84;
+    /// The message is too long for the backend.
+    pub const EMSGSIZE: i32 = 90;
     /// The operation, backend, algorithm, key size or key format version is not supported.
     pub const EOPNOTSUPP: i32 = 95;
+    /// The backend does not offer the curve.
+    pub const EPFNOSUPPORT: i32 = 96;
     /// The key is of a type that cannot do the operation.
     pub const EMEDIUMTYPE: i32 = 124;
+    /// Every transaction aborted.
+    pub const ECANCELED: i32 = 125;
     /// The device is locked, or was locked during the request.
     pub const ENOKEY: i32 = 126;
     /// The debug registers do not hold the vault's master key.

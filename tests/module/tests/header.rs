@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::mem::{offset_of, size_of_val};
 use std::process::{Command, Stdio};
-use tinkey_abi::{self as abi, backend, operation, protection};
+use tinkey_abi::{self as abi, backend, obstacle, operation, protection};
 
 const HEADER: &str = include_str!("../../../ffi/tinkey.h");
 const CRATE: &str = include_str!("../../../ffi/abi/src/lib.rs");
@@ -41,7 +41,8 @@ fn constants() -> Vec<Fact> {
     constants! {
         abi as "": VERSION MAX_KEY MAX_INPUT MAX_OUTPUT IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE;
-        backend as "BACKEND_": REGISTER;
+        backend as "BACKEND_": REGISTER TSX COPKER;
+        obstacle as "OBSTACLE_": NO_RTM TAA NO_COMMIT NOT_ENABLED HYPERVISOR SMT NOT_WRITE_BACK;
         protection as "PROTECTION_":
             LOG_GUARD BREAKPOINT_SLOTS NMI_SCRUB CPU_HOTPLUG SUSPEND_LOCK REBOOT_LOCK;
     }
@@ -68,7 +69,7 @@ fn constants_and_layouts_agree() {
     let facts = [
         constants(),
         layout!(Status as "tinkey_status": version unlocked cpus_online cpus_with_key protections
-            backends vault abandoned_slices reserved),
+            backends vault abandoned_slices obstacles tsx_aborts tsx_commits reserved),
         layout!(Unlock as "tinkey_unlock": version reserved master_key vault),
         layout!(Request as "tinkey_request": version operation backend key_len input_len output_len
             key input output progress reserved),

@@ -7,15 +7,17 @@ use anyhow::Result;
 use serde_json::{json, Value};
 use std::time::Instant;
 use std::{io, panic, thread};
-use tinkey::{Hash, MasterKey};
+use tinkey::{Backend, Hash, MasterKey};
 
 pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
     // A locked device fails here, before any progress is shown.
     hsm.vault_id()?;
+    // Only this backend makes keys.
+    let maker = hsm.clone().with_backend(Backend::Register)?;
     let mut results = Vec::new();
     for &key_type in &args.types {
-        let key = keys::generate(&hsm, key_type)?;
+        let key = keys::generate(&maker, key_type)?;
         let mut report = |op: &str, rate: f64| {
             if args.json {
                 results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));
@@ -27,7 +29,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
             report("sign", per_second(args, || hsm.sign(&key, scheme, &[0; 32]))?)?;
         }
         if key_type.derives() {
-            let peer = hsm.generate(key_type)?;
+            let peer = maker.generate(key_type)?;
             report("derive", per_second(args, || hsm.derive(&key, peer.public_key()))?)?;
         }
     }

@@ -52,7 +52,7 @@ impl Report {
             Protection::ALL.iter().map(|&p| (p.to_string(), status.is_on(p))).collect()
         };
         let backends = |status: &Status| -> Value {
-            let entry = |backend| json!({"available": status.offers(backend)});
+            let entry = |backend| json!({"available": status.offers(backend), "reason": reason(status, backend)});
             Backend::ALL.iter().map(|&backend| (backend.to_string(), entry(backend))).collect()
         };
         json!({
@@ -64,6 +64,12 @@ impl Report {
             "cpus_with_key": status.map(Status::cpus_with_key),
             "abandoned_slices": status.map(Status::abandoned_slices),
             "backends": status.map(backends),
+            "transactions": status.map(Status::transactions).map(|counts| json!({
+                "commits": counts.commits,
+                "conflict_aborts": counts.conflict_aborts,
+                "capacity_aborts": counts.capacity_aborts,
+                "other_aborts": counts.other_aborts,
+            })),
             "protections": status.map(protections),
             "store": {
                 "path": self.store.dir().to_string_lossy(),
@@ -112,6 +118,15 @@ impl Report {
     }
 }
 
+/// Why `backend` is available or not.
+fn reason(status: &Status, backend: Backend) -> &'static str {
+    status.obstacle(backend).unwrap_or(match backend {
+        Backend::Tsx => "a trial transaction committed",
+        Backend::Copker => "enabled, but it stalls every CPU, and DMA can read the master key",
+        _ => "the CPU has all that it needs",
+    })
+}
+
 /// Two columns.
 #[derive(Default)]
 struct Text(String);
@@ -125,7 +140,17 @@ impl Text {
         self.row("abandoned slices", status.abandoned_slices());
         self.heading("backends");
         for &backend in Backend::ALL {
-            self.item(backend, if status.offers(backend) { "available" } else { "unavailable" });
+            let state = if status.offers(backend) { "available" } else { "unavailable" };
+            self.item(backend, format!("{state}: {}", reason(status, backend)));
+        }
+        if status.offers(Backend::Tsx) {
+            let counts = status.transactions();
+            let aborts = format!(
+                "{} for conflicts, {} for capacity, {} otherwise",
+                counts.conflict_aborts, counts.capacity_aborts, counts.other_aborts
+            );
+            self.row("tsx commits", counts.commits);
+            self.row("tsx aborts", aborts);
         }
         self.heading("protections");
         for &protection in Protection::ALL {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::{Backend, Error, MasterKey, Result, VaultId};
+use crate::{backend, Backend, Error, MasterKey, Result, Transactions, VaultId};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU32;
@@ -134,6 +134,18 @@ impl Status {
     /// Whether `backend` can be used.
     pub fn offers(&self, backend: Backend) -> bool {
         self.0.backends >> backend.number() & 1 != 0
+    }
+
+    /// Why `backend` cannot be used, in words, or `None` if it can.
+    pub fn obstacle(&self, backend: Backend) -> Option<&'static str> {
+        let obstacle = self.0.obstacles[backend.number() as usize];
+        (!self.offers(backend)).then(|| backend::describe(obstacle))
+    }
+
+    /// The counts of the tsx backend.
+    pub fn transactions(&self) -> Transactions {
+        let [conflict_aborts, capacity_aborts, other_aborts] = self.0.tsx_aborts.map(u64::from);
+        Transactions { commits: self.0.tsx_commits, conflict_aborts, capacity_aborts, other_aborts }
     }
 
     /// How many slices NMIs have cut short since the module was loaded.

@@ -50,14 +50,13 @@ impl Hsm {
 
     /// Chooses a backend, or fails if it cannot be used. Nothing ever falls back to another.
     pub fn with_backend(self, backend: Backend) -> Result<Self> {
-        match &*self.executor {
-            Executor::Device(device) if !device.status()?.offers(backend) => {
-                Err(Error::Unsupported(format!(
-                    "the module cannot run the {backend} backend here: the kernel log says why"
-                )))
+        if let Executor::Device(device) = &*self.executor {
+            if let Some(obstacle) = device.status()?.obstacle(backend) {
+                let message = format!("the {backend} backend is not available: {obstacle}");
+                return Err(Error::Unsupported(message));
             }
-            _ => Ok(Self { backend, ..self }),
         }
+        Ok(Self { backend, ..self })
     }
 
     /// The vault whose keys can be used, and that new keys will belong to.
@@ -185,7 +184,10 @@ impl Hsm {
                 device.request(self.backend, operation, key, input, output, progress)
             }
             Executor::Unprotected(engine, _) => Request::parse(operation, key, input)
-                .and_then(|request| engine.perform(&request, output, progress))
+                .and_then(|request| match self.backend {
+                    Backend::Register => engine.perform(&request, output, progress),
+                    _ => engine.perform_as_arena(&request, output),
+                })
                 .map_err(Error::from_backend),
         }
     }

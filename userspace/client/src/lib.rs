@@ -58,7 +58,7 @@ mod signer;
 mod store;
 mod vault;
 
-pub use backend::Backend;
+pub use backend::{Backend, Transactions};
 pub use certificate::Certificate;
 pub use device::{Device, Protection, Status};
 pub use error::{Error, ImportError, Result};

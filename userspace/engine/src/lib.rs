@@ -5,6 +5,7 @@
 mod native;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use tinkey_arena::{Arena, Job};
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_registers::{Host, Registers, Slice, Workspace};
 
@@ -35,6 +36,21 @@ impl Engine {
         progress: Option<&AtomicU32>,
     ) -> Result<usize, Error> {
         self.with_backend(progress, |backend| backend.perform(request, output))
+    }
+
+    /// Performs `request` with the code of the tsx and copker backends, on this thread's stack.
+    pub fn perform_as_arena(
+        &self,
+        request: &Request<'_>,
+        output: &mut [u8],
+    ) -> Result<usize, Error> {
+        let mut fresh = [0; 15];
+        getrandom::fill(&mut fresh).map_err(|_| Error::Fault)?;
+        let count = self.count.fetch_add(1, Ordering::Relaxed);
+        let job = Job::new(request, &self.native.vault(), fresh, count)?;
+        let result = tinkey_arena::run_unprotected(&job, &self.native.master_key(), output);
+        zeroize::zeroize_stack::<{ size_of::<Arena>() }>();
+        result
     }
 
     fn with_backend<T>(

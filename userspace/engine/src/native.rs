@@ -58,6 +58,10 @@ impl Native {
         self.custody.vault
     }
 
+    pub(crate) fn master_key(&self) -> Zeroizing<[u8; 32]> {
+        Zeroizing::new(std::array::from_fn(|i| self.words[i / 8].to_le_bytes()[i % 8]))
+    }
+
     /// Calls the assembly once.
     pub fn run(&self, slice: &Slice<'_>) {
         // SAFETY: `new` found the CPU's features. A `Slice` borrows its workspace exclusively and is

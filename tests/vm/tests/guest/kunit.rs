@@ -12,7 +12,8 @@ fn every_test_in_the_source_ran_and_passed() {
             .any(|line| line.trim().starts_with("ok ") && line.ends_with(&format!(" {name}")))
     };
     let (mut suites, mut tests) = (0, 0);
-    for file in fs::read_dir(checkout("rust/module")).unwrap() {
+    let files = |dir| fs::read_dir(checkout(dir)).unwrap();
+    for file in files("rust/module").chain(files("rust/module/backends")) {
         let source = fs::read_to_string(file.unwrap().path()).unwrap_or_default();
         for suite in source.split("kunit_tests(").skip(1) {
             let name = suite.split_once(')').unwrap().0;

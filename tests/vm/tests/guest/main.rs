@@ -1,5 +1,6 @@
 //! The tests in the guest, but for those of custody. docs/testing.md describes them.
 
+mod backends;
 mod cli;
 mod curves;
 mod dumps;

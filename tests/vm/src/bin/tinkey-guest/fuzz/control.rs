@@ -27,7 +27,7 @@ impl Fuzzer<'_> {
             status.version = self.other_than(abi::VERSION);
             EPROTO
         } else {
-            status.reserved[self.random.usize(..4)] = 1 << self.random.u32(..64);
+            status.reserved[0] = 1 << self.random.u32(..64);
             EINVAL
         };
         refused(self.call(IOC_STATUS, address(&raw mut status)), &[error], status);
@@ -48,7 +48,7 @@ impl Fuzzer<'_> {
             && status.cpus_with_key == status.unlocked * status.cpus_online
             && status.protections < abi::protection::REBOOT_LOCK << 1
             && status.backends == 1 << abi::backend::REGISTER
-            && (status.abandoned_slices, status.reserved, guard) == (0, [0; 4], [CANARY; 64]);
+            && (status.abandoned_slices, status.reserved, guard) == (0, [0], [CANARY; 64]);
         assert!(sound, "{status:x?}");
     }
 

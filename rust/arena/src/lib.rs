@@ -1,0 +1,21 @@
+//! The code of the tsx and copker backends: a whole private-key operation, from the master key to
+//! the result, that writes nothing but one small [`Arena`]. See `docs/backends.md`.
+//!
+//! Secrets are plaintext here. Keeping the arena out of RAM is the caller's business. No branch and
+//! no address depends on a secret, except where `declassify` says so.
+
+#![no_std]
+#![deny(unsafe_code)]
+
+#[cfg(feature = "compute")]
+mod compute;
+#[cfg(all(feature = "compute", target_os = "none"))]
+mod entry;
+mod job;
+mod layout;
+pub mod retry;
+
+#[cfg(feature = "compute")]
+pub use compute::run_unprotected;
+pub use job::{Job, MAX_MESSAGE};
+pub use layout::{Arena, Mode, COMPLETED};
