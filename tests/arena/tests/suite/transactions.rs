@@ -66,6 +66,7 @@ fn persist(machine: &mut Machine, case: &Case) -> Result<Vec<u8>, Error> {
 }
 
 /// Whether this CPU has RTM that commits. If not, says what is skipped, past the test's capture.
+#[allow(clippy::explicit_write, reason = "the test harness would hide `eprintln!`")]
 fn has_rtm(skipped: &str) -> bool {
     let works = std::arch::x86_64::__cpuid_count(7, 0).ebx >> 11 & 1 == 1
         && persist(&mut Machine::new(Form::Native), &named("X25519")[0]).is_ok();
