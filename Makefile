@@ -36,7 +36,7 @@ soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest
 
 bench: setup-tests
-	cargo bench --locked -p tinkey-benches --features aws-lc
+	TINKEY_CHART=$(CURDIR)/docs/speed.svg cargo bench --locked -p tinkey-benches --features aws-lc
 	benches/kernel-path
 
 setup:

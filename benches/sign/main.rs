@@ -5,6 +5,7 @@
 #[cfg(feature = "aws-lc")]
 mod aws_lc;
 mod case;
+mod chart;
 mod peers;
 mod store;
 
@@ -38,14 +39,29 @@ fn main() {
 
     println!("\n{}", openssl::version::version());
     println!("| operation | peer | per second | tinkey's ratio to it |\n|---|---|---:|---:|");
+    let mut bars = Vec::new();
     for (rates, operation) in results {
         let ours = rates.iter().find(|(name, _)| *name == peers::TINKEY);
         for (name, rates) in &rates {
             let ratio = ours.map(|(_, ours)| median(ours.iter().zip(rates).map(|(a, b)| a / b)));
+            // Of the RSA sizes here, OpenSSL 3.0 uses IFMA for the smallest alone.
+            let label = match *name {
+                peers::OPENSSL => Some(operation.clone()),
+                peers::WITHOUT_IFMA if operation.contains("2048") => {
+                    Some(format!("{operation}, its IFMA off"))
+                }
+                _ => None,
+            };
+            bars.extend(label.zip(ratio));
             let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
             let rate = median(rates.iter().copied());
             println!("| {operation:30} | {name:17} | {rate:8.1} | {ratio} |");
         }
+    }
+    if let Some(path) = std::env::var_os("TINKEY_CHART") {
+        let version = openssl::version::version().split(' ').take(2).collect::<Vec<_>>().join(" ");
+        let title = format!("tinkey's rate as a ratio to {version}, on one core");
+        std::fs::write(path, chart::svg(&title, &bars)).expect("the chart can be written");
     }
 }
 

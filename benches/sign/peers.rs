@@ -13,6 +13,8 @@ use tinkey::{Hash, Hsm, KeyType, MasterKey, PrivateKey, PublicKey};
 
 /// The peer that the ratios refer to.
 pub const TINKEY: &str = "tinkey";
+pub const OPENSSL: &str = "OpenSSL";
+pub const WITHOUT_IFMA: &str = "OpenSSL, IFMA off";
 /// Makes this program a child that times so many of OpenSSL's signatures.
 const CHILD_COUNT: &str = "TINKEY_BENCH_CHILD_COUNT";
 
@@ -31,12 +33,9 @@ pub fn all(case: Case) -> Vec<(&'static str, Timer)> {
     if case.threads > 1 {
         return vec![(TINKEY, threaded(case.threads, tinkey(case, &keys))), ("one thread", ours)];
     }
-    let mut peers = vec![(TINKEY, ours), ("OpenSSL", checked(openssl(case, &keys)))];
+    let mut peers = vec![(TINKEY, ours), (OPENSSL, checked(openssl(case, &keys)))];
     if matches!(case.key_type, KeyType::Rsa { .. }) && is_x86_feature_detected!("avx512ifma") {
-        peers.push((
-            "OpenSSL, IFMA off",
-            openssl_without_ifma(keys.own.private_key_to_pkcs8().unwrap()),
-        ));
+        peers.push((WITHOUT_IFMA, openssl_without_ifma(keys.own.private_key_to_pkcs8().unwrap())));
     }
     #[cfg(feature = "aws-lc")]
     peers.extend(crate::aws_lc::operation(case, &keys).map(|own| ("aws-lc-rs", checked(own))));
