@@ -39,8 +39,9 @@ macro_rules! layout {
 
 fn constants() -> Vec<Fact> {
     constants! {
-        abi as "": VERSION MAX_KEY MAX_INPUT MAX_OUTPUT IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST;
-        operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE;
+        abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT;
+        abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST;
+        operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         backend as "BACKEND_": REGISTER TSX COPKER;
         obstacle as "OBSTACLE_": NO_RTM TAA NO_COMMIT NOT_ENABLED HYPERVISOR SMT NOT_WRITE_BACK;
         protection as "PROTECTION_":
@@ -82,6 +83,7 @@ fn constants_and_layouts_agree() {
 fn no_constant_is_left_out() {
     // Error numbers are Linux's own, so the header does not repeat them.
     let (rust, _) = CRATE.split_once("pub mod errno").unwrap();
-    assert_eq!(rust.matches("pub const ").count(), constants().len());
+    let functions = rust.matches("pub const fn ").count();
+    assert_eq!(rust.matches("pub const ").count() - functions, constants().len());
     assert_eq!(HEADER.matches("#define TINKEY_").count() - 1, constants().len());
 }
