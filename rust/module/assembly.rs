@@ -42,6 +42,13 @@ pub(crate) fn abort_stub(ip: usize) -> Option<usize> {
         .or_else(|| load.abort_stub(tinkey_debugreg_load as *const (), ip))
 }
 
+/// An address at which the registers may be secret, for tests.
+#[cfg(CONFIG_KUNIT = "y")]
+pub(crate) fn secret_address() -> usize {
+    // SAFETY: As in `abort_stub`.
+    tinkey_slice as *const () as usize + unsafe { tinkey_slice_offsets.begin } as usize
+}
+
 /// Runs the steps of `slice`, or those that finish before an NMI.
 pub(crate) fn run(slice: &Slice<'_>, custody: &Custody, _: &Fpu<'_>, _: &InterruptsOff) {
     // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it. The CPU's

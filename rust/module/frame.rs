@@ -10,7 +10,7 @@ use kernel::prelude::*;
 
 /// CF, PF, AF, ZF, SF and OF.
 const ARITHMETIC_FLAGS: usize = 0x8d5;
-const KERNEL_CS: u16 = bindings::__KERNEL_CS as u16;
+pub(crate) const KERNEL_CS: u16 = bindings::__KERNEL_CS as u16;
 /// In FRED's saved SS: the event's vector and type.
 const FRED_EVENT: u64 = 0xff << 32 | 0xf << 48;
 const FRED_EVENT_NMI: u64 = 2 << 32 | 2 << 48;

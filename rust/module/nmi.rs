@@ -5,7 +5,7 @@
 
 use crate::backends::copker;
 use crate::cpu::Cpu;
-use crate::frame::{Delivery, Frame};
+use crate::frame::{Delivery, Frame, KERNEL_CS};
 use crate::guard::PreemptionOff;
 use crate::{assembly, shims};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -57,6 +57,11 @@ pub(crate) fn rehearse() -> Result {
 /// `regs` is the frame of the NMI that this CPU is handling.
 #[no_mangle]
 unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
+    // A process can put any address in its rip and rsp.
+    // SAFETY: The frame is live, and every member of the union is an integer.
+    if unsafe { (*regs).__bindgen_anon_1.cs } != KERNEL_CS {
+        return false;
+    }
     let cpu = Cpu::current().number();
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
@@ -83,4 +88,22 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
         REHEARSING.store(NO_CPU, SeqCst);
     }
     ours
+}
+
+#[kunit_tests(tinkey_nmi)]
+mod tests {
+    use super::*;
+    use kernel::bindings::__USER_CS;
+
+    #[test]
+    fn a_process_that_points_its_rip_at_the_assembly_changes_nothing() {
+        let mut regs = pt_regs { ip: assembly::secret_address(), ax: 7, ..Default::default() };
+        regs.__bindgen_anon_1.cs = __USER_CS as u16;
+        let preemption = PreemptionOff::new();
+        // SAFETY: The handler looks no further than `regs` in a frame from user mode.
+        let claimed = unsafe { tinkey_on_nmi(&raw mut regs) };
+        drop(preemption);
+        assert!(assembly::abort_stub(regs.ip).is_some());
+        assert!(!claimed && can_scrub() && regs.ax == 7);
+    }
 }
