@@ -47,14 +47,16 @@ pub(crate) struct Arenas(());
 impl Arenas {
     /// Sets up the backends that this machine can run, and tests each against the known answer.
     pub(crate) fn start(enable_copker: bool) -> Result<Self> {
-        let (mut tsx, copker) = (Tsx::new()?, Copker::new(enable_copker)?);
+        let (mut tsx, mut copker) = (Tsx::new()?, Copker::new(enable_copker)?);
         match tsx.as_ref().map(|tsx| selftest::run_on(Some(ArenaBackend::Tsx(tsx)))) {
             Ok(Err(error)) if error == errno(Failure::Aborted) => tsx = Err(obstacle::NO_COMMIT),
             Ok(trial) => trial?,
             Err(_) => {}
         }
-        if let Ok(copker) = usable(&copker) {
-            selftest::run_on(Some(ArenaBackend::Copker(copker)))?;
+        match usable(&copker) {
+            Ok(ready) => selftest::run_on(Some(ArenaBackend::Copker(ready)))?,
+            // It must not come into use later, untested.
+            Err(obstacle) => copker = Err(obstacle),
         }
         BACKENDS.store(KBox::into_raw(KBox::new(Backends { tsx, copker }, GFP_KERNEL)?), Release);
         Ok(Self(()))

@@ -89,6 +89,10 @@ impl Tsx {
         let interrupts = guard::interrupts_off();
         let custody = tenure.here(&interrupts).filter(|_| Cpu::current() == cpu)?;
         let (block, counts) = self.0.get(cpu.number() as usize)?;
+        // A hypervisor traps the first access to a debug register, and lets the later ones pass.
+        // Inside the transaction that trap would only abort it, every time.
+        // SAFETY: Reading DR6 has no effect, and it holds no secret.
+        unsafe { core::arch::asm!("mov {}, dr6", out(reg) _, options(nomem, nostack)) };
         // SAFETY: The block is this CPU's, whose interrupts are off, and `new` found RTM.
         counts.record(unsafe {
             (*block.get()).run(Mode::Transaction, job, custody, output, (&fpu, &interrupts))

@@ -70,7 +70,7 @@ pub(crate) fn describe(obstacle: u8) -> &'static str {
         obstacle::NO_COMMIT => "a trial transaction never committed",
         obstacle::NOT_ENABLED => "it needs the module parameter copker=1",
         obstacle::HYPERVISOR => "a hypervisor controls the caches",
-        obstacle::SMT => "threads of one core share no-fill mode, so SMT must be off",
+        obstacle::SMT => "threads of one core share no-fill mode, so SMT must be off from before the module loads",
         obstacle::NOT_WRITE_BACK => "its arena is not write-back memory",
         _ => "the module does not offer it",
     }
