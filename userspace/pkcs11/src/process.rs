@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::ffi::{c_void, CStr, OsString};
 use std::fmt::Display;
 use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -23,16 +24,50 @@ thread_local! {
 }
 
 /// The library's state, which is `None` unless it is initialized.
-pub fn lock() -> Guard {
-    // The program's own fork handler may call in before ours has let go.
-    let held = HELD_FOR_FORK.take().map(ManuallyDrop::into_inner);
-    held.unwrap_or_else(|| LIBRARY.lock().unwrap_or_else(PoisonError::into_inner))
+pub fn lock() -> Locked {
+    // The program's own fork handler may call in while ours holds the lock.
+    let held = HELD_FOR_FORK.take();
+    Locked { is_held_for_fork: held.is_some(), guard: held.unwrap_or_else(take_lock) }
+}
+
+fn take_lock() -> ManuallyDrop<Guard> {
+    ManuallyDrop::new(LIBRARY.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// The lock on the library's state. One that is held for a fork goes back to being so.
+pub struct Locked {
+    guard: ManuallyDrop<Guard>,
+    is_held_for_fork: bool,
+}
+
+impl Deref for Locked {
+    type Target = Option<Library>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.guard
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.guard
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let guard = unsafe { ManuallyDrop::take(&mut self.guard) };
+        if self.is_held_for_fork {
+            HELD_FOR_FORK.set(Some(ManuallyDrop::new(guard)));
+        }
+    }
 }
 
 /// Installs the fork handlers, once. glibc removes them when the library is unloaded.
 pub fn watch_forks() {
     extern "C" fn before() {
-        HELD_FOR_FORK.set(Some(ManuallyDrop::new(lock())));
+        HELD_FOR_FORK.set(Some(take_lock()));
     }
     extern "C" fn after() {
         drop(HELD_FOR_FORK.take().map(ManuallyDrop::into_inner));
