@@ -22,15 +22,13 @@ pub(crate) fn import(
 pub(crate) fn generate(group: Group<'_, '_>, output: &mut [u8]) -> Result<usize, Error> {
     let Group { machine, curve } = group;
     let draw = machine.draw(subkey::GENERATE, 1);
-    let private = if curve.is_sec1() {
+    let store = |private: Sealed<'_>| machine.copy(&machine.private_part(PRIVATE_LEN), &private);
+    if curve.is_sec1() {
         // The draw has at least 128 bits to spare.
-        let order = group.order();
-        let scalar = group.scalars(&order).reduce(&draw);
-        machine.widen(&scalar, 1)
+        store(group.scalars(&group.order()).reduce(&draw));
     } else {
-        machine.mask(&draw, &machine.number(1, &[0xff; 32]), &machine.number(1, &[]))
-    };
-    machine.copy(&machine.private_part(PRIVATE_LEN), &private);
+        store(machine.mask(&draw, &machine.number(1, &[0xff; 32]), &machine.number(1, &[])));
+    }
     wrap_and_try(group, None, output).map_err(|error| match error {
         Error::InconsistentKey => Error::Fault,
         other => other,

@@ -2,6 +2,7 @@
 
 use crate::group::Group;
 use crate::k163;
+use crate::machine::copy_reversed;
 use crate::modulus::Modulus;
 use crate::sealed::Sealed;
 use tinkey_core::curve::{Curve, Point};
@@ -26,7 +27,7 @@ pub(crate) fn derive(
         None => {
             // Every u is on the curve or on its twist, which is as strong, and the RFC takes both.
             let mut u = [0; 32];
-            u.iter_mut().zip(peer.as_bytes().iter().rev()).for_each(|(to, from)| *to = *from);
+            copy_reversed(&mut u, peer.as_bytes());
             u[0] &= 0x7f;
             let [x] = group.multiples(&group.clamp(private), &u);
             let [shared] = group.declassify(&x)?;

@@ -1,7 +1,7 @@
 //! A curve's group: scalars modulo its order, and multiples of points.
 
 use crate::layout::{Field, TILE_BITS, TILE_BYTES};
-use crate::machine::Machine;
+use crate::machine::{copy_reversed, Machine};
 use crate::modulus::Modulus;
 use crate::sealed::Sealed;
 use tinkey_core::curve::{Curve, MAX_ELEMENT_LEN};
@@ -29,7 +29,7 @@ impl Element {
 
     /// The bytes in the other order, as the 25519 curves write them.
     pub(crate) fn write_little_endian(&self, output: &mut [u8]) {
-        output.iter_mut().zip(self.iter().rev()).for_each(|(to, from)| *to = *from);
+        copy_reversed(output, self);
     }
 }
 
@@ -81,7 +81,7 @@ impl<'m, 'a> Group<'m, 'a> {
     /// comb cannot reach that point.
     pub(crate) fn multiple_of_base(&self, scalar: &Sealed<'_>, coordinates: usize) -> Sealed<'m> {
         let point = self.machine.comb(self.curve, scalar);
-        let (numerators, z) = (point.part(0, coordinates), point.piece(2, 1));
+        let (numerators, z) = (point.piece(0, coordinates), point.piece(2, 1));
         self.machine.divide(Field::coordinates(self.curve), &numerators, &z)
     }
 
@@ -100,10 +100,7 @@ impl<'m, 'a> Group<'m, 'a> {
         };
         let start = machine.load(4, |bytes| {
             (bytes[0], bytes[3 * TILE_BYTES]) = (1, 1);
-            bytes[2 * TILE_BYTES..]
-                .iter_mut()
-                .zip(x.iter().rev())
-                .for_each(|(to, from)| *to = *from);
+            copy_reversed(&mut bytes[2 * TILE_BYTES..], x);
         });
         let state = machine.ladder(self.curve, start, scalar, bits, &machine.number(1, x));
         core::array::from_fn(|point| {

@@ -23,6 +23,11 @@ pub(crate) struct Machine<'a> {
     vaes: bool,
 }
 
+/// Copies a number to the start of `to`, in the other byte order.
+pub(crate) fn copy_reversed(to: &mut [u8], from: &[u8]) {
+    to.iter_mut().zip(from.iter().rev()).for_each(|(to, from)| *to = *from);
+}
+
 /// A step whose other operands are yet to be set.
 pub(crate) fn step(routine: Routine, tiles: usize, out: u16) -> Step {
     Step { routine, tiles: tiles as u16, out, a: 0, b: 0, c: 0, extra: 0 }
@@ -87,9 +92,7 @@ impl<'a> Machine<'a> {
 
     /// Seals a public big-endian number.
     pub(crate) fn number(&self, tiles: usize, big_endian: &[u8]) -> Sealed<'_> {
-        self.load(tiles, |bytes| {
-            bytes.iter_mut().zip(big_endian.iter().rev()).for_each(|(to, from)| *to = *from)
-        })
+        self.load(tiles, |bytes| copy_reversed(bytes, big_endian))
     }
 
     /// Seals `2^exponent`.

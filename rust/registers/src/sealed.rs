@@ -26,11 +26,7 @@ impl Sealed<'_> {
 
     /// Piece `index` of this number, cut into pieces of `tiles`, least significant first.
     pub(crate) fn piece(&self, index: usize, tiles: usize) -> Sealed<'_> {
-        self.part(index * tiles, tiles)
-    }
-
-    /// `tiles` tiles of this number, from tile `first` on.
-    pub(crate) fn part(&self, first: usize, tiles: usize) -> Sealed<'_> {
+        let first = index * tiles;
         debug_assert!(first + tiles <= self.tiles());
         let offset = self.offset + (first * size_of::<Tile>()) as u16;
         Sealed { offset, tiles: tiles as u16, slot: 0, free: self.free }
