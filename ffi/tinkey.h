@@ -22,6 +22,7 @@
 #define TINKEY_IOC_UNLOCK	_IOW('T', 0xe1, struct tinkey_unlock)
 #define TINKEY_IOC_LOCK		_IO('T', 0xe2)
 #define TINKEY_IOC_REQUEST	_IOW('T', 0xe3, struct tinkey_request)
+#define TINKEY_IOC_REWRAP	_IOW('T', 0xe4, struct tinkey_rewrap)
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -84,6 +85,20 @@ struct tinkey_request {
 	__u64 input;
 	__u64 output;
 	__u64 progress;		/* 0, or a __u32 that rises while a key is generated */
+	__u64 reserved;
+};
+
+/* The ioctl returns the length of the output: the same key, under the new master key. */
+struct tinkey_rewrap {
+	__u32 version;
+	__u32 backend;		/* TINKEY_BACKEND_* */
+	__u32 key_len;
+	__u32 output_len;	/* the room at output */
+	__u64 key;		/* addresses */
+	__u64 output;
+	__u64 master_key;	/* 32 bytes: the unlocked vault's, as proof */
+	__u64 new_master_key;	/* 32 bytes */
+	__u8 new_vault[16];	/* the identifier that the new master key must yield */
 	__u64 reserved;
 };
 

@@ -44,6 +44,8 @@ pub const IOC_UNLOCK: u32 = command(WRITE, 0xe1, size_of::<Unlock>());
 pub const IOC_LOCK: u32 = command(0, 0xe2, 0);
 /// Performs a [`Request`]. The call's return value is the length of the output.
 pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
+/// Performs a [`Rewrap`]. The call's return value is the length of the output. Needs `CAP_SYS_ADMIN`.
+pub const IOC_REWRAP: u32 = command(WRITE, 0xe4, size_of::<Rewrap>());
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -113,6 +115,33 @@ pub struct Request {
     pub output: u64,
     /// Zero, or the address of a `u32` that receives a rising count while a key is generated.
     pub progress: u64,
+    /// Zero.
+    pub reserved: u64,
+}
+
+/// The argument of [`IOC_REWRAP`], which wraps a key of the unlocked vault under another master key.
+/// The device stays as it is.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rewrap {
+    /// [`VERSION`].
+    pub version: u32,
+    /// One of [`backend`]. Only [`backend::REGISTER`] rewraps.
+    pub backend: u32,
+    /// The length of `key`: at most [`MAX_KEY`].
+    pub key_len: u32,
+    /// The room at `output`. The result is as long as `key`.
+    pub output_len: u32,
+    /// The address of the wrapped key.
+    pub key: u64,
+    /// The address of the output, which is written only on success.
+    pub output: u64,
+    /// The address of the unlocked vault's 32-byte master key, as proof that the caller has it.
+    pub master_key: u64,
+    /// The address of the new 32-byte master key.
+    pub new_master_key: u64,
+    /// The identifier that the new master key must yield.
+    pub new_vault: [u8; 16],
     /// Zero.
     pub reserved: u64,
 }
@@ -190,11 +219,13 @@ pub mod errno {
     pub const EIO: i32 = 5;
     /// NMIs let the request make no progress.
     pub const EAGAIN: i32 = 11;
+    /// Rewrap: the master key that is given as proof is not the unlocked one.
+    pub const EACCES: i32 = 13;
     /// Unlock: a debugger or perf holds a hardware breakpoint.
     pub const EBUSY: i32 = 16;
     /// The request is malformed.
     pub const EINVAL: i32 = 22;
-    /// The backend cannot generate or import keys.
+    /// The backend cannot generate, import or rewrap keys.
     pub const EROFS: i32 = 30;
     /// The input has the wrong length, or is not below the modulus.
     pub const EDOM: i32 = 33;

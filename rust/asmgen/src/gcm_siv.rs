@@ -7,7 +7,6 @@ use crate::seal::TILE;
 use crate::{aes, master};
 use std::fmt::Display;
 use std::mem::offset_of;
-use tinkey_core::subkey;
 use tinkey_registers::layout::{Envelope, TILE_BYTES};
 
 /// `out` = the ciphertext at `b`, decrypted. The verdict is whether the tag is right.
@@ -75,7 +74,7 @@ impl<'a> Message<'a> {
     /// Derives the keys from the nonce, and absorbs the associated data.
     fn start(asm: &'a Asm) -> Self {
         asm.point("rbx", Operand::A);
-        let wrapping_key = master::subkey(asm, subkey::WRAP, None);
+        let wrapping_key = master::wrapping_key(asm);
         let halves: [_; 6] = master::labelled(asm, 0, Some(&envelope(offset_of!(Envelope, nonce))));
         aes::encrypt(asm, &wrapping_key, &halves.each_ref());
         for [low, high] in halves.as_chunks().0 {

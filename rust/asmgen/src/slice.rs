@@ -118,6 +118,7 @@ fn run_steps(asm: &Asm, exit: &str) {
             Routine::Reveal => linear::reveal(asm),
             Routine::Unwrap => asm.without_round_keys(|| gcm_siv::unwrap(asm)),
             Routine::Wrap => asm.without_round_keys(|| gcm_siv::wrap(asm)),
+            Routine::Identify => asm.without_round_keys(|| master::identify(asm)),
             Routine::Draw => asm.without_round_keys(|| draw::draw(asm)),
             Routine::Sieve => sieve::sieve(asm),
             Routine::Windows => resident::windows(asm),

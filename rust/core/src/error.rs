@@ -54,10 +54,11 @@ errors! {
     Fault = EIO, "the result failed its check and was withheld";
     NmiStorm = EAGAIN, "non-maskable interrupts let the operation make no progress";
     Interrupted = EINTR, "a fatal signal ended the operation";
-    ArenaNewKey = EROFS, "the tsx and copker backends cannot generate or import keys: use the register backend";
+    ArenaNewKey = EROFS, "the tsx and copker backends cannot generate or import keys, or rekey: use the register backend";
     ArenaCurve = EPFNOSUPPORT, "the tsx and copker backends do not offer K-163: use the register backend";
     ArenaMessage = EMSGSIZE, "the tsx and copker backends sign at most 4 KiB with Ed25519: use the register backend";
     Aborted = ECANCELED, "every transaction of the tsx backend aborted, so nothing was computed";
+    WrongMasterKey = EACCES, "the master key that was given is not the unlocked one";
 }
 
 impl core::error::Error for Error {}

@@ -17,6 +17,9 @@ pub use request::Request;
 /// Identifies a vault: the block [`subkey::VAULT_ID`] encrypted under its master key.
 pub type VaultId = [u8; 16];
 
+/// A master key in RAM, which only a rewrap brings to a backend.
+pub type MasterKey = [u8; 32];
+
 /// One way to compute with private keys without exposing them.
 pub trait Backend {
     /// Performs `request`, and returns how many bytes of `output` hold the result.

@@ -2,10 +2,10 @@
 
 use crate::curve::{Curve, Point, PRIVATE_LEN};
 use crate::key::{Algorithm, Public, WrappedKey};
-use crate::{rsa, Error};
+use crate::{rsa, Error, MasterKey, VaultId};
 use tinkey_abi::{max_input, operation, MAX_KEY};
 
-/// What a backend is asked to do. Only [`Request::parse`] makes one.
+/// What a backend is asked to do. Only [`Request::parse`] and [`Request::rewrap`] make one.
 #[derive(Clone, Copy)]
 pub enum Request<'a> {
     /// Wrap an RSA key, and try it out.
@@ -74,6 +74,18 @@ pub enum Request<'a> {
         /// The peer's public key, meant for the same curve.
         peer: Point<'a>,
     },
+    /// Wrap a key under another master key.
+    #[non_exhaustive]
+    Rewrap {
+        /// A key of any type.
+        key: WrappedKey<'a>,
+        /// What the caller claims to be the backend's master key.
+        current: &'a MasterKey,
+        /// The master key of the result.
+        new: &'a MasterKey,
+        /// The identifier that `new` must yield.
+        new_vault: &'a VaultId,
+    },
 }
 
 impl<'a> Request<'a> {
@@ -91,6 +103,17 @@ impl<'a> Request<'a> {
             }
             _ => Err(Error::Unsupported),
         }
+    }
+
+    /// Checks the fields of a [`tinkey_abi::Rewrap`]. No operation number leads here, as not every
+    /// user of the device may ask for this.
+    pub fn rewrap(
+        key: &'a [u8],
+        current: &'a MasterKey,
+        new: &'a MasterKey,
+        new_vault: &'a VaultId,
+    ) -> Result<Self, Error> {
+        Ok(Self::Rewrap { key: WrappedKey::parse(key)?, current, new, new_vault })
     }
 
     fn import(key: &'a [u8], private: &'a [u8]) -> Result<Self, Error> {

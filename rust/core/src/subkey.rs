@@ -15,6 +15,9 @@ pub const GENERATE: u8 = 0x06;
 
 /// The label of the subkey that ECDSA nonces are drawn from. The context is fresh bytes.
 pub const NONCE: u8 = 0x08;
+/// The label of the salt of the vault that a rekey makes, which is one block. The context is the
+/// start of that vault's identifier.
+pub const SUCCESSOR: u8 = 0x0a;
 
 /// The block with this label and a context of zeros.
 pub const fn block(label: u8) -> [u8; 16] {

@@ -99,10 +99,13 @@ routines! {
     Reveal,
     /// `out` = the public ciphertext at `b`, decrypted as the [`Envelope`] at `a` says, which
     /// `extra` blocks of associated data follow. Declassifies whether it is authentic, as the verdict.
+    /// Unless `c` is zero, the 32 bytes there stand in for the master key.
     Unwrap,
     /// The inverse of [`Routine::Unwrap`]: encrypts `b` to the public bytes at `out`, and
     /// declassifies the tag into the [`Envelope`] at `a`.
     Wrap,
+    /// Declassifies whether the 32 bytes at `c`, as a master key, yield the vault identifier at `a`.
+    Identify,
     /// `out` = draw number `extra` from the subkey whose label is `a`.
     Draw,
     /// `out`, one tile wide, = how many of the first [`SIEVE_PRIMES`] odd primes divide `a`.
@@ -210,7 +213,7 @@ pub struct Frame {
 }
 
 /// The memory of one operation. It holds only sealed and public data, but for a key while it is
-/// imported. All-zero bytes are a valid value.
+/// imported and a master key during a rewrap. All-zero bytes are a valid value.
 #[repr(C, align(64))]
 pub struct Workspace {
     pub(crate) frame: Frame,

@@ -115,6 +115,9 @@ impl<H: Host> Backend for Registers<'_, H> {
             Request::Import { public, private, .. } => {
                 rsa::import(machine, &public, private, output)
             }
+            Request::Rewrap { key, current, new, new_vault, .. } => {
+                machine.rewrap(&key, current, (new, new_vault), output)
+            }
             Request::GenerateRsa { bits, .. } => keygen::generate(machine, bits, output),
             Request::RsaPrivate { key, input, .. } => rsa::private(machine, &key, input, output),
         }

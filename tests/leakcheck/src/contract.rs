@@ -2,6 +2,7 @@
 
 use std::mem::offset_of;
 use std::ops::Range;
+use tinkey_core::MasterKey;
 use tinkey_registers::layout::{
     Block, Envelope, Frame, Routine, Step, Tile, Workspace, MAX_TILES, TILE_BYTES, WINDOW_BITS,
 };
@@ -50,6 +51,8 @@ pub(crate) struct Contract {
     pub(crate) inputs: Vec<Span>,
     pub(crate) outputs: Vec<Span>,
     pub(crate) declared: Vec<Declared>,
+    /// The master key that the step brings along, if any.
+    pub(crate) master_key: Span,
 }
 
 impl Contract {
@@ -60,6 +63,7 @@ impl Contract {
             bytes(frame!(fresh), block),
             bytes(frame!(count), block),
             bytes(frame!(end), size_of::<u32>()),
+            contract.master_key.clone(),
         ]);
         contract.outputs.extend([
             bytes(Workspace::FRAME, size_of::<Frame>()),
@@ -117,6 +121,7 @@ impl Contract {
                 let inputs = vec![envelope.start..tag.start, tag.end..envelope.end, number(b)];
                 (inputs, vec![plain(out)], vec![whole(tag)])
             }
+            Routine::Identify => (vec![bytes(a, size_of::<Block>())], vec![], vec![verdict()]),
             Routine::Draw => (vec![], vec![number(out)], vec![]),
             Routine::Mask => {
                 (vec![tiles(a, 1), tiles(b, 1), tiles(c, 1)], vec![tiles(out, 1)], vec![])
@@ -131,6 +136,8 @@ impl Contract {
             }
             Routine::Divide => (vec![number(a), tiles(b, 1)], vec![number(out)], vec![]),
         };
-        Self { inputs, outputs, declared }
+        let takes_key = matches!(step.routine, Routine::Unwrap | Routine::Wrap | Routine::Identify);
+        let master_key = bytes(c, if takes_key && c != 0 { size_of::<MasterKey>() } else { 0 });
+        Self { inputs, outputs, declared, master_key }
     }
 }

@@ -172,8 +172,10 @@ impl<'a> Cpu<'a> {
         for (lane, offset) in lanes.iter_mut().zip((0..u64::from(bits / 8)).step_by(8)) {
             let word = self.memory.load(address.wrapping_add(offset), bits.min(64) as usize / 8);
             *lane = self.or_fail(word);
-            // A debug register can be read in no other way.
-            if lane.mark == Mark::MASTER && !op.loads_rax() {
+            // A debug register can be read in no other way, and a key in RAM has no business in `rax`.
+            if lane.mark == Mark::MASTER
+                && self.memory.is_debug_register(address.wrapping_add(offset)) != op.loads_rax()
+            {
                 self.fail(Violation::MasterKeyExposed);
             }
         }

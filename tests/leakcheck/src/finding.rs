@@ -34,6 +34,8 @@ pub enum Violation {
     InputOverwritten,
     /// An imported key was still in the workspace when the operation ended.
     ImportNotWiped,
+    /// A master key of a rewrap was still in the workspace when the operation ended.
+    MasterKeyNotWiped,
     /// An instruction that the checker does not know, or a jump to no instruction.
     UnknownInstruction,
     /// The slice did not end.

@@ -6,7 +6,7 @@ use crate::{Violation, MASTER_KEY};
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
 use std::collections::HashMap;
-use tinkey_core::subkey;
+use tinkey_core::{subkey, MasterKey};
 use tinkey_registers::layout::Block;
 
 /// A block counts as keystream if it decrypts to a counter below this. Any other does so with a
@@ -21,10 +21,10 @@ pub(crate) fn encrypt(key: &[u8; 32], block: Block) -> Block {
     block.into()
 }
 
-fn subkey(label: u8, mut context: Block) -> [u8; 32] {
+fn subkey(master_key: &MasterKey, label: u8, mut context: Block) -> [u8; 32] {
     let halves = [label, label + 1].map(|label| {
         context[0] = label;
-        encrypt(&MASTER_KEY, context)
+        encrypt(master_key, context)
     });
     std::array::from_fn(|index| halves[index / 16][index % 16])
 }
@@ -44,14 +44,15 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn new(fresh: Block, count: u64) -> Self {
-        let key = encrypt(&subkey(subkey::SEAL, fresh), u128::from(count).to_le_bytes());
+        let key =
+            encrypt(&subkey(&MASTER_KEY, subkey::SEAL, fresh), u128::from(count).to_le_bytes());
         let sealing = Aes128::new(&key.into());
         Self { sealing, floor: 0, spent: Vec::new(), wrapping: None, wrapped: HashMap::new() }
     }
 
     /// Recognises the keystream of the message with this nonce and tag too (RFC 8452, section 4).
-    pub(crate) fn begin_wrapping(&mut self, mut nonce: Block, tag: Block) {
-        let wrapping_key = subkey(subkey::WRAP, [0; 16]);
+    pub(crate) fn begin_wrapping(&mut self, master_key: &MasterKey, mut nonce: Block, tag: Block) {
+        let wrapping_key = subkey(master_key, subkey::WRAP, [0; 16]);
         let quarters = [2u32, 3, 4, 5].map(|index| {
             nonce[..4].copy_from_slice(&index.to_le_bytes());
             encrypt(&wrapping_key, nonce)

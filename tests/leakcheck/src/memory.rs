@@ -5,7 +5,7 @@
 use crate::contract::{frame, Contract, Declared, Span};
 use crate::keystream::Ledger;
 use crate::mark::{Mark, Word};
-use crate::Violation;
+use crate::{Violation, MASTER_KEY};
 use std::collections::HashSet;
 use std::mem::offset_of;
 use tinkey_registers::layout::{Envelope, Routine, Step};
@@ -124,7 +124,13 @@ impl<'a> Memory<'a> {
     pub(crate) fn load(&mut self, address: u64, len: usize) -> Result<Word, Violation> {
         let Arguments { workspace, custody, words } = &self.arguments;
         if let Some(span) = workspace.span(address, len) {
-            let mark = if overlap(&span, &self.imported) { Mark::SECRET } else { Mark::PUBLIC };
+            let mark = if overlap(&span, &self.contract.master_key) {
+                Mark::MASTER
+            } else if overlap(&span, &self.imported) {
+                Mark::SECRET
+            } else {
+                Mark::PUBLIC
+            };
             Ok(Word { value: workspace.value(span), mark })
         } else if let Some(span) = self.constants.span(address, len) {
             self.constants_read = self.constants_read.max(span.end);
@@ -136,6 +142,11 @@ impl<'a> Memory<'a> {
             let span = custody.span(address, len).ok_or(Violation::StrayRead)?;
             Ok(Word::public(custody.value(span)))
         }
+    }
+
+    /// Whether `address` lies in what stands for the debug registers.
+    pub(crate) fn is_debug_register(&self, address: u64) -> bool {
+        self.arguments.words.span(address, 1).is_some()
     }
 
     /// Writes at most eight bytes.
@@ -181,7 +192,8 @@ impl<'a> Memory<'a> {
         if let Some(Step { routine: Routine::Wrap, a, .. }) = self.step {
             let [nonce, tag] = [offset_of!(Envelope, nonce), offset_of!(Envelope, tag)]
                 .map(|offset| field(&self.arguments.workspace.bytes, usize::from(a) + offset));
-            self.ledger.begin_wrapping(nonce, tag);
+            let given = &self.arguments.workspace.bytes[self.contract.master_key.clone()];
+            self.ledger.begin_wrapping(given.try_into().unwrap_or(&MASTER_KEY), nonce, tag);
         }
         Ok(())
     }

@@ -121,6 +121,13 @@ impl<'a> Tracer<'a> {
         if !self.find_imported(unsafe { bytes_of(&raw mut *workspace) }).is_empty() {
             return Err(at_the_end(Violation::ImportNotWiped, "the operation"));
         }
+        if let Request::Rewrap { current, new, .. } = *request {
+            // SAFETY: as above.
+            let mut left = unsafe { bytes_of(&raw mut *workspace) }.windows(8);
+            if left.any(|bytes| current.chunks(8).chain(new.chunks(8)).any(|word| word == bytes)) {
+                return Err(at_the_end(Violation::MasterKeyNotWiped, "the operation"));
+            }
+        }
         Ok(answer.map(|len| output[..len].to_vec()))
     }
 

@@ -40,7 +40,7 @@ macro_rules! layout {
 fn constants() -> Vec<Fact> {
     constants! {
         abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT;
-        abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST;
+        abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         backend as "BACKEND_": REGISTER TSX COPKER;
         obstacle as "OBSTACLE_": NO_RTM TAA NO_COMMIT NOT_ENABLED HYPERVISOR SMT NOT_WRITE_BACK;
@@ -74,6 +74,8 @@ fn constants_and_layouts_agree() {
         layout!(Unlock as "tinkey_unlock": version reserved master_key vault),
         layout!(Request as "tinkey_request": version operation backend key_len input_len output_len
             key input output progress reserved),
+        layout!(Rewrap as "tinkey_rewrap": version backend key_len output_len key output master_key
+            new_master_key new_vault reserved),
     ];
     c_agrees(&facts.concat()).unwrap_or_else(|errors| panic!("{errors}"));
     assert!(c_agrees(&[("TINKEY_VERSION".into(), 0)]).is_err(), "the control must fail");

@@ -20,7 +20,7 @@ use tinkey_registers::layout::TILE_BYTES;
 /// Declassified results, as [`Tracer::declassified`] lists them.
 type Results = Vec<(Routine, Vec<u8>)>;
 
-fn verdict(routine: Routine, holds: bool) -> Results {
+pub fn verdict(routine: Routine, holds: bool) -> Results {
     vec![(routine, u32::from(holds).to_le_bytes().to_vec())]
 }
 
@@ -31,7 +31,7 @@ fn reveal(numbers: &[BigNum]) -> Results {
 }
 
 #[track_caller]
-fn assert_declassified(tracer: &Tracer<'_>, expected: &[Results]) {
+pub fn assert_declassified(tracer: &Tracer<'_>, expected: &[Results]) {
     assert_eq!(tracer.declassified(), expected.concat());
 }
 
@@ -105,7 +105,7 @@ pub struct CurveKey {
     curve: Curve,
     private: Vec<u8>,
     reference: Reference,
-    wrapped: Vec<u8>,
+    pub wrapped: Vec<u8>,
 }
 
 impl CurveKey {

@@ -107,8 +107,12 @@ impl Key {
 
 /// The private part of a wrapped key.
 pub fn open(wrapped: &[u8]) -> Vec<u8> {
+    open_under(&MASTER_KEY, wrapped)
+}
+
+pub fn open_under(master_key: &[u8; 32], wrapped: &[u8]) -> Vec<u8> {
     let mut halves = [subkey::WRAP, subkey::WRAP + 1].map(|label| subkey::block(label).into());
-    aes::Aes256::new(&MASTER_KEY.into()).encrypt_blocks(&mut halves);
+    aes::Aes256::new(master_key.into()).encrypt_blocks(&mut halves);
     let key = WrappedKey::parse(wrapped).unwrap();
     let mut private = key.ciphertext.to_vec();
     let cipher = aes_gcm_siv::Aes256GcmSiv::new_from_slice(&halves.concat()).unwrap();

@@ -5,6 +5,7 @@
 mod curves;
 mod keys;
 mod module;
+mod rewrap;
 mod seeded;
 mod source;
 mod traces;

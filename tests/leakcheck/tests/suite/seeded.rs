@@ -5,6 +5,7 @@
 
 use crate::curves::{private_part, Reference};
 use crate::keys::{input_for, sign, trace, Key};
+use crate::rewrap;
 use crate::source::Source;
 use std::mem::offset_of;
 use std::sync::LazyLock;
@@ -12,7 +13,7 @@ use tinkey_abi::operation;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm;
 use tinkey_leakcheck::Violation::{self, *};
-use tinkey_leakcheck::{Aborts, Program, Tracer};
+use tinkey_leakcheck::{Aborts, Program, Tracer, MASTER_KEY};
 use tinkey_registers::layout::{Frame, Routine, Tile, Workspace};
 
 static KEY: LazyLock<Key> = LazyLock::new(Key::small);
@@ -248,6 +249,32 @@ fn imported_key_left_behind() {
     let mut tracer = Tracer::new(Program::linked(), 1);
     tracer.damage_master_key();
     assert_eq!(found_on_import(tracer, &vec![0; KEY.private.len()]), ImportNotWiped);
+}
+
+fn found_on_rewrap(program: &Program, new: &[u8; 32]) -> Violation {
+    let mut tracer = Tracer::new(program, 1);
+    tracer.sample(0);
+    let key = KEY.import(&mut tracer);
+    tracer.sample(usize::MAX);
+    rewrap::trace(&mut tracer, &key, &MASTER_KEY, new, new).unwrap_err().violation
+}
+
+#[test]
+fn master_key_of_a_rewrap_is_marked() {
+    for (bug, expected) in [
+        ("vmovdqu xmm0, [rsi]; store xmm0", UnsealedStore),
+        ("mov rax, [rsi]; xor eax, eax", MasterKeyExposed),
+        ("mov [rsi], rbp", InputOverwritten),
+    ] {
+        let source = source().replace("Identify", "add rsi, rbp", &format!("&; {bug}"));
+        assert_eq!(found_on_rewrap(&source.assemble(), &rewrap::NEW), expected);
+    }
+}
+
+/// A key of zeros is still there after it was wiped.
+#[test]
+fn master_key_left_behind() {
+    assert_eq!(found_on_rewrap(Program::linked(), &[0; 32]), MasterKeyNotWiped);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::curves::CurveKey;
 use crate::keys::{generate, input_for, number, perform, sign, Key};
+use crate::rewrap;
 use std::sync::LazyLock;
 use tinkey_abi::operation;
 use tinkey_core::curve::Curve;
@@ -52,6 +53,8 @@ traces! {
     refusals_on_curves,
     aborts_at_each_instruction_of_curves,
     aborts_at_random_on_curves,
+    rewrapping,
+    aborts_in_rewrapping,
 }
 
 /// How many slices of each kind are traced, where not all are.
@@ -218,6 +221,29 @@ fn aborts_at_random_on_curves(tracer: &mut Tracer<'_>) {
         }
     }
     assert!(tracer.coverage().aborts > 1000);
+}
+
+/// The shortest and the longest key, and some between.
+fn rewrapping(tracer: &mut Tracer<'_>) {
+    tracer.sample(0);
+    let rsa = [(RsaCrt, 1024), (RsaCrt, 4096), (RsaPlain, 1536)]
+        .map(|(algorithm, bits)| Key::rsa(algorithm, bits, &number(65537)).import(tracer));
+    let curves = Curve::ALL.map(|curve| CurveKey::import(tracer, curve).wrapped);
+    tracer.sample(usize::MAX);
+    for key in rsa.iter().chain(&curves) {
+        rewrap::moves(tracer, key);
+        rewrap::refusals(tracer, key);
+    }
+}
+
+fn aborts_in_rewrapping(tracer: &mut Tracer<'_>) {
+    tracer.sample(0);
+    let key = Key::small().import(tracer);
+    tracer.sample(usize::MAX);
+    tracer.abort(Aborts::AtEachInstruction);
+    until_no_abort(tracer, |tracer| rewrap::moves(tracer, &key));
+    tracer.abort(Aborts::AtRandom(3_000));
+    (0..10).for_each(|_| rewrap::moves(tracer, &key));
 }
 
 #[test]

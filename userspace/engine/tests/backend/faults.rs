@@ -165,3 +165,22 @@ fn a_fault_in_key_generation_gives_an_error_or_a_working_key() {
     }
     assert!(errors > 0);
 }
+
+/// A key that is authentic but wrong would replace the right one for good.
+#[test]
+fn a_fault_in_a_rewrap_gives_an_error_or_the_same_key() {
+    let wrapped = lopsided_key(2048).import(Algorithm::RsaCrt);
+    let same_vault = vault();
+    let request = Request::rewrap(&wrapped, &MASTER_KEY, &MASTER_KEY, &same_vault).unwrap();
+    let rewrap = |target| {
+        let (mut host, mut output) = (Saboteur::new(target), [0; MAX_OUTPUT]);
+        let len =
+            Registers::new(&mut host, &mut Workspace::new()).perform(&request, &mut output)?;
+        assert_eq!(crate::keys::open(&output[..len]), crate::keys::open(&wrapped));
+        Ok(host.steps)
+    };
+    let errors: Vec<Error> =
+        (0..rewrap(usize::MAX).unwrap()).filter_map(|step| rewrap(step).err()).collect();
+    // Two steps read the sealed key.
+    assert_eq!(errors, [Error::Fault; 2]);
+}

@@ -1,0 +1,54 @@
+//! Moves keys to another master key. RustCrypto opens each result.
+
+use crate::curves::{assert_declassified, verdict};
+use crate::keys::{open, open_under, Answer};
+use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use tinkey_core::key::WrappedKey;
+use tinkey_core::{subkey, Error, MasterKey, Request, VaultId};
+use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
+use tinkey_registers::layout::Routine::{Identify, Unwrap, Wrap};
+
+pub const NEW: MasterKey = *b"another key, and just as public!";
+
+fn vault_of(master_key: &MasterKey) -> VaultId {
+    let mut block = subkey::block(subkey::VAULT_ID).into();
+    aes::Aes256::new(master_key.into()).encrypt_block(&mut block);
+    block.into()
+}
+
+/// The request names the vault of `named` as that of `new`.
+pub fn trace(
+    tracer: &mut Tracer<'_>,
+    key: &[u8],
+    current: &MasterKey,
+    new: &MasterKey,
+    named: &MasterKey,
+) -> Result<Answer, Finding> {
+    tracer.perform(&Request::rewrap(key, current, new, &vault_of(named)).unwrap())
+}
+
+pub fn moves(tracer: &mut Tracer<'_>, key: &[u8]) {
+    let moved = trace(tracer, key, &MASTER_KEY, &NEW, &NEW).unwrap().unwrap();
+    assert_eq!(open_under(&NEW, &moved), open(key));
+    let [old, new] = [key, &moved].map(|bytes| WrappedKey::parse(bytes).unwrap());
+    assert_eq!((new.vault, new.public.encoding()), (&vault_of(&NEW), old.public.encoding()));
+    assert_ne!(new.nonce, old.nonce);
+    let tag = |key: WrappedKey<'_>| vec![(Wrap, key.tag.to_vec())];
+    let [known, authentic] = [Identify, Unwrap].map(|routine| move || verdict(routine, true));
+    assert_declassified(tracer, &[known(), authentic(), tag(new), authentic(), tag(old), known()]);
+}
+
+/// Without the proof nothing is opened, and without the tag nothing is wrapped.
+pub fn refusals(tracer: &mut Tracer<'_>, key: &[u8]) {
+    let mut nearly = MASTER_KEY;
+    nearly[31] ^= 0x80;
+    assert_eq!(trace(tracer, key, &nearly, &NEW, &NEW).unwrap(), Err(Error::WrongMasterKey));
+    assert_declassified(tracer, &[verdict(Identify, false)]);
+
+    let mut damaged = key.to_vec();
+    damaged[key.len() - 17] ^= 1;
+    assert_eq!(trace(tracer, &damaged, &MASTER_KEY, &NEW, &NEW).unwrap(), Err(Error::DamagedKey));
+    assert_declassified(tracer, &[verdict(Identify, true), verdict(Unwrap, false)]);
+
+    assert_eq!(trace(tracer, key, &MASTER_KEY, &NEW, &nearly).unwrap(), Err(Error::Malformed));
+}
