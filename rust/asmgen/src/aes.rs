@@ -9,7 +9,7 @@ pub(crate) fn round(
     round: usize,
     rounds: usize,
     key: impl Display,
-    blocks: &[&Vector<'_>],
+    blocks: &[impl Display],
 ) {
     let operation = match round {
         0 => "vpxor",

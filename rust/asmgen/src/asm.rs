@@ -2,6 +2,7 @@
 
 use crate::Target;
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::fmt::{self, Display, Write};
 
 /// Appends instructions in Intel syntax. Each is a format string.
@@ -14,6 +15,8 @@ pub(crate) use emit;
 pub(crate) struct Asm {
     pub(crate) target: Target,
     text: RefCell<String>,
+    /// Lines that wait to be spread among the multiplications.
+    deferred: RefCell<VecDeque<String>>,
     constants: RefCell<Vec<Vec<u64>>>,
     labels: Cell<usize>,
     /// Bit `i` is set if `xmm<i>` holds nothing that is still needed.
@@ -26,6 +29,7 @@ impl Asm {
         Self {
             target,
             text: RefCell::default(),
+            deferred: RefCell::default(),
             constants: RefCell::default(),
             labels: Cell::new(0),
             free_vectors: Cell::new(0),
@@ -36,6 +40,24 @@ impl Asm {
     pub(crate) fn line(&self, line: impl Display) {
         let line = line.to_string();
         writeln!(self.text.borrow_mut(), "{line}").expect("a string takes any text");
+    }
+
+    /// Writes `body`, with the instructions of `background` spread over its calls of [`Asm::release`].
+    /// The two must share no register and no flag, and `body` must not branch.
+    pub(crate) fn interleave(&self, background: impl FnOnce(), body: impl FnOnce()) {
+        let start = self.text.borrow().len();
+        background();
+        let lines = self.text.borrow_mut().split_off(start);
+        self.deferred.replace(lines.lines().map(String::from).collect());
+        body();
+        self.release(usize::MAX);
+    }
+
+    /// Writes up to `count` instructions that [`Asm::interleave`] holds back.
+    pub(crate) fn release(&self, count: usize) {
+        let mut deferred = self.deferred.borrow_mut();
+        let count = count.min(deferred.len());
+        deferred.drain(..count).for_each(|line| self.line(line));
     }
 
     /// A new label, to be [`Asm::place`]d once.
@@ -121,6 +143,10 @@ impl Asm {
         self.vaes.get()
     }
 
+    pub(crate) fn free_vectors(&self) -> usize {
+        self.free_vectors.get().count_ones() as usize
+    }
+
     /// Claims `N` vector registers until they are dropped. Running out stops the build: there is
     /// nowhere to spill to.
     pub(crate) fn vectors<const N: usize>(&self) -> [Vector<'_>; N] {
@@ -168,6 +194,18 @@ impl Vector<'_> {
             0 => emit!(self.asm, "vmovq {self}, {from}"),
             _ => emit!(self.asm, "vpinsrq {self}, {self}, {from}, 1"),
         }
+    }
+
+    /// Copies the high lane of `lanes` here.
+    pub(crate) fn get_high(&self, lanes: &Self) {
+        let lanes = lanes.ymm();
+        emit!(self.asm, "vextracti128 {self}, {lanes}, 1");
+    }
+
+    /// Copies `block` to the high lane.
+    pub(crate) fn set_high(&self, block: &Self) {
+        let lanes = self.ymm();
+        emit!(self.asm, "vinserti128 {lanes}, {lanes}, {block}, 1");
     }
 
     pub(crate) fn clear(&self) {

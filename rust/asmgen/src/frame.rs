@@ -31,6 +31,10 @@ pub(crate) enum Local {
     Source,
     /// Where an outer loop writes next.
     Target,
+    /// The tile that a stream reads as s.
+    S,
+    /// The tile that a stream reads and writes as t.
+    T,
 }
 
 impl std::fmt::Display for Local {

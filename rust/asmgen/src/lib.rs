@@ -32,6 +32,7 @@ mod linear;
 mod master;
 mod montgomery;
 mod multiples;
+mod piece;
 mod resident;
 mod row;
 mod seal;
@@ -40,7 +41,6 @@ mod sha512;
 mod sieve;
 mod slice;
 mod stream;
-mod vaes;
 
 /// Where the code will run. The two forms differ only in the instruction that reads a word of the
 /// master key, and in how the function is declared and left.

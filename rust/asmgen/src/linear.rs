@@ -2,17 +2,17 @@
 
 use crate::asm::{at, emit, Asm};
 use crate::frame::{field, Operand};
-use crate::row::Limb;
+use crate::row::{self, Limb};
 use crate::seal::{TILE, WINDOW};
 use tinkey_registers::layout::TILE_BYTES;
 
 /// Applies `adc` or `sbb` to the window and a tile. `carry` is 0 or -1, before and after. Uses `rax`.
 pub(crate) fn carry_chain(asm: &Asm, operation: &str, carry: &str, operand: [Limb<'_>; 8]) {
     emit!(asm, "neg {carry}");
-    for (sum, limb) in WINDOW.iter().zip(operand) {
-        let limb = limb.fetch(asm, "rax");
-        emit!(asm, "{operation} {sum}, {limb}");
-    }
+    operand
+        .into_iter()
+        .enumerate()
+        .for_each(|(index, limb)| row::apply(asm, operation, index, limb));
     emit!(asm, "sbb {carry}, {carry}");
 }
 

@@ -5,36 +5,40 @@
 //!
 //! | registers | hold |
 //! |---|---|
-//! | `mm0`-`mm7`, the window | between products, the low and the high tile of the power |
+//! | the factor, the window | between products, the low and the high tile of the power |
 //! | four YMM registers | the modulus |
 //! | ten YMM registers | the table entry and the double-width product |
-//! | `rsi` | -1 / modulus mod 2^64 |
-//! | `rdi` | the exponent's next windows, from the top bit down |
 
 use crate::asm::{at, emit, Asm, Vector};
 use crate::frame::{field, Local, Operand};
-use crate::row::{self, Limb, Rows};
+use crate::row::{self, Limb, Rows, CARRY, FACTOR, INVERSE};
 use crate::seal::{TILE, WINDOW};
 use crate::{linear, select};
 use tinkey_registers::layout::WINDOW_BITS;
 use tinkey_registers::Workspace;
+
+/// The exponent's next windows, from the top bit down.
+const EXPONENT: &str = "mm5";
 
 /// For each window, from the top: `a = a^32 table[window]`, in Montgomery form modulo `c`.
 pub(crate) fn windows(asm: &Asm) {
     let (count, left) = (field!(step.extra).plus(2), Local::Outer);
     select::index_bits(asm, Operand::B, "rdi");
     emit!(asm, "movzx ecx, word ptr {count}", "mov {left}, rcx");
-    emit!(asm, "imul ecx, ecx, -{WINDOW_BITS}", "shlx rdi, rdi, rcx");
-    asm.point("rsi", Operand::A);
-    row::load_factor(asm, &asm.unseal(&at("rsi")));
-    asm.unseal_window(&at("rsi").plus(TILE));
+    emit!(asm, "imul ecx, ecx, -{WINDOW_BITS}", "shlx rdi, rdi, rcx", "movq {EXPONENT}, rdi");
+    asm.point("rbx", Operand::A);
+    for (index, limb) in Limb::of(asm.unseal(&at("rbx")).each_ref()).into_iter().enumerate() {
+        row::set_factor_limb(asm, index, limb);
+    }
+    asm.unseal_window(&at("rbx").plus(TILE));
 
     asm.without_round_keys(|| {
-        asm.point("rsi", Operand::C);
+        asm.point("rbx", Operand::C);
         let modulus =
-            [0, TILE].map(|tile| Held::pack(asm, asm.unseal_slowly(&at("rsi").plus(tile))));
+            [0, TILE].map(|tile| Held::pack(asm, asm.unseal_slowly(&at("rbx").plus(tile))));
         modulus[0].lanes[0].get(0, "rdx");
-        linear::negated_inverse(asm, "rsi");
+        linear::negated_inverse(asm, "rbx");
+        emit!(asm, "movq {INVERSE}, rbx");
 
         asm.repeat(left, || {
             let squarings = Local::Inner;
@@ -43,20 +47,22 @@ pub(crate) fn windows(asm: &Asm) {
             reduce(asm, multiply(asm, next_entry(asm)), &modulus);
         });
 
-        asm.point("rdi", Operand::Out);
-        for (tile, limbs) in [Limb::mmx(), WINDOW.map(Limb::General)].into_iter().enumerate() {
-            asm.seal_slowly(&at("rdi").plus(tile * TILE), gather(asm, limbs));
+        asm.point("rbx", Operand::Out);
+        for (tile, limbs) in [FACTOR, WINDOW.map(Limb::General)].into_iter().enumerate() {
+            asm.seal_slowly(&at("rbx").plus(tile * TILE), gather(asm, limbs));
         }
     });
 }
 
 /// Unseals the table entry that the next window names.
 fn next_entry(asm: &Asm) -> [Held<'_>; 2] {
-    emit!(asm, "rol rdi, {WINDOW_BITS}");
+    emit!(asm, "movq rax, {EXPONENT}", "rol rax, {WINDOW_BITS}", "movq {EXPONENT}, rax");
+    let entries = 1 << WINDOW_BITS;
+    emit!(asm, "and eax, {entries} - 1");
     [0, TILE].map(|tile| {
-        let (first, entries) = (at("rbp").plus(Workspace::TABLE + tile), 1 << WINDOW_BITS);
-        emit!(asm, "mov ecx, {entries}", "lea eax, [rcx - 1]", "and eax, edi", "lea rbx, {first}");
-        let (counter, halves) = select::scan(asm, "rax", "rbx", "rcx", 2 * TILE);
+        let first = at("rbp").plus(Workspace::TABLE + tile);
+        emit!(asm, "mov edx, {entries}", "lea rbx, {first}");
+        let (counter, halves) = select::scan(asm, "rax", "rbx", "rdx", 2 * TILE);
         let blocks = asm.keystream_slowly(&counter);
         for (index, block) in blocks.iter().enumerate() {
             select::add_block(asm, block, &halves, index, &counter);
@@ -69,7 +75,7 @@ fn next_entry(asm: &Asm) -> [Held<'_>; 2] {
 fn square(asm: &Asm) -> [Held<'_>; 4] {
     let high = Held::from_window(asm);
     let [t0, t1] = [(); 2].map(|()| Held::new(asm));
-    emit!(asm, "xor ecx, ecx");
+    row::clear_carry(asm);
     t0.pass(None, false, row::triangle(asm));
     t1.pass(Some(&high), false, row::rectangle(asm));
     let t2 = Held::from_window(asm);
@@ -96,13 +102,18 @@ fn multiply<'a>(asm: &'a Asm, entry: [Held<'a>; 2]) -> [Held<'a>; 4] {
 
 /// The power = `t / R mod modulus`, below R, as in `montgomery::reduce`.
 fn reduce(asm: &Asm, [t0, t1, t2, t3]: [Held<'_>; 4], modulus: &[Held<'_>; 2]) {
-    emit!(asm, "xor ecx, ecx");
+    row::clear_carry(asm);
     let pass = |lowest: Held<'_>, middle: &Held<'_>, top: &Held<'_>| {
         lowest.each_limb(|index, limb| limb.move_to(asm, WINDOW[index]));
         drop(lowest);
-        modulus[0].with_limbs(|limbs| row::clear_lowest_tile(asm, limbs, "rsi"));
+        modulus[0].with_limbs(|limbs| {
+            let mut rows = row::reduction(asm, limbs);
+            (0..8).for_each(|j| rows(j, None, &|_| ()));
+        });
         middle.pass(Some(&modulus[1]), true, row::rectangle(asm));
+        emit!(asm, "movq rcx, {CARRY}");
         top.with_limbs(|limbs| linear::carry_chain(asm, "adc", "rcx", limbs));
+        emit!(asm, "movq {CARRY}, rcx");
     };
     pass(t0, &t1, &t2);
     drop(t2);
@@ -119,13 +130,11 @@ fn reduce(asm: &Asm, [t0, t1, t2, t3]: [Held<'_>; 4], modulus: &[Held<'_>; 2]) {
     low.with_limbs(|subtrahend| {
         t2.each_limb(|index, limb| {
             let (limb, subtrahend) = (limb.fetch(asm, "rbx"), subtrahend[index].fetch(asm, "rax"));
-            emit!(asm, "sbb {limb}, {subtrahend}", "movq mm{index}, {limb}");
+            emit!(asm, "sbb {limb}, {subtrahend}");
+            row::set_factor_limb(asm, index, Limb::General(limb));
         });
     });
-    high.each_limb(|index, subtrahend| {
-        let (limb, subtrahend) = (WINDOW[index], subtrahend.fetch(asm, "rax"));
-        emit!(asm, "sbb {limb}, {subtrahend}");
-    });
+    high.each_limb(|index, subtrahend| row::apply(asm, "sbb", index, subtrahend));
 }
 
 /// Four blocks with these limbs. Uses `rax`.
@@ -205,14 +214,14 @@ impl<'a> Held<'a> {
         body(Limb::of([&self.lanes[0], &self.lanes[1], &upper[0], &upper[1]]));
     }
 
-    /// Runs `rows` over the limbs of `multipliers`, or else of the MMX registers. What they retire
+    /// Runs `rows` over the limbs of `multipliers`, or else of the factor. What they retire
     /// replaces this tile, which they also add in if `accumulate`.
     fn pass(&self, multipliers: Option<&Held<'_>>, accumulate: bool, mut rows: impl Rows) {
         let [sum] = &self.asm.vectors();
         for index in 0..4 {
             for (half, j) in [(0, 2 * index), (1, 2 * index + 1)] {
                 let multiplier = multipliers
-                    .map_or(Limb::Mmx(j), |tile| Limb::Vector(&tile.lanes[index % 2], half));
+                    .map_or(FACTOR[j], |tile| Limb::Vector(&tile.lanes[index % 2], half));
                 multiplier.move_to(self.asm, "rdx");
                 let addend = accumulate.then_some(Limb::Vector(&self.lanes[index % 2], half));
                 rows(j, addend, &|limb| sum.set(half, limb));

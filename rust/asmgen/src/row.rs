@@ -3,6 +3,20 @@
 use crate::asm::{emit, Asm, Vector};
 use crate::seal::WINDOW;
 
+/// The tile that rows multiply by. A move from an MMX register can cost as much as the
+/// multiplication, so every general register that rows leave free holds a limb.
+pub(crate) const FACTOR: [Limb<'_>; 8] = {
+    use Limb::{General, Mmx};
+    [Mmx(0), Mmx(1), Mmx(2), Mmx(3), Mmx(4), General("rsi"), General("rdi"), General("rcx")]
+};
+/// Between tiles: -1 / modulus mod 2^64.
+pub(crate) const INVERSE: &str = "mm6";
+/// Between tiles: minus a carry.
+pub(crate) const CARRY: &str = "mm7";
+
+/// How many instructions of keystream go beside each multiplication.
+const BESIDE_EACH_PRODUCT: usize = 3;
+
 /// Where a limb is.
 #[derive(Clone, Copy)]
 pub(crate) enum Limb<'a> {
@@ -14,11 +28,6 @@ pub(crate) enum Limb<'a> {
 }
 
 impl<'a> Limb<'a> {
-    /// The eight MMX registers.
-    pub(crate) fn mmx() -> [Self; 8] {
-        std::array::from_fn(Self::Mmx)
-    }
-
     /// The limbs of an unsealed tile.
     pub(crate) fn of(blocks: [&'a Vector<'a>; 4]) -> [Self; 8] {
         std::array::from_fn(|index| Self::Vector(blocks[index / 2], index % 2))
@@ -51,62 +60,87 @@ pub(crate) fn clear_window(asm: &Asm) {
     WINDOW.iter().for_each(|limb| emit!(asm, "xor {limb}d, {limb}d"));
 }
 
-/// Puts a limb into an MMX register. Uses `rax`.
+pub(crate) fn clear_carry(asm: &Asm) {
+    emit!(asm, "pxor {CARRY}, {CARRY}");
+}
+
+/// Applies `adc` or the like to a limb of the window and `operand`. Uses `rax`.
+pub(crate) fn apply(asm: &Asm, operation: &str, index: usize, operand: Limb<'_>) {
+    let (limb, operand) = (WINDOW[index], operand.fetch(asm, "rax"));
+    emit!(asm, "{operation} {limb}, {operand}");
+}
+
+/// Sets a limb of [`FACTOR`]. Uses `rax`.
 pub(crate) fn set_factor_limb(asm: &Asm, index: usize, limb: Limb<'_>) {
+    if let Limb::General(register) = FACTOR[index] {
+        return limb.move_to(asm, register);
+    }
     let limb = limb.fetch(asm, "rax");
     emit!(asm, "movq mm{index}, {limb}");
 }
 
-/// Puts a tile into the MMX registers. Uses `rax`.
-pub(crate) fn load_factor(asm: &Asm, blocks: &[Vector<'_>; 4]) {
-    Limb::of(blocks.each_ref())
-        .into_iter()
-        .enumerate()
-        .for_each(|(index, limb)| set_factor_limb(asm, index, limb));
-}
-
-/// `window + addends + multipliers factor`, with the factor in the MMX registers. The low tile
-/// retires, and the high one is the new window.
+/// `window + addends + multipliers factor`. The low tile retires, and the high one is the new window.
 pub(crate) fn rectangle(asm: &Asm) -> impl Rows + '_ {
     let mut window = WINDOW;
     move |_, addend: Option<Limb<'_>>, retire: &dyn Fn(&str)| {
-        row(asm, &mut window, &Limb::mmx(), addend, retire)
+        row(asm, &mut window, &FACTOR, addend, retire)
     }
 }
 
 /// As [`rectangle`], for a tile on the diagonal of a². What the window held is lost.
 ///
 /// With d the limbs of 2a, and c_j the top bit of limb j - 1, a² is the sum of each limb a_j times
-/// the d below it and times a_j + c_j. `rcx` is -c_j, and the MMX registers end with the tile of d.
+/// the d below it and times a_j + c_j. [`CARRY`] is -c_j between tiles, and the factor ends as the
+/// tile of d.
 pub(crate) fn triangle(asm: &Asm) -> impl Rows + '_ {
     // Row j rotates j + 1 registers. Start in the order that ends as WINDOW.
     let mut window = WINDOW;
     (1..=8).rev().for_each(|width| window[..width].rotate_right(1));
+    // Only the last row needs this register.
+    let carry = window[7];
     move |j: usize, addend: Option<Limb<'_>>, retire: &dyn Fn(&str)| {
-        let top = window[j];
-        emit!(asm, "mov {top}, rdx", "and {top}, rcx");
-        emit!(
-            asm,
-            "lea rax, [rdx + rdx]",
-            "sub rax, rcx",
-            "movq mm{j}, rax",
-            "mov rcx, rdx",
-            "sar rcx, 63"
-        );
-        let mut factor = Limb::mmx();
+        if j == 0 {
+            emit!(asm, "movq {carry}, {CARRY}");
+        }
+        emit!(asm, "lea rax, [rdx + rdx]", "sub rax, {carry}");
+        set_factor_limb(asm, j, Limb::General("rax"));
+        match window[j] {
+            top if j < 7 => emit!(
+                asm,
+                "mov {top}, rdx",
+                "and {top}, {carry}",
+                "mov {carry}, rdx",
+                "sar {carry}, 63"
+            ),
+            top => emit!(asm, "and {top}, rdx", "mov rax, rdx", "sar rax, 63", "movq {CARRY}, rax"),
+        }
+        let mut factor = FACTOR;
         factor[j] = Limb::General("rdx");
         row(asm, &mut window[..=j], &factor[..=j], addend, retire);
     }
 }
 
-/// Finds, limb by limb, the m for which `window + m modulus` ends in a tile of zeros. Leaves m in
-/// the MMX registers, and the sum's high tile in the window. `inverse` is -1 / modulus mod 2^64.
-pub(crate) fn clear_lowest_tile(asm: &Asm, modulus: [Limb<'_>; 8], inverse: &str) {
+/// Finds, limb by limb, the m for which `window + addends + m modulus` ends in a tile of zeros.
+/// These rows set `rdx` themselves. They leave m as the factor, and the high tile in the window.
+pub(crate) fn reduction<'a>(asm: &'a Asm, modulus: [Limb<'a>; 8]) -> impl Rows + 'a {
+    // Until their limbs of m are known, the factor's general registers hold other things.
+    let (inverse, borrowed) = ("rcx", [6, 5]);
+    emit!(asm, "movq {inverse}, {INVERSE}");
+    borrowed.iter().zip(modulus).for_each(|(&place, limb)| set_factor_limb(asm, place, limb));
     let mut window = WINDOW;
-    for j in 0..8 {
-        let lowest = window[0];
-        emit!(asm, "mov rdx, {lowest}", "imul rdx, {inverse}", "movq mm{j}, rdx");
-        row(asm, &mut window, &modulus, None, |_| ());
+    move |j: usize, addend: Option<Limb<'_>>, _: &dyn Fn(&str)| {
+        let (lowest, addend) = (window[0], addend.map(|limb| limb.fetch(asm, "rbx")));
+        match addend {
+            Some(addend) => emit!(asm, "lea rdx, [{lowest} + {addend}]"),
+            None => emit!(asm, "mov rdx, {lowest}"),
+        }
+        emit!(asm, "imul rdx, {inverse}");
+        let mut modulus = modulus;
+        for (limb, place) in modulus.iter_mut().zip(borrowed).filter(|(_, place)| j <= *place) {
+            *limb = FACTOR[place];
+        }
+        row(asm, &mut window, &modulus, addend.map(Limb::General), |_| ());
+        set_factor_limb(asm, j, Limb::General("rdx"));
     }
 }
 
@@ -133,6 +167,7 @@ pub(crate) fn row(
         // The top limb goes straight to the register that the lowest has left.
         let high = if next.is_none() && index > 0 { lowest } else { "rbx" };
         emit!(asm, "mulx {high}, rax, {limb}", "adcx {sum}, rax");
+        asm.release(BESIDE_EACH_PRODUCT);
         if index == 0 {
             retire(lowest);
         }

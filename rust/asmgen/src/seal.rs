@@ -1,8 +1,8 @@
 //! Sealing: AES-128 in counter mode, between tiles in memory and plaintext in registers.
 
+use crate::aes;
 use crate::asm::{emit, Address, Asm, Vector};
 use crate::frame::field;
-use crate::{aes, vaes};
 use std::fmt::Display;
 use std::mem::offset_of;
 use tinkey_registers::layout::Tile;
@@ -21,9 +21,11 @@ pub(crate) const SPARE_VECTORS: u16 = 0x001f;
 pub(crate) const SCHEDULE_VECTORS: u16 = 0xffc0;
 
 pub(crate) const ROUNDS: usize = 10;
+/// The number of [`KEY`]'s register. The other round keys follow it.
+pub(crate) const FIRST_KEY: usize = 5;
 
 fn round_key(index: usize) -> String {
-    format!("xmm{}", 5 + index)
+    format!("xmm{}", FIRST_KEY + index)
 }
 
 /// Where block `index` of `tile` lies.
@@ -36,14 +38,11 @@ pub(crate) fn counter(tile: &Address) -> Address {
 }
 
 impl Asm {
-    /// Fills both lanes of the round keys' registers from [`KEY`].
+    /// Fills the round keys' registers from [`KEY`].
     pub(crate) fn expand_sealing_key(&self) {
         for index in 1..=ROUNDS {
             let (to, previous) = (&round_key(index), &round_key(index - 1));
             aes::next_round_key(self, 1, index, [to, previous, previous]);
-        }
-        for number in 5..=5 + ROUNDS {
-            emit!(self, "vinserti128 ymm{number}, ymm{number}, xmm{number}, 1");
         }
     }
 
@@ -75,9 +74,6 @@ impl Asm {
 
     /// Unseals a tile into four vector registers.
     pub(crate) fn unseal(&self, tile: &Address) -> [Vector<'_>; 4] {
-        if self.has_vaes() {
-            return vaes::unseal(self, tile);
-        }
         let blocks = self.vectors();
         self.unseal_blocks(&[0, 1, 2, 3].map(|index| (&blocks[index], tile, index)));
         blocks
@@ -133,9 +129,6 @@ impl Asm {
 
     /// Seals [`WINDOW`].
     pub(crate) fn seal_window(&self, tile: &Address) {
-        if self.has_vaes() {
-            return vaes::seal_window(self, tile);
-        }
         self.seal(tile, |index, block, _| {
             (0..2).for_each(|half| block.set(half, WINDOW[2 * index + half]))
         });

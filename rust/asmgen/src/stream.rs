@@ -1,105 +1,108 @@
-//! The two numbers that a pass of a product walks: s at `rsi`, and t at `rdi`.
+//! The two numbers that a pass of a product walks: s, and t.
 //!
-//! They go through the registers two limbs at a time. Their keystream is computed beside the
-//! multiplier, ahead of its use.
+//! They go through the registers a [`Piece`] at a time: two blocks with VAES, else one. The
+//! keystream of the next piece is computed beside the multiplier. Their addresses are in the frame,
+//! as the general registers are better spent on the factor.
 
 use crate::asm::{at, emit, Address, Asm, Vector};
-use crate::row::{Limb, Rows};
+use crate::frame::Local;
+use crate::piece::{keystream_beside, Piece, Wanted};
+use crate::row::Rows;
 use crate::seal::TILE;
-use crate::vaes;
 
+/// Between two tiles, the keystream of the next piece of s and of t.
 pub(crate) struct Stream<'a> {
     asm: &'a Asm,
+    ahead: [Vector<'a>; 2],
     /// Whether t holds anything yet.
     accumulate: bool,
-    /// The block of s in use and the one being unsealed take turns. With VAES, each shares its
-    /// register with t's until it is used.
-    s: [Vector<'a>; 2],
-    /// Without VAES: likewise for t, and the block of sums. With it: a pair of blocks of sums, and
-    /// the block of t in use.
-    pair: [Vector<'a>; 2],
-    single: Vector<'a>,
 }
 
-/// The tiles of s and t, `ahead` of where they are now.
-fn tiles(ahead: usize) -> [Address; 2] {
-    ["rsi", "rdi"].map(|pointer| at(pointer).plus(ahead * TILE))
+/// Points `rax` at the tile of s, and `rbx` at that of t.
+pub(crate) fn point(asm: &Asm) -> [Address; 2] {
+    let (s, t) = (Local::S, Local::T);
+    emit!(asm, "mov rax, {s}", "mov rbx, {t}");
+    [at("rax"), at("rbx")]
 }
 
 impl<'a> Stream<'a> {
-    pub(crate) fn start(asm: &'a Asm, accumulate: bool) -> Self {
-        let [single] = asm.vectors();
-        let stream = Self { asm, accumulate, s: asm.vectors(), pair: asm.vectors(), single };
-        stream.look_ahead(0);
-        if asm.has_vaes() {
-            stream.look_ahead(1);
-        }
-        stream
+    pub(crate) fn new(asm: &'a Asm, accumulate: bool) -> Self {
+        Self { asm, ahead: asm.vectors(), accumulate }
     }
 
-    /// Starts on block `index` of both numbers, where those from 4 on are in the next tile.
-    fn look_ahead(&self, index: usize) {
-        let (s, t, [s_tile, t_tile]) =
-            (&self.s[index % 2], &self.pair[index % 2], &tiles(index / 4));
-        if self.accumulate && self.asm.has_vaes() {
-            return vaes::keystream_of_both(self.asm, s, [s_tile, t_tile], index % 4);
+    /// How many pieces make a tile.
+    fn pieces(&self) -> usize {
+        if self.asm.has_vaes() {
+            2
+        } else {
+            4
         }
-        let both = [(s, s_tile, index % 4), (t, t_tile, index % 4)];
-        self.asm.unseal_blocks(&both[..1 + usize::from(self.accumulate)]);
+    }
+
+    fn piece<'r>(&'r self, register: &'r Vector<'r>, index: usize) -> Piece<'r> {
+        let blocks = 4 / self.pieces();
+        Piece::new(self.asm, register, index * blocks..(index + 1) * blocks)
+    }
+
+    /// The keystream of piece `index` of s and of t. The count goes on into their next tiles.
+    fn ahead(&self, tiles: &[Address; 2], index: usize) -> Vec<Wanted<'_>> {
+        let (skip, index) = (index / self.pieces() * TILE, index % self.pieces());
+        let wanted =
+            |(register, tile): (_, &Address)| self.piece(register, index).of(&tile.plus(skip));
+        self.ahead.iter().zip(tiles).map(wanted).take(1 + usize::from(self.accumulate)).collect()
+    }
+
+    /// The keystream that [`Stream::tile`] starts from. Uses `rax` and `rbx` until that is computed.
+    pub(crate) fn start(&self) -> Vec<Wanted<'_>> {
+        self.ahead(&point(self.asm), 0)
+    }
+
+    /// The keystream that [`Stream::consume_tile`] starts from, if t will be at `tile`.
+    pub(crate) fn start_consuming(&self, tile: &Address) -> Wanted<'_> {
+        self.piece(&self.ahead[1], 0).of(tile)
     }
 
     /// Runs `rows` over one tile of s. What they retire replaces the tile of t.
     pub(crate) fn tile(&self, mut rows: impl Rows) {
         let asm = self.asm;
-        asm.begin_tile(&self.single);
-        let block = if asm.has_vaes() { Self::block_with_vaes } else { Self::block };
-        (0..4).for_each(|index| block(self, index, &mut rows));
-        asm.end_tile(&at("rdi"), &self.single);
-        emit!(asm, "add rsi, {TILE}", "add rdi, {TILE}");
-    }
-
-    fn block(&self, index: usize, rows: &mut dyn Rows) {
-        let (s, t, sums) = (&self.s[index % 2], &self.pair[index % 2], &self.single);
-        self.look_ahead(index + 1);
-        self.two_rows(index, rows, t, sums, || ());
-        self.asm.seal_block(&at("rdi"), index, sums, s);
-    }
-
-    fn block_with_vaes(&self, index: usize, rows: &mut dyn Rows) {
-        let (asm, s, t, [s_tile, t_tile]) = (self.asm, &self.s[index % 2], &self.single, &tiles(0));
-        let ends_pair = index % 2 == 1;
-        if self.accumulate {
-            vaes::finish_both(asm, [s, t], [s_tile, t_tile], index);
-        }
-        // The rounds take longer than a row, so they start as soon as their registers are free.
-        self.two_rows(index, rows, t, &self.pair[index % 2], || {
-            self.look_ahead(index + 2);
-            if ends_pair {
-                vaes::start_pair(asm, t, index - 1);
-            }
-        });
-        if ends_pair {
-            vaes::finish_pair(asm, t_tile, index - 1, &self.pair, t);
-        }
-    }
-
-    /// The rows of block `index`. `spent` runs once they have read both s and `t`.
-    fn two_rows(
-        &self,
-        index: usize,
-        rows: &mut dyn Rows,
-        t: &Vector<'_>,
-        sums: &Vector<'_>,
-        spent: impl Fn(),
-    ) {
-        for half in 0..2 {
-            self.s[index % 2].get(half, "rdx");
-            rows(2 * index + half, self.accumulate.then_some(Limb::Vector(t, half)), &|limb| {
-                sums.set(half, limb);
-                if half == 1 {
-                    spent();
+        let ([s, t, keystream], sums) = (&asm.vectors(), &asm.vectors());
+        asm.begin_tile(keystream);
+        let mut tiles = point(asm);
+        for index in 0..self.pieces() {
+            let s = self.piece(&self.ahead[0], index).open_to(s, &tiles[0]);
+            let t =
+                self.accumulate.then(|| self.piece(&self.ahead[1], index).open_to(t, &tiles[1]));
+            let (sum, mut wanted) = (self.piece(keystream, index), self.ahead(&tiles, index + 1));
+            wanted.push(sum.fresh());
+            keystream_beside(asm, &wanted, || {
+                for j in s.limbs() {
+                    s.limb(j).move_to(asm, "rdx");
+                    rows(j, t.as_ref().map(|t| t.limb(j)), &|limb| sum.gather(sums, j, limb));
                 }
             });
+            tiles = point(asm);
+            sum.close(&tiles[1], sums);
         }
+        asm.end_tile(&tiles[1], keystream);
+        self.advance();
+    }
+
+    /// Runs `rows` over one tile of t, and skips one of s. What they retire is dropped.
+    pub(crate) fn consume_tile(&self, mut rows: impl Rows) {
+        let (asm, [t]) = (self.asm, &self.asm.vectors());
+        for index in 0..self.pieces() {
+            let tiles = &point(asm);
+            let t = self.piece(&self.ahead[1], index).open_to(t, &tiles[1]);
+            let wanted = self.ahead(tiles, index + 1);
+            let wanted = if index + 1 < self.pieces() { &wanted[1..] } else { &wanted };
+            keystream_beside(asm, wanted, || {
+                t.limbs().for_each(|j| rows(j, Some(t.limb(j)), &|_| ()));
+            });
+        }
+        self.advance();
+    }
+
+    fn advance(&self) {
+        [Local::S, Local::T].iter().for_each(|pointer| emit!(self.asm, "add {pointer}, {TILE}"));
     }
 }
