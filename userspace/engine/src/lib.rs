@@ -4,12 +4,18 @@
 
 mod native;
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use tinkey_arena::{Arena, Job};
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_registers::{Host, Registers, Slice, Workspace};
 
 pub use native::{has_vaes, missing_cpu_feature, tinkey_slice, tinkey_slice_offsets, Native};
+
+thread_local! {
+    /// Each thread keeps its workspace for the next request, as each CPU does in the module.
+    static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+}
 
 /// A master key in this process's memory, wiped on drop.
 pub struct Engine {
@@ -59,7 +65,11 @@ impl Engine {
         work: impl FnOnce(&mut Registers<'_, Process<'_>>) -> T,
     ) -> T {
         let mut host = Process { engine: self, progress, fresh: Ok(()) };
-        work(&mut Registers::new(&mut host, &mut Workspace::new()))
+        // A thread that is ending has no spare.
+        let mut workspace = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let result = work(&mut Registers::new(&mut host, &mut workspace));
+        let _ = SPARE.try_with(|spare| spare.set(Some(workspace)));
+        result
     }
 }
 
