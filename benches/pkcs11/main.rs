@@ -1,13 +1,12 @@
 //! The PKCS#11 library on the unprotected engine, beside SoftHSM2 with its default settings: bare
 //! signatures on one thread, and full TLS handshakes of one nginx process. All use the same keys.
-//!
-//! The contenders take short turns, and each ratio is the median over the rounds.
 
 mod nginx;
 mod signer;
 mod tokens;
 
 use std::time::{Duration, Instant};
+use tinkey_benches::Rates;
 use tokens::{Token, Tokens};
 
 const ROUNDS: usize = 31;
@@ -48,18 +47,17 @@ fn compare(operation: &str, tokens: &[Token], start: impl Fn(Token, Environment)
     };
     let mut contenders = Vec::new();
     for &token in tokens {
-        contenders.push((token.name().to_owned(), start(token, &[]), Vec::new()));
+        contenders.push((token.name().to_owned(), start(token, &[]), Rates::default()));
         if token != Token::Tinkey && is_x86_feature_detected!("avx512ifma") {
             let name = format!("{}, IFMA off", token.name());
-            contenders.push((name, start(token, &[WITHOUT_IFMA]), Vec::new()));
+            contenders.push((name, start(token, &[WITHOUT_IFMA]), Rates::default()));
         }
     }
     for _ in 0..ROUNDS {
-        contenders.iter_mut().for_each(|(_, turn, rates)| rates.push(turn()));
+        contenders.iter_mut().for_each(|(_, turn, rates)| rates.0.push(turn()));
     }
     for (name, _, rates) in &contenders {
-        let ratio = median(contenders[0].2.iter().zip(rates).map(|(ours, theirs)| ours / theirs));
-        let rate = median(rates.iter().copied());
+        let (ratio, rate) = (contenders[0].2.ratio_to(rates), rates.per_second());
         println!("| {operation} | {name:20} | {rate:7.1} | {ratio:.2} |");
     }
 }
@@ -72,10 +70,4 @@ fn rate_of(mut operation: impl FnMut()) -> f64 {
         count += 1.0;
     }
     count / start.elapsed().as_secs_f64()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -13,12 +13,16 @@ use case::Case;
 use criterion::Criterion;
 use peers::Timer;
 use std::time::Duration;
+use tinkey_benches::Rates;
 
 const ROUNDS: usize = 101;
 const TURN: Duration = Duration::from_millis(20);
 
-/// For each peer that criterion's filter let run, its operations per second in each round.
-type Rates = Vec<(&'static str, Vec<f64>)>;
+/// The scheduler may take milliseconds to give a new thread a CPU of its own.
+const TURN_OF_THREADS: Duration = Duration::from_millis(150);
+
+/// The peers that criterion's filter let run.
+type Results = Vec<(&'static str, Rates)>;
 
 fn main() {
     if peers::serve_if_child() {
@@ -29,11 +33,18 @@ fn main() {
         .measurement_time(Duration::from_secs(2))
         .sample_size(30)
         .configure_from_args();
-    let cases = Case::ALL.iter().map(|&case| (case.to_string(), peers::all(case)));
-    let stores = [(store::SIGN.into(), store::signers()), (store::LIST.into(), store::listers())];
+    let cases = Case::ALL.iter().map(|&case| {
+        (case.to_string(), peers::all(case), if case.threads > 1 { TURN_OF_THREADS } else { TURN })
+    });
+    let stores = [
+        (store::SIGN.into(), store::signers(), TURN),
+        (store::LIST.into(), store::listers(), TURN),
+    ];
     let results: Vec<_> = cases
         .chain(stores)
-        .map(|(operation, peers)| (measure(&mut criterion, &operation, peers), operation))
+        .map(|(operation, peers, turn)| {
+            (measure(&mut criterion, &operation, peers, turn), operation)
+        })
         .collect();
     criterion.final_summary();
 
@@ -43,7 +54,7 @@ fn main() {
     for (rates, operation) in results {
         let ours = rates.iter().find(|(name, _)| *name == peers::TINKEY);
         for (name, rates) in &rates {
-            let ratio = ours.map(|(_, ours)| median(ours.iter().zip(rates).map(|(a, b)| a / b)));
+            let ratio = ours.map(|(_, ours)| ours.ratio_to(rates));
             // Of the RSA sizes here, OpenSSL 3.0 uses IFMA for the smallest alone.
             let label = match *name {
                 peers::OPENSSL => Some(operation.clone()),
@@ -54,7 +65,7 @@ fn main() {
             };
             bars.extend(label.zip(ratio));
             let ratio = ratio.map_or("-".into(), |ratio| format!("{ratio:.2}"));
-            let rate = median(rates.iter().copied());
+            let rate = rates.per_second();
             println!("| {operation:30} | {name:17} | {rate:8.1} | {ratio} |");
         }
     }
@@ -69,7 +80,8 @@ fn measure(
     criterion: &mut Criterion,
     operation: &str,
     mut peers: Vec<(&'static str, Timer)>,
-) -> Rates {
+    turn: Duration,
+) -> Results {
     let mut group = criterion.benchmark_group(operation);
     group.sampling_mode(criterion::SamplingMode::Flat);
     peers.retain_mut(|(name, time)| {
@@ -81,25 +93,19 @@ fn measure(
         selected
     });
     group.finish();
-    take_turns(peers)
+    take_turns(peers, turn)
 }
 
 /// criterion times one peer after the other, so a drift in the machine's speed would go into the
-/// ratios. For the table they take short turns, and each ratio is the median over the rounds.
-fn take_turns(mut peers: Vec<(&'static str, Timer)>) -> Rates {
+/// ratios. For the table they take short turns.
+fn take_turns(mut peers: Vec<(&'static str, Timer)>, turn: Duration) -> Results {
     let counts: Vec<_> =
-        peers.iter_mut().map(|(_, time)| TURN.div_duration_f64(time(8) / 8).ceil()).collect();
-    let mut rates = vec![Vec::new(); peers.len()];
+        peers.iter_mut().map(|(_, time)| turn.div_duration_f64(time(8) / 8).ceil()).collect();
+    let mut rates = peers.iter().map(|_| Rates::default()).collect::<Vec<_>>();
     for _ in 0..ROUNDS {
         for (((_, time), &count), rates) in peers.iter_mut().zip(&counts).zip(&mut rates) {
-            rates.push(count / time(count as u64).as_secs_f64());
+            rates.0.push(count / time(count as u64).as_secs_f64());
         }
     }
     peers.iter().map(|(name, _)| *name).zip(rates).collect()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
