@@ -12,10 +12,10 @@
 //! | registers | hold |
 //! |---|---|
 //! | `rbp` | the workspace's address (public) |
-//! | `rsi`, `rdi` | as a rule, the addresses of the tiles being read and written (public) |
+//! | `rsi`, `rdi` | the addresses of the tiles being read and written (public); in products, limbs (secret) |
 //! | `r8`-`r15` | the window: one tile of a number (secret) |
 //! | `rax`, `rbx`, `rcx`, `rdx`, `mm0`-`mm7`, `xmm0`-`xmm4` | limbs, carries and keystream (secret) |
-//! | `xmm5`-`xmm15` | the sealing key's round keys (secret) |
+//! | `xmm5`-`xmm15` | the sealing key's round keys, which some routines pack or lend (secret) |
 //!
 //! It writes only to the workspace: the frame, the scratch tiles, and each step's results.
 

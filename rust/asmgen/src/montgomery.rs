@@ -56,12 +56,12 @@ fn each_limb(halves: &[Piece<'_>; 2], each: impl Fn(usize, Limb<'_>)) {
     halves.iter().for_each(|half| half.limbs().for_each(|index| each(index, half.limb(index))));
 }
 
-/// Seals the window as `tile`. `first` runs before that, with the `others` keystream computed.
-fn seal_window(asm: &Asm, tile: &Address, mut others: Vec<Wanted<'_>>, first: impl FnOnce()) {
+/// Seals the window as `tile`, after `first` has made use of the `others`' keystream.
+fn seal_window(asm: &Asm, tile: &Address, others: Vec<Wanted<'_>>, first: impl FnOnce()) {
     let registers = &asm.vectors();
     let halves = Piece::halves(asm, registers);
     asm.begin_tile(&registers[0]);
-    let wanted: Vec<_> = others.drain(..).chain(halves.iter().map(Piece::fresh)).collect();
+    let wanted: Vec<_> = others.into_iter().chain(halves.iter().map(Piece::fresh)).collect();
     keystream(asm, &wanted);
     first();
     let plaintext = &asm.vectors();

@@ -78,7 +78,7 @@ routines! {
     /// `out` = entry `i` of the table whose first two entries are `a` and `b`. `i` is the
     /// `extra >> 16` bits of `c` from bit `extra & 0xffff` on. Reads every entry.
     Select,
-        /// `out = a`, taken through `extra >> 16` windows of the exponent `b`, down to the one at bit
+    /// `out = a`, taken through `extra >> 16` windows of the exponent `b`, down to the one at bit
     /// `extra & 0xffff`. For each, [`WINDOW_BITS`] squarings and a product with the entry of the
     /// table that it names, as in [`Routine::Multiply`]. Two tiles wide only.
     Windows,
@@ -223,7 +223,7 @@ pub struct Workspace {
     key: [Tile; KEY_TILES],
     slots: [[Tile; MAX_TILES]; SLOTS],
     table: [Tile; TABLE_TILES],
-    /// The assembly unseals up to two blocks ahead, so it reads past the end of a number.
+    /// The assembly computes keystream ahead, so it reads the counter after a number's last tile.
     overrun: Tile,
 }
 
