@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT OR GPL-2.0
-# scripts/module runs this, after it has written slice.S and arena.object into the output directory.
+# scripts/kbuild runs this, once slice.S and arena.object from scripts/generate are in the output directory.
 
 abi := ffi/abi/src/lib.o
 core := rust/core/src/lib.o

@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts := $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module test lint test-host test-guest soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -12,9 +12,25 @@ all:
 demo:
 	@scripts/demo
 
-# For the guest's kernel, or the one built in KDIR.
-module: setup
-	scripts/module $(KDIR)
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+module:
+	@scripts/kbuild "$(KDIR)"
+	@scripts/setup --rust
+	scripts/module "$(KDIR)"
+
+# These two take PREFIX and DESTDIR.
+install: dist
+	packaging/install
+
+uninstall:
+	packaging/uninstall
+
+deb: dist
+	@packaging/deb
+
+dist:
+	@packaging/build
 
 test: lint test-host test-guest
 
@@ -31,6 +47,14 @@ test-host: setup
 
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
+
+# Too slow for `make test`: the package on Debian 13, and the crates outside the checkout.
+test-distro: deb
+	tests/distro/image
+	cargo test --release --locked -p tinkey-vm --test distro -- --nocapture
+
+test-crates:
+	tests/crates
 
 soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest

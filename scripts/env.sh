@@ -1,9 +1,8 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: where things live, and how the kernel build finds its tools.
 
-top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${TINKEY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tinkey}
-kernel_series=7.3
+# shellcheck source=scripts/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 bindgen_version=0.72.1
 rust_version=$(sed -n 's/^channel = "\(.*\)"/\1/p' "$top/rust-toolchain.toml")
 
@@ -18,8 +17,12 @@ export PATH=$cache/bindgen-$bindgen_version/bin:$PATH:${CARGO_HOME:-$HOME/.cargo
 export LIBCLANG_PATH=${LIBCLANG_PATH:-/usr/lib/llvm-19/lib}
 export RUST_LIB_SRC=${RUST_LIB_SRC:-$cache/rust-src-$rust_version/lib/rustlib/src/rust/library}
 
-step() { printf '==> %s\n' "$*" >&2; }
-die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+debian_mirror() {
+	# shellcheck disable=SC2016
+	apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+		awk '$2 ~ /^(bookworm|trixie|forky|sid|stable|testing)$/ && !seen++ { print $1 }' | grep . ||
+		{ echo "apt knows no Debian mirror" >&2; return 1; }
+}
 
 # download_debs DIR SUITE PACKAGE...: through a private source list, so that apt checks the
 # signatures and the machine's own sources stay as they are.
@@ -27,10 +30,7 @@ download_debs() {
 	local work=$1 suite=$2 mirror
 	shift 2
 	mkdir -p "$work/lists/partial" "$work/cache"
-	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
-		awk '$2 ~ /^(bookworm|trixie|forky|sid|stable|testing)$/ && !seen++ { print $1 }')
-	[[ $mirror ]] || { echo "apt knows no Debian mirror" >&2; return 1; }
+	mirror=$(debian_mirror) || return
 	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$work/list"
 	local apt=(apt-get -qq "-oDir::Etc::SourceList=$work/list" -oDir::Etc::SourceParts=-
 		"-oDir::State::Lists=$work/lists" "-oDir::Cache=$work/cache" "-oAPT::Sandbox::User=$(id -un)")

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use tempfile::TempDir;
 
@@ -59,10 +59,14 @@ impl Options {
 
     /// Boots, and waits until the guest takes commands.
     pub fn boot(self) -> Guest {
+        self.boot_with(runner())
+    }
+
+    /// [`Options::boot`], by another program that takes the arguments of `tests/vm/run`.
+    pub fn boot_with(self, mut command: Command) -> Guest {
         let dir = TempDir::new().unwrap();
         let path = |name: &str| dir.path().join(name);
         fs::create_dir(path("share")).unwrap();
-        let mut command = runner();
         for name in ["share", "qmp", "terminal", "log"] {
             command.arg(format!("--{name}")).arg(path(name));
         }

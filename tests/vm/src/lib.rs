@@ -49,6 +49,13 @@ pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path)
 }
 
+/// The first block of commands under a heading of the manual.
+pub fn recipe(page: &str, heading: &str) -> String {
+    let text = std::fs::read_to_string(checkout(&format!("docs/{page}.md"))).unwrap();
+    let (_, section) = text.split_once(&format!("# {heading}\n")).expect(heading);
+    section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0.into()
+}
+
 /// `tests/vm/run`, with all that it boots built once for this process.
 pub fn runner() -> Command {
     static BUILD: Once = Once::new();

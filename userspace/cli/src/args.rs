@@ -143,6 +143,16 @@ pub enum Command {
         #[arg(long = "key", value_name = "NAME")]
         keys: Vec<String>,
     },
+    /// Print a shell's completions for this command
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write this command's man pages
+    ManPages {
+        /// An existing directory
+        dir: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]

@@ -6,6 +6,7 @@ mod cert;
 mod files;
 mod keys;
 mod machine;
+mod manual;
 mod operations;
 mod passphrase;
 mod process;
@@ -56,5 +57,7 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Cert(command) => cert::cert(session, command),
         Command::Agent { socket, keys } => agent::agent(session, &socket, keys),
         Command::Speed(args) => speed::speed(session, &args),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::ManPages { dir } => manual::man_pages(&dir),
     }
 }

@@ -1,4 +1,4 @@
-//! A guest that is set up as docs/pkcs11.md says, with keys that it has never seen in the clear.
+//! A guest that has the library and its settings as if installed, with keys that it has never seen in the clear.
 
 use openssl::ec::{EcGroup, EcKey};
 use openssl::nid::Nid;
@@ -46,11 +46,12 @@ impl Machine {
             mkdir -p $covered
             for dir in $covered; do busybox mount -t tmpfs -o mode=755 tmpfs $dir; done
             cp store/*.key /var/lib/tinkey
-            chmod 700 /var/lib/tinkey
             cd '{}'
-            {}",
+            install -m 644 target/release/libtinkey_pkcs11.so /usr/local/lib
+            cp packaging/system/pkcs11.toml /etc/tinkey
+            sed 's|@PREFIX@/lib/tinkey|/usr/local/lib|' packaging/system/p11-kit.module \
+                >/usr/share/p11-kit/modules/tinkey.module",
             checkout("").display(),
-            recipe("pkcs11", "Set up")
         );
         guest.run(&script).ok();
         guest.unlock(&store);
@@ -84,9 +85,7 @@ fn on_host(script: &str) {
     assert!(status.unwrap().success(), "{script}");
 }
 
-/// The block of commands under a heading of the manual.
+/// A block of the manual. This guest cannot add a directory to `/usr/lib`.
 pub fn recipe(page: &str, heading: &str) -> String {
-    let text = fs::read_to_string(checkout(&format!("docs/{page}.md"))).unwrap();
-    let (_, section) = text.split_once(&format!("# {heading}\n")).expect(heading);
-    section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0.into()
+    tinkey_vm::recipe(page, heading).replace("/usr/lib/tinkey/", "/usr/local/lib/")
 }
