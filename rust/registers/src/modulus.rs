@@ -105,7 +105,8 @@ impl<'m, 'a> Modulus<'m, 'a> {
         skip: usize,
     ) -> Sealed<'m> {
         let (machine, tiles) = (self.machine, self.n.tiles());
-        let width = (TABLE_TILES / tiles).ilog2().min(WINDOW_BITS as u32) as usize;
+        // No division here may be by zero: objtool does not know that panic of rustc 1.85.
+        let width = (2..=WINDOW_BITS).rfind(|bits| tiles << bits <= TABLE_TILES).unwrap_or(1);
 
         let table = machine.table();
         let entry = |index| table.piece(index, tiles);
