@@ -13,7 +13,7 @@ use kernel::transmute::{AsBytes, FromBytes};
 use kernel::uaccess::UserSlice;
 use kernel::{bindings, prelude::*};
 use tinkey_abi as abi;
-use tinkey_core::Request;
+use tinkey_core::{MasterKey, Request};
 
 pub(crate) struct Device;
 
@@ -32,6 +32,7 @@ impl MiscDevice for Device {
             abi::IOC_UNLOCK => unlock(argument).map(|()| 0),
             abi::IOC_LOCK => lock().map(|()| 0),
             abi::IOC_REQUEST => request(argument).map(|length| length as isize),
+            abi::IOC_REWRAP => rewrap(argument).map(|length| length as isize),
             _ => Err(ENOTTY),
         }
     }
@@ -101,7 +102,39 @@ fn request(address: u64) -> Result<usize> {
     let length = Session::join(progress)
         .and_then(|mut session| session.perform(backend, &request, workspace, output))
         .map_err(errno)?;
-    user(raw.output, length).writer().write_slice(output.get(..length).ok_or(EIO)?)?;
+    deliver(raw.output, output, length)
+}
+
+/// Whoever chooses the new master key can read the key. So this takes an administrator, who must
+/// also have the current one: the backend checks that before all else.
+fn rewrap(address: u64) -> Result<usize> {
+    require_admin()?;
+    let raw: abi::Rewrap = read(address)?;
+    require_version(raw.version)?;
+    require(raw.reserved == 0, EINVAL)?;
+    let backend = backends::choose(raw.backend)?;
+
+    let mut scratch = Lease::new()?;
+    let Scratch { workspace, key, input, output } = &mut *scratch;
+    let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
+    let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
+    user(raw.key, key.len()).reader().read_slice(key)?;
+    // SAFETY: An ioctl runs on its task's stack.
+    let _stack = unsafe { StackWiped::new() };
+    let (current, rest): (&mut MasterKey, _) = input.split_first_chunk_mut().ok_or(EINVAL)?;
+    let new: &mut MasterKey = rest.first_chunk_mut().ok_or(EINVAL)?;
+    read_secret(raw.master_key, current)?;
+    read_secret(raw.new_master_key, new)?;
+
+    let request = Request::rewrap(key, current, new, &raw.new_vault).map_err(errno)?;
+    let length = Session::join(None)
+        .and_then(|mut session| session.perform(backend, &request, workspace, output))
+        .map_err(errno)?;
+    deliver(raw.output, output, length)
+}
+
+fn deliver(address: u64, output: &[u8], length: usize) -> Result<usize> {
+    user(address, length).writer().write_slice(output.get(..length).ok_or(EIO)?)?;
     Ok(length)
 }
 
@@ -146,5 +179,7 @@ unsafe impl FromBytes for Plain<abi::Status> {}
 unsafe impl FromBytes for Plain<abi::Unlock> {}
 // SAFETY: It is made of integers.
 unsafe impl FromBytes for Plain<abi::Request> {}
+// SAFETY: It is made of integers.
+unsafe impl FromBytes for Plain<abi::Rewrap> {}
 // SAFETY: It is made of integers, and has no padding.
 unsafe impl AsBytes for Plain<abi::Status> {}

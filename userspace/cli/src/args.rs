@@ -56,6 +56,8 @@ pub enum Command {
         #[arg(long, value_name = "MIB", value_parser = kdf_memory)]
         kdf_memory: Option<KdfCost>,
     },
+    /// Move the store to a new master key, or finish doing so (needs root)
+    Rekey,
     /// Show the device's state, its protections, and what weakens them here
     Status {
         /// Print JSON

@@ -23,7 +23,8 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let Args { options, command } = Args::parse();
-    match process::guarded(|| run(&Session::new(options), command)) {
+    let session = Session::new(options);
+    match process::guarded(|| run(&session, command).map_err(|error| session.explain(error))) {
         Ok(()) => ExitCode::SUCCESS,
         // What a shell reports for a program that SIGPIPE ended.
         Err(error) if error.is::<files::ClosedPipe>() => ExitCode::from(128 + libc::SIGPIPE as u8),
@@ -42,6 +43,7 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Passwd { new_passphrase_file, kdf_memory } => {
             vault::passwd(session, new_passphrase_file.as_deref(), kdf_memory)
         }
+        Command::Rekey => vault::rekey(session),
         Command::Status { json } => status::status(session, json),
         Command::Keygen { name, key_type } => keys::keygen(session, &name, key_type),
         Command::Import { name, file, key_passphrase_file } => {

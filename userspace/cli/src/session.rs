@@ -32,6 +32,16 @@ impl Session {
         })
     }
 
+    /// Blames an unfinished rekey, if that is why a key is of another vault.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match (error.downcast_ref(), self.store()) {
+            (Some(Error::OtherVault), Ok(store)) if store.has_unfinished_rekey() => {
+                Error::RekeyUnfinished(store.dir().into()).into()
+            }
+            _ => error,
+        }
+    }
+
     pub fn passphrase(&self) -> Source<'_> {
         Source { file: self.0.passphrase_file.as_deref(), option: "--passphrase-file" }
     }

@@ -76,6 +76,7 @@ impl Report {
                 "vault": self.store_vault.as_ref().ok().map(VaultId::to_string),
                 "error": self.store_vault.as_ref().err().map(Error::to_string),
                 "unlocked": self.store_is_unlocked(),
+                "unfinished_rekey": self.store.has_unfinished_rekey(),
             },
             "weaknesses": Value::from_iter(self.weaknesses.iter().map(|w| (w.name, w.present))),
         })
@@ -93,6 +94,7 @@ impl Report {
         if let Some(id) = self.unlocked_vault() {
             let whose = match self.store_is_unlocked() {
                 Some(true) => " (this store's)",
+                Some(false) if self.store.has_unfinished_rekey() => "",
                 Some(false) => " (NOT this store's: run `tinkey unlock` to use its keys)",
                 None => "",
             };
@@ -102,6 +104,9 @@ impl Report {
         match &self.store_vault {
             Ok(id) => text.row("store's vault", id),
             Err(error) => text.row("store's vault", error),
+        }
+        if self.store.has_unfinished_rekey() {
+            text.row("rekey", "NOT FINISHED: run `tinkey rekey`");
         }
         if let Ok(status) = &self.device {
             text.device(status);

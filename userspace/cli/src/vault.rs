@@ -1,11 +1,11 @@
-//! The commands that handle the master key: `init`, `unlock`, `lock` and `passwd`.
+//! The commands that handle the master key: `init`, `unlock`, `lock`, `passwd` and `rekey`.
 
 use crate::passphrase::{explain, Source};
 use crate::session::Session;
 use crate::{files, process};
 use anyhow::{ensure, Result};
 use std::path::Path;
-use tinkey::{Device, Error, KdfCost};
+use tinkey::{Device, Error, KdfCost, Store};
 
 pub fn init(session: &Session, cost: Option<KdfCost>) -> Result<()> {
     let store = session.store()?;
@@ -28,14 +28,22 @@ pub fn unlock(session: &Session) -> Result<()> {
         "--unprotected has nothing to unlock: it opens the vault anew for each command"
     );
     let device = Device::open()?;
-    let vault = session.store()?.vault()?;
+    let store = session.store()?;
+    let vault = store.vault()?;
     process::avoid_swap();
     let passphrase = session.passphrase().read("Passphrase: ")?;
     process::finish_undisturbed();
     session.passphrase().warn_of_page_cache();
     device.unlock(&vault.open(&passphrase).map_err(|error| explain(error, &passphrase))?)?;
     files::note("Unlocked.");
+    warn_of_unfinished_rekey(&store);
     Ok(())
+}
+
+fn warn_of_unfinished_rekey(store: &Store) {
+    if store.has_unfinished_rekey() {
+        files::note(format_args!("warning: {}", Error::RekeyUnfinished(store.dir().into())));
+    }
 }
 
 pub fn lock() -> Result<()> {
@@ -60,5 +68,34 @@ pub fn passwd(session: &Session, new_file: Option<&Path>, cost: Option<KdfCost>)
     new_source.warn_of_page_cache();
     store.change_passphrase(&old, &new, cost).map_err(|error| explain(error, &old))?;
     files::note("Changed the passphrase. Copies of the old vault still open with the old one.");
+    Ok(())
+}
+
+pub fn rekey(session: &Session) -> Result<()> {
+    let store = session.store()?;
+    let vault = store.vault()?;
+    // Nobody should type the passphrase for a device that cannot be opened.
+    let device = (!session.is_unprotected()).then(|| session.hsm()).transpose()?;
+    process::avoid_swap();
+    let passphrase = session.passphrase().read("Passphrase: ")?;
+    process::finish_undisturbed();
+    session.passphrase().warn_of_page_cache();
+    let open = || vault.open(&passphrase).map_err(|error| explain(error, &passphrase));
+    let hsm = device.map_or_else(|| session.hsm_or(open), Ok)?;
+    store.rekey(&hsm, &passphrase).map_err(|error| {
+        warn_of_unfinished_rekey(&store);
+        explain(error, &passphrase)
+    })?;
+    files::note(format_args!(
+        "Moved {} to a new master key. {}\n\
+         Restart the servers that use its keys, and make a new backup.\n\
+         Earlier copies of its key files still open with a copy of the old vault, and only with that.",
+        store.dir().display(),
+        if session.is_unprotected() {
+            "Run `tinkey unlock` to give it to the device."
+        } else {
+            "The device is unlocked with it."
+        },
+    ));
     Ok(())
 }

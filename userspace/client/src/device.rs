@@ -60,8 +60,6 @@ impl Device {
         output: &mut [u8],
         progress: Option<&AtomicU32>,
     ) -> Result<usize> {
-        // The device refuses a length that had to be capped, or needs less room than that.
-        let length = |bytes: &[u8]| u32::try_from(bytes.len()).unwrap_or(u32::MAX);
         let mut request = abi::Request {
             version: abi::VERSION,
             operation,
@@ -80,6 +78,30 @@ impl Device {
         unsafe { self.ioctl(abi::IOC_REQUEST, &mut request) }
     }
 
+    pub(crate) fn rewrap(
+        &self,
+        backend: Backend,
+        key: &[u8],
+        [current, new]: [&MasterKey; 2],
+        output: &mut [u8],
+    ) -> Result<usize> {
+        let mut rewrap = abi::Rewrap {
+            version: abi::VERSION,
+            backend: backend.number(),
+            key_len: length(key),
+            output_len: length(output),
+            key: address(key.as_ptr()),
+            output: address(output.as_mut_ptr()),
+            master_key: address(current.expose().as_ptr()),
+            new_master_key: address(new.expose().as_ptr()),
+            new_vault: *new.vault_id().as_bytes(),
+            reserved: 0,
+        };
+        // SAFETY: this command takes a `Rewrap`. Each address and length is that of a borrow that
+        // outlasts the call, and only `output`, which is exclusive, is written.
+        unsafe { self.ioctl(abi::IOC_REWRAP, &mut rewrap) }
+    }
+
     /// # Safety
     ///
     /// `argument` and every address in it must be valid for what `command` does with them.
@@ -88,6 +110,11 @@ impl Device {
         let result = unsafe { libc::ioctl(self.0.as_raw_fd(), command as _, argument) };
         usize::try_from(result).map_err(|_| explain(io::Error::last_os_error()))
     }
+}
+
+/// The device refuses a length that had to be capped, or needs less room than that.
+fn length(bytes: &[u8]) -> u32 {
+    u32::try_from(bytes.len()).unwrap_or(u32::MAX)
 }
 
 fn address<T>(pointer: *const T) -> u64 {

@@ -106,6 +106,21 @@ pub enum Error {
     VaultExists(PathBuf),
     #[error("{0} has another vault than the unlocked one: run `tinkey unlock` on this store")]
     OtherStore(PathBuf),
+    #[error("rekeying needs CAP_SYS_ADMIN: run this as root")]
+    RekeyDenied,
+    #[error("the master key that was given is not the unlocked one: run `tinkey unlock`")]
+    WrongMasterKey,
+    #[error("the rekey of {0} is not finished: run `tinkey rekey` on this store")]
+    RekeyUnfinished(PathBuf),
+    #[error("cannot rekey {path}")]
+    #[non_exhaustive]
+    Rekey { path: PathBuf, source: Box<Error> },
+    #[error("cannot rekey {0}, which belongs to another vault: move it out of the store")]
+    ForeignKey(PathBuf),
+    #[error("cannot rekey {0}, which is a link or no plain file: put the file itself there")]
+    NotPlainFile(PathBuf),
+    #[error("{0} is not from a rekey of this store's vault: move it out of the store")]
+    ForeignSuccessor(PathBuf),
     #[error("cannot {action} {path}")]
     #[non_exhaustive]
     Io { action: &'static str, path: PathBuf, source: io::Error },
@@ -178,6 +193,7 @@ impl Error {
             Core::OtherVault => Self::OtherVault,
             Core::Locked => Self::Locked,
             Core::MasterKeyLost => Self::MasterKeyLost,
+            Core::WrongMasterKey => Self::WrongMasterKey,
             Core::Fault => Self::Fault,
             Core::NmiStorm => Self::NmiStorm,
             Core::Interrupted => Self::Interrupted,

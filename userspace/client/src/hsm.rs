@@ -90,6 +90,32 @@ impl Hsm {
         self.new_key(operation::GENERATE, &[algorithm as u8], &size, Some(progress))
     }
 
+    /// Wraps a key anew, under the master key `new`, and checks the result. The private key stays
+    /// inside the protection. [`Store::rekey`](crate::Store::rekey) does this to a whole store.
+    ///
+    /// Whoever has `new` can read the key. So the device demands `CAP_SYS_ADMIN`, and that `current`
+    /// is the master key that it holds.
+    pub fn rewrap(&self, key: &Key, current: &MasterKey, new: &MasterKey) -> Result<Key> {
+        let (key, mut output) = (key.as_bytes(), vec![0; MAX_KEY]);
+        let length = match &*self.executor {
+            Executor::Device(device) => {
+                device.rewrap(self.backend, key, [current, new], &mut output).map_err(denied_rekey)
+            }
+            Executor::Unprotected(engine, _) => crate::scrubbed(|| {
+                Request::rewrap(key, current.expose(), new.expose(), &new.vault_id().0)
+                    .and_then(|request| self.on_engine(engine, &request, &mut output, None))
+                    .map_err(Error::from_backend)
+            }),
+        }?;
+        Key::from_bytes(&output[..length])
+    }
+
+    /// Unlocks the device for a rekey. The unprotected engine keeps the master key that it has.
+    pub(crate) fn load(&self, master_key: &MasterKey) -> Result<()> {
+        let Executor::Device(device) = &*self.executor else { return Ok(()) };
+        device.unlock(master_key).map_err(denied_rekey)
+    }
+
     /// Signs a message. The signature is in the form that OpenSSL's `dgst -sign` writes.
     pub fn sign(&self, key: &Key, scheme: Scheme, message: &[u8]) -> Result<Vec<u8>> {
         self.sign_input(key, scheme, &scheme.input(message))
@@ -184,12 +210,29 @@ impl Hsm {
                 device.request(self.backend, operation, key, input, output, progress)
             }
             Executor::Unprotected(engine, _) => Request::parse(operation, key, input)
-                .and_then(|request| match self.backend {
-                    Backend::Register => engine.perform(&request, output, progress),
-                    _ => engine.perform_as_arena(&request, output),
-                })
+                .and_then(|request| self.on_engine(engine, &request, output, progress))
                 .map_err(Error::from_backend),
         }
+    }
+
+    fn on_engine(
+        &self,
+        engine: &Engine,
+        request: &Request<'_>,
+        output: &mut [u8],
+        progress: Option<&AtomicU32>,
+    ) -> Result<usize, tinkey_core::Error> {
+        match self.backend {
+            Backend::Register => engine.perform(request, output, progress),
+            _ => engine.perform_as_arena(request, output),
+        }
+    }
+}
+
+fn denied_rekey(error: Error) -> Error {
+    match error {
+        Error::NotAdministrator => Error::RekeyDenied,
+        other => other,
     }
 }
 

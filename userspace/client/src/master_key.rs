@@ -23,10 +23,9 @@ impl MasterKey {
         scrubbed(|| {
             let mut bytes = Box::new(Zeroizing::new([0; 32]));
             fill(&mut bytes)?;
-            let mut block = subkey::block(subkey::VAULT_ID).into();
-            aes::Aes256::new((&**bytes).into()).encrypt_block(&mut block);
             // declassify: the vault's identifier.
-            Ok(Self { bytes, vault: VaultId(block.into()) })
+            let vault = VaultId(encrypt(&bytes, subkey::block(subkey::VAULT_ID)));
+            Ok(Self { bytes, vault })
         })
     }
 
@@ -38,6 +37,21 @@ impl MasterKey {
     pub(crate) fn expose(&self) -> &[u8; 32] {
         &self.bytes
     }
+
+    /// The salt that marks the vault `successor` as made by a holder of this key.
+    pub(crate) fn salt_of_successor(&self, successor: VaultId) -> [u8; 16] {
+        let mut block = subkey::block(subkey::SUCCESSOR);
+        block[1..].copy_from_slice(&successor.0[..15]);
+        // declassify: the salt.
+        scrubbed(|| encrypt(&self.bytes, block))
+    }
+}
+
+/// Leaves round keys on the stack: call it within [`scrubbed`].
+fn encrypt(key: &[u8; 32], block: [u8; 16]) -> [u8; 16] {
+    let mut block = block.into();
+    aes::Aes256::new(key.into()).encrypt_block(&mut block);
+    block.into()
 }
 
 impl fmt::Debug for MasterKey {

@@ -3,6 +3,7 @@
 use crate::{armour, scrubbed, Error, MasterKey, Result, VaultId};
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
+use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
 const LABEL: &str = "TINKEY VAULT";
@@ -23,8 +24,29 @@ pub struct Vault {
 impl Vault {
     /// Encrypts `master_key` under `passphrase`, which must not be empty.
     pub fn new(master_key: &MasterKey, passphrase: &[u8], cost: KdfCost) -> Result<Self> {
-        let (id, mut salt, mut nonce) = (master_key.vault_id(), [0; 16], [0; 12]);
+        let mut salt = [0; 16];
         crate::fill_random(&mut salt)?;
+        Self::with_salt(master_key, passphrase, cost, salt)
+    }
+
+    /// A vault with a new master key, to follow this one, whose master key is `current`.
+    pub(crate) fn successor(&self, current: &MasterKey, passphrase: &[u8]) -> Result<Self> {
+        let new = MasterKey::generate()?;
+        Self::with_salt(&new, passphrase, self.cost, current.salt_of_successor(new.vault_id()))
+    }
+
+    /// Whether [`Vault::successor`] made this vault, given `current`.
+    pub(crate) fn succeeds(&self, current: &MasterKey) -> bool {
+        self.salt.ct_eq(&current.salt_of_successor(self.id)).into()
+    }
+
+    fn with_salt(
+        master_key: &MasterKey,
+        passphrase: &[u8],
+        cost: KdfCost,
+        salt: [u8; 16],
+    ) -> Result<Self> {
+        let (id, mut nonce) = (master_key.vault_id(), [0; 12]);
         crate::fill_random(&mut nonce)?;
         let header = Self { id, cost, salt, nonce, ciphertext: [0; 32], tag: [0; 16] };
         scrubbed(|| {

@@ -29,7 +29,13 @@ pub fn explain(error: Error) -> CK_RV {
         Error::WrongPassphrase | Error::EmptyPassphrase => CKR_PIN_INCORRECT,
         Error::KeyName(_) | Error::KeyExists(_) => CKR_ATTRIBUTE_VALUE_INVALID,
         Error::Interrupted => CKR_FUNCTION_CANCELED,
-        Error::Unsupported(_) | Error::OtherVault | Error::DamagedKey(_) => CKR_FUNCTION_FAILED,
+        Error::OtherVault => {
+            process::say(format_args!(
+                "{error}, or finish `tinkey rekey` and restart this program"
+            ));
+            return CKR_FUNCTION_FAILED;
+        }
+        Error::Unsupported(_) | Error::DamagedKey(_) => CKR_FUNCTION_FAILED,
         _ => CKR_DEVICE_ERROR,
     };
     process::say(describe(&error));

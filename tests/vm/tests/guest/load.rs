@@ -50,7 +50,7 @@ fn malformed_requests_cause_no_warning_leak_or_stray_byte() {
     let (tally, _locks): (BTreeMap<i32, u64>, u64) = serde_json::from_str(&report).unwrap();
     let errors =
         [EINVAL, EDOM, EPROTO, EBADMSG, EOVERFLOW, EILSEQ, EOPNOTSUPP, ENOKEY, EKEYREVOKED];
-    for error in errors.into_iter().chain([0, libc::EFAULT, libc::ENOTTY]) {
+    for error in errors.into_iter().chain([0, EACCES, libc::EFAULT, libc::ENOTTY]) {
         assert!(tally.contains_key(&error), "no request ended in {error}");
     }
 

@@ -6,6 +6,7 @@ mod curves;
 mod dumps;
 mod kunit;
 mod load;
+mod rekey;
 mod runner;
 
 use tinkey_vm::{Guest, Options, Store};

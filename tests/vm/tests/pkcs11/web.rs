@@ -67,6 +67,7 @@ fn nginx_and_apache() {
     serves_each_version_with_each_key(&machine);
     recovers_from_a_lock(&machine, "apache2");
     assert_eq!(dump_under_load(&machine, &scanner, true), Findings::new());
+    asks_for_a_restart_after_a_rekey(&machine, "apache2");
     stop(&machine, "apache2");
 
     // The control: the same nginx and the same keys, from PEM files.
@@ -159,6 +160,14 @@ fn recovers_from_a_lock(machine: &Machine, server: &str) {
     machine.guest.run(&format!("grep 'the device is locked' /run/{server}.log")).ok();
     machine.guest.unlock(&machine.store);
     serves(machine, "tls1_3", 0);
+}
+
+fn asks_for_a_restart_after_a_rekey(machine: &Machine, server: &str) {
+    let rekey = "cp store/vault /var/lib/tinkey; rm /var/lib/tinkey/damaged.key
+        tinkey --store /var/lib/tinkey rekey";
+    machine.guest.converse(rekey, &[("Passphrase:", machine.store.passphrase())]).ok();
+    fetch(machine, "tls1_3", ALGORITHMS[0]).fails_with("alert internal error");
+    machine.guest.run(&format!("grep 'restart this program' /run/{server}.log")).ok();
 }
 
 /// Scans all of RAM during a stream of handshakes: with the module, in the middle of a signature.

@@ -1,4 +1,4 @@
-//! `kill -9` before, and a full disk in, each system call that a write of the store makes on a file.
+//! `kill -9` before, and a full disk in, each system call by which a write of the store opens or changes a file.
 //! strace injects both.
 
 use crate::sandbox::Sandbox;
@@ -7,6 +7,24 @@ use std::fs;
 
 const CAN_FILL_THE_DISK: [&str; 8] =
     ["mkdir", "openat", "write", "fsync", "link", "linkat", "rename", "renameat"];
+
+/// A kill before one of these leaves the same files as a kill before the next call.
+const CHANGE_NOTHING: [&str; 14] = [
+    "access",
+    "close",
+    "execve",
+    "fcntl",
+    "fgetxattr",
+    "fstat",
+    "getdents64",
+    "lgetxattr",
+    "mmap",
+    "newfstatat",
+    "poll",
+    "pread64",
+    "read",
+    "statx",
+];
 
 /// `is_old` and `is_new` are scripts that succeed on a store that is whole and in that state.
 fn interrupt_everywhere(sandbox: &Sandbox, command: &str, is_old: &str, is_new: &str) {
@@ -28,7 +46,7 @@ fn interrupt_everywhere(sandbox: &Sandbox, command: &str, is_old: &str, is_new: 
     let (mut counts, mut olds, mut news) = (HashMap::new(), 0, 0);
     for call in calls {
         let nth = *counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
-        if ["execve", "mmap"].contains(&call) {
+        if CHANGE_NOTHING.contains(&call) {
             continue;
         }
         let fills = CAN_FILL_THE_DISK.contains(&call.trim_end_matches('2'));
@@ -74,6 +92,44 @@ fn passwd() {
     sandbox.check("echo another > new");
     let command = "tinkey passwd --new-passphrase-file new";
     interrupt_everywhere(&sandbox, command, &signs("www", "pass"), &signs("www", "new"));
+}
+
+fn with_two_keys() -> Sandbox {
+    let sandbox = Sandbox::with_key();
+    sandbox.check("tinkey import second key.pem && chmod 640 store/www.key");
+    sandbox
+}
+
+#[test]
+fn rekey() {
+    let sandbox = with_two_keys();
+    let [www, second] = ["www", "second"].map(|key| signs(key, "pass"));
+    let signs_or_names_the_fix = |signs| {
+        format!(
+            "{{ ({signs}) 2>errors || {{ grep 'run `tinkey rekey`' errors && touch mixed; }}; }}"
+        )
+    };
+    let is_old = [&www, &second].map(signs_or_names_the_fix).join(" && ");
+    let is_new = format!(
+        "test \"$(ls -A store)\" = \"$(ls -A before/store)\" && ! cmp store/vault before/store/vault \
+         && test $(stat -c %a store/www.key) = 640 && {www} && {second}"
+    );
+    interrupt_everywhere(&sandbox, "tinkey rekey", &is_old, &is_new);
+    assert!(sandbox.path("mixed").exists(), "no fault fell between two keys");
+}
+
+/// A power cut may lose any change that no later `fsync` covers.
+#[test]
+fn rekey_syncs_each_step_before_the_next_depends_on_it() {
+    let trace = with_two_keys()
+        .check("strace -o trace tinkey rekey 2>/dev/null && grep -oE '^(fsync|rename)' trace");
+    let steps = [
+        "fsync fsync",         // the keys, not yet in place
+        "fsync rename fsync",  // vault.rekey
+        "rename rename fsync", // the keys
+        "rename fsync",        // the vault
+    ];
+    assert_eq!(trace.trim().replace('\n', " "), steps.join(" "));
 }
 
 #[test]

@@ -36,6 +36,16 @@ fn vault() {
 }
 
 #[test]
+fn rekey() {
+    replay("rekey", Sandbox::with_key());
+}
+
+#[test]
+fn backup() {
+    replay("backup", Sandbox::with_key());
+}
+
+#[test]
 fn options() {
     replay("options", Sandbox::with_key());
 }

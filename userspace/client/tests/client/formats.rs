@@ -21,7 +21,11 @@ pub fn fixture() -> Store {
 }
 
 pub fn fixture_hsm() -> Hsm {
-    Hsm::unprotected(&fixture().vault().unwrap().open(PASSPHRASE).unwrap()).unwrap()
+    hsm_of(&fixture())
+}
+
+pub fn hsm_of(store: &Store) -> Hsm {
+    Hsm::unprotected(&store.vault().unwrap().open(PASSPHRASE).unwrap()).unwrap()
 }
 
 pub fn armour(label: &str, contents: &[u8]) -> String {
@@ -29,7 +33,11 @@ pub fn armour(label: &str, contents: &[u8]) -> String {
 }
 
 pub fn vault_bytes() -> Vec<u8> {
-    let file = pem::parse(fs::read(fixture().dir().join("vault")).unwrap()).unwrap();
+    vault_bytes_of(&fixture())
+}
+
+pub fn vault_bytes_of(store: &Store) -> Vec<u8> {
+    let file = pem::parse(fs::read(store.dir().join("vault")).unwrap()).unwrap();
     file.contents()[..105].into()
 }
 
@@ -46,7 +54,11 @@ fn open(key: &[u8; 32], nonce: &[u8], sealed: &[u8], associated_len: usize) -> V
 
 /// The block with this label under the fixture's master key.
 fn derive(label: u8) -> [u8; 16] {
-    let vault = vault_bytes();
+    derive_in(&fixture(), u128::from(label).to_le_bytes())
+}
+
+pub fn derive_in(store: &Store, block: [u8; 16]) -> [u8; 16] {
+    let vault = vault_bytes_of(store);
     let field = |at: usize| u32::from_le_bytes(vault[at..at + 4].try_into().unwrap());
     let params = Params::new(field(17) * 1024, field(21), field(25), None).unwrap();
     let (mut key, memory) = ([0; 32], vec![Block::new(); params.block_count()]);
@@ -54,19 +66,23 @@ fn derive(label: u8) -> [u8; 16] {
         .hash_password_into_with_memory(PASSPHRASE, &vault[29..45], &mut key, memory)
         .unwrap();
     let master_key = open(&key, &vault[45..57], &vault, 57);
-    let mut block = u128::from(label).to_le_bytes().into();
+    let mut block = block.into();
     aes::Aes256::new_from_slice(&master_key).unwrap().encrypt_block(&mut block);
     block.into()
 }
 
-fn wrapping_key() -> [u8; 32] {
-    [derive(2), derive(3)].concat().try_into().unwrap()
+fn wrapping_key(store: &Store) -> [u8; 32] {
+    [2u128, 3].map(|label| derive_in(store, label.to_le_bytes())).concat().try_into().unwrap()
 }
 
 fn unwrap(key: &Key) -> Vec<u8> {
+    unwrap_in(&fixture(), key)
+}
+
+pub fn unwrap_in(store: &Store, key: &Key) -> Vec<u8> {
     let bytes = key.as_bytes();
     let public_len = usize::from(u16::from_le_bytes([bytes[36], bytes[37]]));
-    open(&wrapping_key(), &bytes[24..36], bytes, 38 + public_len)
+    open(&wrapping_key(store), &bytes[24..36], bytes, 38 + public_len)
 }
 
 fn wrap(algorithm: u8, parts: &[BigNum], mut private: Vec<u8>) -> Key {
@@ -74,35 +90,36 @@ fn wrap(algorithm: u8, parts: &[BigNum], mut private: Vec<u8>) -> Key {
     let prefixed = |counted: &[u8]| [&(counted.len() as u16).to_le_bytes(), counted].concat();
     let public = prefixed(&[prefixed(&n), e].concat());
     let associated = [&b"tinkey"[..], &[1, algorithm], &derive(1), &nonce, &public].concat();
-    let tag = Aes256GcmSiv::new(&wrapping_key().into())
+    let tag = Aes256GcmSiv::new(&wrapping_key(&fixture()).into())
         .encrypt_inout_detached(&nonce.into(), &associated, (&mut private[..]).into())
         .unwrap();
     Key::from_pem(armour("TINKEY WRAPPED KEY", &[associated, private, tag.to_vec()].concat()))
         .unwrap()
 }
 
-#[test]
-fn a_version_1_store_opens_and_signs() {
-    let (store, hsm) = (fixture(), fixture_hsm());
-    let names = ["ed25519", "k163", "p256", "p384", "rsa-crt", "rsa-plain", "x25519"];
-    assert_eq!(store.names().unwrap(), names);
-    assert_eq!(store.vault().unwrap().id().as_bytes(), &derive(1));
-    for name in ["ed25519", "rsa-crt", "rsa-plain"] {
-        let expected = fs::read(store.dir().join(format!("{name}.sig"))).unwrap();
-        let key = store.key(name).unwrap();
-        let scheme = key.public_key().key_type().scheme(Hash::Sha256).unwrap();
-        assert_eq!(hsm.sign(&key, scheme, PASSPHRASE).unwrap(), expected);
+/// Uses each key of the fixture as `store` has it, and compares with what OpenSSL once computed.
+pub fn assert_gives_the_fixtures_results(store: &Store) {
+    let (hsm, mut types) = (hsm_of(store), Vec::new());
+    for name in fixture().names().unwrap() {
+        let key = store.key(&name).unwrap();
+        let key_type = key.public_key().key_type();
+        let (result, extension) = if key_type.derives() {
+            (hsm.derive(&key, key.public_key()).unwrap().to_vec(), "secret")
+        } else {
+            (hsm.sign(&key, key_type.scheme(Hash::Sha256).unwrap(), PASSPHRASE).unwrap(), "sig")
+        };
+        let expected = fixture().dir().join(&name).with_extension(extension);
+        assert_eq!(result, fs::read(expected).unwrap(), "{name}");
+        types.push(key_type);
     }
+    assert!(KeyType::GENERATED.iter().all(|key_type| types.contains(key_type)), "{types:?}");
 }
 
 #[test]
-fn version_1_keys_derive() {
-    let (store, hsm) = (fixture(), fixture_hsm());
-    for name in ["k163", "p256", "p384", "x25519"] {
-        let expected = fs::read(store.dir().join(format!("{name}.secret"))).unwrap();
-        let key = store.key(name).unwrap();
-        assert_eq!(*hsm.derive(&key, key.public_key()).unwrap(), expected);
-    }
+fn a_version_1_store_opens_and_each_type_of_key_works() {
+    assert_eq!(fixture().vault().unwrap().id().as_bytes(), &derive(1));
+    assert_eq!(fixture().names().unwrap().len(), 9);
+    assert_gives_the_fixtures_results(&fixture());
 }
 
 #[test]

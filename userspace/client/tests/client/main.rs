@@ -8,6 +8,7 @@ mod import;
 mod known_answers;
 mod padding;
 mod parsers;
+mod rekey;
 mod store;
 mod support;
 mod tls;

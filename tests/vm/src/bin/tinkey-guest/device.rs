@@ -49,6 +49,25 @@ pub fn request(operation: u32, key: &[u8], input: &[u8], output: &mut [u8]) -> a
     }
 }
 
+pub fn rewrap(
+    key: &[u8],
+    [master_key, new_master_key]: [&[u8]; 2],
+    new_vault: [u8; 16],
+    output: &mut [u8],
+) -> abi::Rewrap {
+    abi::Rewrap {
+        version: abi::VERSION,
+        key_len: key.len() as u32,
+        output_len: output.len() as u32,
+        key: address(key),
+        output: address(output.as_mut_ptr()),
+        master_key: address(master_key),
+        new_master_key: address(new_master_key),
+        new_vault,
+        ..Default::default()
+    }
+}
+
 pub fn address<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
 }

@@ -4,6 +4,7 @@ mod crowd;
 mod device;
 mod fuzz;
 mod repeat;
+mod rewrap;
 mod serve;
 
 fn main() {
@@ -13,6 +14,7 @@ fn main() {
         ["crowd", threads] => crowd::sign(threads.parse().unwrap()),
         ["fuzz", seed, count] => fuzz::fuzz(seed.parse().unwrap(), count.parse().unwrap()),
         ["repeat", operation] => repeat::repeat(operation.parse().unwrap()),
+        ["rewrap", proof] => rewrap::rewrap(proof),
         _ => panic!("unknown command {arguments:?}"),
     }
 }

@@ -4,17 +4,17 @@ use super::{refused, Fuzzer, CANARY};
 use crate::device::address;
 use libc::{EFAULT, ENOTTY};
 use tinkey_abi::errno::{EINVAL, EKEYREVOKED, EPROTO};
-use tinkey_abi::{self as abi, IOC_LOCK, IOC_REQUEST, IOC_STATUS, IOC_UNLOCK};
+use tinkey_abi::{self as abi, IOC_LOCK, IOC_REQUEST, IOC_REWRAP, IOC_STATUS, IOC_UNLOCK};
 
 impl Fuzzer<'_> {
     /// A known command with another direction, size or number, or with an argument out of reach.
     pub(super) fn bad_command(&mut self) {
-        let known = [IOC_STATUS, IOC_UNLOCK, IOC_REQUEST, IOC_LOCK];
+        let known = [IOC_STATUS, IOC_UNLOCK, IOC_REQUEST, IOC_REWRAP, IOC_LOCK];
         let bit = self.random.u32(..32);
         let (command, argument) = (self.pick(&known) ^ 1 << bit, self.bad_address(32));
         // The kernel itself answers commands of other types.
         if known.contains(&command) || (8..16).contains(&bit) {
-            let command = self.pick(&known[..3]);
+            let command = self.pick(&known[..4]);
             refused(self.call(command, argument), &[EFAULT], (command, argument));
         } else {
             refused(self.call(command, argument), &[ENOTTY], command);

@@ -5,6 +5,7 @@ mod changing;
 mod control;
 mod pages;
 mod requests;
+mod rewraps;
 
 use crate::device::{address, Device, Outcome};
 use fastrand::Rng;
@@ -108,7 +109,8 @@ impl Fuzzer<'_> {
         for _ in 0..cheap {
             match self.random.u32(..100) {
                 0..25 => self.bad_field(),
-                25..45 => self.many_bad_fields(),
+                25..39 => self.many_bad_fields(),
+                39..45 => self.bad_rewrap(),
                 45..55 => self.absurd_key(),
                 55..57 => self.damaged_key(),
                 57..67 => self.bad_input(),
@@ -124,6 +126,8 @@ impl Fuzzer<'_> {
             self.changing_buffers();
             self.wrong_master_key();
             self.sound_requests();
+            self.late_refusals_of_rewraps();
+            self.sound_rewrap();
         }
     }
 

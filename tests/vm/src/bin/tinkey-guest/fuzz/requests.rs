@@ -194,7 +194,12 @@ impl Fuzzer<'_> {
     }
 
     /// The output, or `None` if the device was locked.
-    fn send_sound(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn send_sound(
+        &mut self,
+        operation: u32,
+        key: &[u8],
+        input: &[u8],
+    ) -> Option<Vec<u8>> {
         let mut output = [CANARY; 2 * MAX_OUTPUT];
         let request = request(operation, key, input, &mut output);
         let outcome = self.call(IOC_REQUEST, address(&request));

@@ -1,17 +1,19 @@
 //! The directory that holds a vault and key files.
 
+mod rekey;
+mod writer;
+
 use crate::{Certificate, Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
 use percent_encoding::{utf8_percent_encode, AsciiSet, NON_ALPHANUMERIC};
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use writer::Writer;
 
 const VAULT: &str = "vault";
 const KEY_SUFFIX: &str = ".key";
 const CERTIFICATE_EXTENSION: &str = "crt";
-/// A file is written under this name, then renamed. No key name starts with a dot.
-const PENDING: &str = ".pending";
 const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 const MAX_NAME_LEN: usize = 200;
@@ -22,8 +24,8 @@ const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64;
 /// each key that has a certificate.
 ///
 /// Every write is atomic and synced, and creates its file with mode 0600, or 0644 for a
-/// certificate. None replaces a key, and only [`Store::change_passphrase`] replaces the vault.
-/// Writers in any process take turns.
+/// certificate. Only [`Store::rekey`] replaces a key, and only that and
+/// [`Store::change_passphrase`] replace the vault. Writers in any process take turns.
 #[derive(Clone, Debug)]
 pub struct Store {
     dir: PathBuf,
@@ -67,6 +69,7 @@ impl Store {
     pub fn change_passphrase(&self, old: &[u8], new: &[u8], cost: Option<KdfCost>) -> Result<()> {
         self.vault()?;
         let writer = self.writer()?;
+        self.check_no_rekey()?;
         let vault = self.vault()?;
         let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
         writer.replace(&self.dir.join(VAULT), vault.to_pem(), PRIVATE)
@@ -153,6 +156,7 @@ impl Store {
         if self.key_path(name)?.symlink_metadata().is_ok() {
             return Err(Error::KeyExists(name.into()));
         }
+        self.check_no_rekey()?;
         match self.vault() {
             Ok(own) if own.id() != vault => Err(Error::OtherStore(self.dir.clone())),
             _ => Ok(()),
@@ -164,7 +168,10 @@ impl Store {
     pub fn insert(&self, name: &str, key: &Key) -> Result<()> {
         self.check_insert(name, key.vault_id())?;
         self.create_dir()?;
-        self.writer()?.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
+        let writer = self.writer()?;
+        // A rekey may have had its turn meanwhile.
+        self.check_insert(name, key.vault_id())?;
+        writer.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
     }
 
     /// Deletes the file of a key, damaged or not, its certificates and its ID.
@@ -199,12 +206,8 @@ impl Store {
         create().map_err(Error::io("create", &self.dir))
     }
 
-    /// Waits for the turn to write, and clears what a writer that was killed left behind.
     fn writer(&self) -> Result<Writer<'_>> {
-        let lock = File::open(&self.dir).map_err(Error::io("open", &self.dir))?;
-        lock.lock().map_err(Error::io("lock", &self.dir))?;
-        remove_if_present(&self.dir.join(PENDING)).map_err(Error::io("write to", &self.dir))?;
-        Ok(Writer { dir: &self.dir, lock })
+        Writer::new(&self.dir)
     }
 }
 
@@ -227,42 +230,5 @@ fn read(path: &Path) -> Result<Option<Vec<u8>>> {
         Ok(_) => Ok(Some(text)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Error::io("read", path)(error)),
-    }
-}
-
-/// The right to write to a store, held as a lock on its directory.
-struct Writer<'a> {
-    dir: &'a Path,
-    lock: File,
-}
-
-impl Writer<'_> {
-    fn create(&self, path: &Path, text: &str, exists: Error) -> Result<()> {
-        match self.pending(text, PRIVATE).and_then(|file| Ok(file.persist_noclobber(path)?)) {
-            Ok(_) => self.sync(),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(exists),
-            Err(error) => Err(Error::io("write", path)(error)),
-        }
-    }
-
-    fn replace(&self, path: &Path, text: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-        let replaced = self.pending(text, mode).and_then(|file| Ok(file.persist(path)?));
-        replaced.map_err(Error::io("write", path))?;
-        self.sync()
-    }
-
-    fn pending(&self, text: impl AsRef<[u8]>, mode: u32) -> io::Result<tempfile::NamedTempFile> {
-        let mut file = tempfile::Builder::new()
-            .prefix(PENDING)
-            .rand_bytes(0)
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(self.dir)?;
-        file.as_file_mut().write_all(text.as_ref())?;
-        file.as_file().sync_all()?;
-        Ok(file)
-    }
-
-    fn sync(&self) -> Result<()> {
-        self.lock.sync_all().map_err(Error::io("sync the completed change in", self.dir))
     }
 }

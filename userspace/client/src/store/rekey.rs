@@ -1,0 +1,144 @@
+//! Moves a store to a new master key. docs/formats.md has the order of the steps.
+
+use super::{read, Store, VAULT};
+use crate::{Error, Hsm, Key, MasterKey, Result, Vault};
+use std::fs;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
+
+/// The new vault, from before the first key file is replaced until after the last.
+const SUCCESSOR: &str = "vault.rekey";
+
+impl Store {
+    /// Draws a new master key, has `hsm` wrap every key under it, and replaces the vault. Returns the
+    /// new one. The passphrase stays, and so does who may read each file.
+    ///
+    /// The device must hold this store's master key, and holds the new one afterwards. That needs
+    /// `CAP_SYS_ADMIN`. A [`Key`] that was read before is of no more use: read it again.
+    ///
+    /// Every key is rewrapped before any file is replaced. If the call ends early after that, the
+    /// store [has an unfinished rekey](Store::has_unfinished_rekey), and the next call finishes it,
+    /// also on a locked device.
+    pub fn rekey(&self, hsm: &Hsm, passphrase: &[u8]) -> Result<Vault> {
+        self.vault()?;
+        let writer = self.writer()?;
+        let (vault_path, successor_path) = (self.dir.join(VAULT), self.dir.join(SUCCESSOR));
+        require_plain_file(&vault_path)?;
+        let (vault, begun) = (self.vault()?, self.successor()?);
+        self.check_master_key(hsm, &vault, begun.as_ref())?;
+        let current = vault.open(passphrase)?;
+        let is_begun = begun.is_some();
+        let successor = begun.map_or_else(|| vault.successor(&current, passphrase), Ok)?;
+        // Planted here, an earlier vault would bring back a master key that was given up.
+        if !successor.succeeds(&current) {
+            return Err(Error::ForeignSuccessor(successor_path));
+        }
+        // Also for a vault that was just made: every key is about to depend on its opening.
+        let new = successor.open(passphrase)?;
+
+        // Also where it is loaded already, to learn now whether the device would refuse the new one.
+        hsm.load(&current)?;
+        let keys = self.rewrapped_keys(hsm, &current, &new)?;
+        writer.clear_stage()?;
+        let staged = keys.iter().map(|(path, key)| Ok((writer.stage(path, &key.to_pem())?, path)));
+        let staged = staged.collect::<Result<Vec<_>>>()?;
+
+        if !is_begun {
+            install(writer.stage(&vault_path, &successor.to_pem())?, &successor_path)?;
+        }
+        writer.sync()?;
+        staged.into_iter().try_for_each(|(file, path)| install(file, path))?;
+        writer.sync()?;
+        hsm.load(&new)?;
+        fs::rename(&successor_path, &vault_path).map_err(Error::io("write", &vault_path))?;
+        writer.sync()?;
+        Ok(successor)
+    }
+
+    /// Whether a [`Store::rekey`] is under way or was cut short. Until it is finished, some keys may
+    /// be under the new master key, and the store takes no new key or passphrase.
+    pub fn has_unfinished_rekey(&self) -> bool {
+        self.dir.join(SUCCESSOR).symlink_metadata().is_ok()
+    }
+
+    pub(super) fn check_no_rekey(&self) -> Result<()> {
+        if self.has_unfinished_rekey() {
+            return Err(Error::RekeyUnfinished(self.dir.clone()));
+        }
+        Ok(())
+    }
+
+    fn successor(&self) -> Result<Option<Vault>> {
+        if !self.has_unfinished_rekey() {
+            return Ok(None);
+        }
+        let path = self.dir.join(SUCCESSOR);
+        require_plain_file(&path)?;
+        Vault::from_pem(read(&path)?.unwrap_or_default()).map(Some).map_err(in_file(&path))
+    }
+
+    /// A rekey never takes the device from another store, and unlocks it only to finish.
+    fn check_master_key(&self, hsm: &Hsm, vault: &Vault, successor: Option<&Vault>) -> Result<()> {
+        match hsm.vault_id() {
+            Ok(id) if id == vault.id() || Some(id) == successor.map(Vault::id) => Ok(()),
+            Ok(_) => Err(Error::OtherStore(self.dir.clone())),
+            Err(Error::Locked) if successor.is_some() => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Each key file that is not under `new` yet, and what is to replace it.
+    fn rewrapped_keys(
+        &self,
+        hsm: &Hsm,
+        current: &MasterKey,
+        new: &MasterKey,
+    ) -> Result<Vec<(PathBuf, Key)>> {
+        let (names, mut keys) = (self.names()?, Vec::new());
+        for name in &names {
+            let path = self.key_path(name)?;
+            if self.is_alias(&path, &names) {
+                continue;
+            }
+            require_plain_file(&path)?;
+            let key = self.key(name).map_err(in_file(&path))?;
+            if key.vault_id() == current.vault_id() {
+                let key = hsm.rewrap(&key, current, new).map_err(in_file(&path))?;
+                keys.push((path, key));
+            } else if key.vault_id() != new.vault_id() {
+                return Err(Error::ForeignKey(path));
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Whether `path` is a symbolic link to another key of this store, and so moves with that.
+    fn is_alias(&self, path: &Path, names: &[String]) -> bool {
+        let is_key = |target: PathBuf| {
+            let name = target.file_stem()?.to_str()?.to_owned();
+            let is_here = target.parent()? == self.dir.canonicalize().ok()?;
+            Some(is_here && target.extension()? == "key" && names.binary_search(&name).is_ok())
+        };
+        path.is_symlink() && path.canonicalize().ok().and_then(is_key) == Some(true)
+    }
+}
+
+/// Replacing a link would leave its target behind, and following it would write outside the store.
+fn require_plain_file(path: &Path) -> Result<()> {
+    let metadata = path.symlink_metadata().map_err(Error::io("read", path))?;
+    metadata.is_file().then_some(()).ok_or_else(|| Error::NotPlainFile(path.into()))
+}
+
+/// Names the file in an error that is about its contents.
+fn in_file(path: &Path) -> impl Fn(Error) -> Error + '_ {
+    move |error| match error {
+        Error::DamagedKey(_) | Error::DamagedVault(_) | Error::Utf16 | Error::Unsupported(_) => {
+            Error::Rekey { path: path.into(), source: Box::new(error) }
+        }
+        other => other,
+    }
+}
+
+fn install(staged: TempPath, path: &Path) -> Result<()> {
+    staged.persist(path).map_err(|failure| Error::io("write", path)(failure.error))
+}
