@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The assembly routines: the only code that has a secret in a register.
+//! The assembly routines of the register backend, and those that reach the debug registers.
 
 use crate::guard::{Fpu, InterruptsOff};
 use tinkey_registers::{Custody, Slice, Workspace};
@@ -68,6 +68,12 @@ pub(crate) unsafe fn load_debug_registers(
 ) -> bool {
     // SAFETY: It reads the two arrays. No breakpoint is enabled, so DR0-DR3 are plain storage.
     unsafe { tinkey_debugreg_load(key, pad) }
+}
+
+/// A hypervisor traps the first access to a debug register, and lets the later ones pass.
+pub(crate) fn touch_debug_registers(_: &InterruptsOff) {
+    // SAFETY: Reading DR6 has no effect, and it holds no secret.
+    unsafe { core::arch::asm!("mov {}, dr6", out(reg) _, options(nomem, nostack)) };
 }
 
 /// Zeroes this CPU's DR0-DR3.

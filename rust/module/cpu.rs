@@ -59,7 +59,7 @@ impl Cpu {
         ///
         /// `work` points to an `F` that nothing else uses.
         unsafe extern "C" fn call<F: FnMut()>(work: *mut c_void) -> c_long {
-            // SAFETY: The caller vouches for it.
+            // SAFETY: By the safety requirements, `work` is a live `F` and the only way to it.
             unsafe { (*work.cast::<F>())() };
             0
         }
@@ -75,7 +75,7 @@ pub(crate) fn on_each<F: Fn(&InterruptsOff) + Sync>(_: &HotplugOff, work: F) {
     ///
     /// `work` points to an `F`, and interrupts are off.
     unsafe extern "C" fn call<F: Fn(&InterruptsOff)>(work: *mut c_void) {
-        // SAFETY: The caller vouches for both.
+        // SAFETY: By the safety requirements, `work` is a live `F`, and interrupts are off.
         unsafe { (*work.cast::<F>())(InterruptsOff::assume_disabled()) };
     }
     // SAFETY: `work` is `Sync`, and outlives the calls, which the shim makes with interrupts off

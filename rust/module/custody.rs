@@ -79,7 +79,7 @@ impl Tenure {
 ///
 /// Call it once, before all else in this file.
 pub(crate) unsafe fn init() {
-    // SAFETY: The caller vouches for it.
+    // SAFETY: By the safety requirements, this is the first and only use of the mutex so far.
     unsafe { KEEPER.init() };
 }
 

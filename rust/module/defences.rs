@@ -2,9 +2,8 @@
 
 //! Hooks into the kernel's paths that would print, lose or keep the master key.
 
-use crate::backends::copker;
 use crate::guard::{self, InterruptsOff};
-use crate::{assembly, custody, frame, holder, nmi, shims};
+use crate::{custody, frame, holder, nmi, shims};
 use kernel::bindings::pt_regs;
 use kernel::error::to_result;
 use kernel::prelude::*;
@@ -70,7 +69,7 @@ impl Drop for Hook {
 /// it is, since an exception may yet return to it.
 #[no_mangle]
 extern "C" fn tinkey_on_show_regs(regs: &pt_regs, censored: &mut pt_regs) -> bool {
-    let secret = assembly::abort_stub(regs.ip).or_else(|| copker::abort_stub(regs.sp)).is_some();
+    let secret = nmi::abort_stub(regs.ip, regs.sp).is_some();
     if secret {
         *censored = frame::scrubbed(regs);
     }

@@ -62,7 +62,7 @@ impl Frame<'_> {
     /// `regs`, and the rest of the page that it ends in, are the caller's for the result's lifetime.
     pub(crate) unsafe fn recognise(regs: *mut pt_regs, delivery: Delivery) -> Option<Self> {
         let top = regs.wrapping_add(1).cast::<IdtTop>();
-        // SAFETY: The caller vouches for it.
+        // SAFETY: By the safety requirements, `regs` is valid and ours alone.
         let regs = unsafe { &mut *regs };
         // SAFETY: Every member of these unions is an integer.
         let (cs, ss) = unsafe { (regs.__bindgen_anon_1.cs, regs.__bindgen_anon_2.ssx) };

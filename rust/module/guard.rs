@@ -135,8 +135,8 @@ impl Drop for StackWiped {
 ///
 /// As for [`core::ptr::write_bytes`].
 pub(crate) unsafe fn wipe<T>(start: *mut T, count: usize) {
-    // SAFETY: The caller vouches for the write. The assembly is empty, but the compiler must
-    // assume that it reads the zeros.
+    // SAFETY: By the safety requirements, zeros may be written there. The assembly is empty, but
+    // the compiler must assume that it reads them.
     unsafe {
         start.write_bytes(0, count);
         core::arch::asm!("/* {} */", in(reg) start.cast::<u8>(), options(nostack, readonly));

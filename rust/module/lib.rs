@@ -66,7 +66,7 @@ impl Service {
         // SAFETY: A module is initialised once, and nothing else of it has run yet.
         unsafe { custody::init() };
         let mut service = Self { _defences: defences::Defences::raise()?, arenas: None };
-        selftest::run_on(None)?;
+        selftest::run_on(backends::Choice::Register)?;
         service.arenas = Some(backends::Arenas::start(module_parameters::copker.value())?);
         pr_info!("self-test passed, locked\n");
         Ok(service)

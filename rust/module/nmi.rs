@@ -31,6 +31,11 @@ pub(crate) fn can_scrub() -> bool {
     !UNKNOWN_FRAME.load(Relaxed)
 }
 
+/// If the registers of kernel code at `ip` and `sp` may be secret, where it goes once they are zeroed.
+pub(crate) fn abort_stub(ip: usize, sp: usize) -> Option<usize> {
+    assembly::abort_stub(ip).or_else(|| copker::abort_stub(sp))
+}
+
 /// Takes a real NMI before there is any secret, to see that its frame has the expected layout.
 pub(crate) fn rehearse() -> Result {
     let preemption = PreemptionOff::new();
@@ -66,7 +71,7 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
     let (ip, sp) = unsafe { ((*regs).ip, (*regs).sp) };
-    let abort_stub = assembly::abort_stub(ip).or_else(|| copker::abort_stub(sp));
+    let abort_stub = abort_stub(ip, sp);
     if !ours && abort_stub.is_none() {
         return false;
     }

@@ -4,9 +4,8 @@
 //!
 //! The files in `vector/` come from OpenSSL and the `aes-gcm-siv` crate: see `tests/module`.
 
-use crate::backends::ArenaBackend;
+use crate::backends::Choice;
 use crate::custody::{self, Keeper, Tenure};
-
 use crate::scratch::{Lease, Scratch};
 use crate::session::{Session, USE_VAES};
 use crate::{errno, shims};
@@ -23,8 +22,8 @@ const OUTPUT: &[u8] = include_bytes!("vector/output.bin");
 /// Requests on the curves: an operation byte, then key, input and answer, each after a length byte.
 const CURVES: &[u8] = include_bytes!("vector/curves.bin");
 
-/// Tests `backend`, or else the register backend. Leaves the device locked.
-pub(crate) fn run_on(backend: Option<ArenaBackend<'_>>) -> Result {
+/// Tests `backend`, and leaves the device locked.
+pub(crate) fn run_on(backend: Choice<'_>) -> Result {
     known_answers(&mut custody::keeper(), backend).inspect_err(|&error| {
         if error == EBUSY {
             pr_err!("cannot run the self-test: a debugger holds a hardware breakpoint\n");
@@ -34,11 +33,11 @@ pub(crate) fn run_on(backend: Option<ArenaBackend<'_>>) -> Result {
     })
 }
 
-fn known_answers(keeper: &mut Keeper, backend: Option<ArenaBackend<'_>>) -> Result {
+fn known_answers(keeper: &mut Keeper, backend: Choice<'_>) -> Result {
     keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
         sign(tenure, backend, 0)?;
         curves(tenure, backend)?;
-        if backend.is_none() {
+        if matches!(backend, Choice::Register) {
             try_vaes(tenure);
         }
         match sign(tenure, backend, 1) {
@@ -56,14 +55,14 @@ fn known_answers(keeper: &mut Keeper, backend: Option<ArenaBackend<'_>>) -> Resu
 fn try_vaes(tenure: Tenure) {
     if shims::tinkey_cpu_has_vaes() {
         USE_VAES.store(true, Relaxed);
-        let works = sign(tenure, None, 0).is_ok();
+        let works = sign(tenure, Choice::Register, 0).is_ok();
         USE_VAES.store(works, Relaxed);
         pr_info!("VAES {}\n", if works { "is in use" } else { "gave a wrong answer and is off" });
     }
 }
 
 /// Checks the known answer, with `damage` XORed into the key's tag.
-fn sign(tenure: Tenure, backend: Option<ArenaBackend<'_>>, damage: u8) -> Result {
+fn sign(tenure: Tenure, backend: Choice<'_>, damage: u8) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, output, .. } = &mut *scratch;
     let key = &mut key[..WRAPPED_KEY.len()];
@@ -78,7 +77,7 @@ fn sign(tenure: Tenure, backend: Option<ArenaBackend<'_>>, damage: u8) -> Result
 }
 
 /// An import has no fixed answer. It succeeds only if it arrives at the public key that it is given.
-fn curves(tenure: Tenure, backend: Option<ArenaBackend<'_>>) -> Result {
+fn curves(tenure: Tenure, backend: Choice<'_>) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, output, .. } = &mut *scratch;
     let mut rest = CURVES;
@@ -144,7 +143,8 @@ mod tests {
     fn a_request_of_an_earlier_generation_is_refused() -> Result {
         let mut keeper = custody::keeper();
         let earlier = keeper.with_test_key(MASTER_KEY, VAULT, |tenure| tenure)?;
-        let result = keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, None, 0))?;
+        let result =
+            keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, Choice::Register, 0))?;
         drop(keeper);
         assert_eq!(result, Err(errno(Failure::Locked)));
         Ok(())

@@ -2,7 +2,7 @@
 
 //! Runs the slices of one request, each on a CPU that holds the key.
 
-use crate::backends::ArenaBackend;
+use crate::backends::Choice;
 use crate::cpu::{self, Cpu};
 use crate::custody::{self, Tenure};
 use crate::guard::{self, Fpu, HotplugOff, PreemptionOff};
@@ -10,8 +10,8 @@ use crate::{assembly, holder, nmi, shims};
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use kernel::uaccess::{UserPtr, UserSlice};
 use kernel::{bindings, current};
-use tinkey_core::{Backend, Error, Request, VaultId};
-use tinkey_registers::{Host, Registers, Slice, Workspace};
+use tinkey_core::{Error, Request, VaultId};
+use tinkey_registers::{Host, Slice, Workspace};
 
 /// Set by the self-test, before the device exists.
 pub(crate) static USE_VAES: AtomicBool = AtomicBool::new(false);
@@ -38,18 +38,14 @@ impl Session {
         Self { tenure, is_keeper: true, cpu: None, progress: None, candidates: 0 }
     }
 
-    /// Uses `backend`, or else the register backend.
     pub(crate) fn perform(
         &mut self,
-        backend: Option<ArenaBackend<'_>>,
+        backend: Choice<'_>,
         request: &Request<'_>,
         workspace: &mut Workspace,
         output: &mut [u8],
     ) -> Result<usize, Error> {
-        let result = match backend {
-            Some(backend) => backend.perform(self, request, output),
-            None => Registers::new(self, workspace).perform(request, output),
-        };
+        let result = backend.perform(self, request, workspace, output);
         if let (Err(Error::MasterKeyLost), Some(cpu)) = (result, self.cpu) {
             self.retire(cpu);
         }

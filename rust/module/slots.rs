@@ -26,6 +26,8 @@ impl Slots {
     /// those it got, for the caller to drop once hotplug is allowed again.
     pub(crate) fn reserve(&mut self, hotplug: &HotplugOff) -> Result {
         for cpu in Cpu::online(hotplug) {
+            // A push that failed would release its slot at once.
+            self.0.reserve(SLOTS_PER_CPU, GFP_KERNEL)?;
             for _ in 0..SLOTS_PER_CPU {
                 let event = from_err_ptr(shims::tinkey_breakpoint_reserve(cpu.number()))
                     .map_err(|error| if error == ENOSPC { EBUSY } else { error })?;

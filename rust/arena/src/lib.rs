@@ -11,8 +11,12 @@
 mod compute;
 #[cfg(all(feature = "compute", target_os = "none"))]
 mod entry;
+// Kbuild compiles these three, with the kernel's rustc.
+#[clippy::msrv = "1.85"]
 mod job;
+#[clippy::msrv = "1.85"]
 mod layout;
+#[clippy::msrv = "1.85"]
 pub mod retry;
 
 #[cfg(feature = "compute")]

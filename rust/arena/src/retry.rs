@@ -47,3 +47,40 @@ impl Cause {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The result, the attempts made and the milliseconds paused, if attempt `last` gives `end`.
+    fn play(last: u32, end: Result<Option<()>, Error>) -> (Result<(), Error>, u32, u32) {
+        let (mut attempts, mut paused) = (0, 0);
+        let attempt = || {
+            attempts += 1;
+            if attempts == last {
+                end
+            } else {
+                Ok(None)
+            }
+        };
+        let result = persist(attempt, |pause| paused += pause, Error::Aborted);
+        (result, attempts, paused)
+    }
+
+    #[test]
+    fn a_burst_has_no_pause_and_later_pauses_double() {
+        assert_eq!(play(5, Ok(Some(()))), (Ok(()), 5, 0));
+        assert_eq!(play(6, Ok(Some(()))), (Ok(()), 6, 1));
+        assert_eq!(play(16, Ok(Some(()))), (Ok(()), 16, 1 + 2 + 4));
+    }
+
+    #[test]
+    fn endless_aborts_end_in_an_error() {
+        assert_eq!(play(0, Ok(None)), (Err(Error::Aborted), 40, 127));
+    }
+
+    #[test]
+    fn an_error_is_not_retried() {
+        assert_eq!(play(2, Err(Error::Locked)), (Err(Error::Locked), 2, 0));
+    }
+}

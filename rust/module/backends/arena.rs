@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The memory of an arena, and the call into the object that `scripts/arena` builds.
+//! What tsx and copker share: an arena, and attempts to run the object of `scripts/arena` in it.
 
+use crate::cpu::Cpu;
+use crate::custody::Tenure;
 use crate::guard::{Fpu, InterruptsOff};
+use crate::session::Session;
 use crate::shims;
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
-use tinkey_arena::{Arena, Job, Mode, COMPLETED};
-use tinkey_core::Error as Failure;
-use tinkey_registers::Custody;
+use kernel::time::{delay::fsleep, Delta};
+use tinkey_arena::{retry, Arena, Job, Mode, COMPLETED};
+use tinkey_core::{Backend, Error as Failure, Request};
+use tinkey_registers::{Custody, Host};
 
 unsafe extern "C" {
     pub(super) fn tinkey_arena_run(arena: *mut Arena, mode: Mode) -> u32;
@@ -22,6 +26,36 @@ pub(super) fn abort_stub() -> usize {
 
 /// What an attempt gave. `None` if it was cut short, and is worth another.
 pub(super) type Attempt = Option<Result<usize, Failure>>;
+
+/// A way to keep an arena out of RAM while it is in use.
+pub(super) trait Shelter {
+    /// The error of a request whose attempts were all cut short.
+    const EXHAUSTED: Failure;
+
+    /// Tries `job` once on `cpu`. The caller is a task that may sleep.
+    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt;
+}
+
+/// The backend that computes in `shelter`.
+pub(super) struct Sheltered<'a, S> {
+    pub(super) shelter: &'a S,
+    pub(super) session: &'a mut Session,
+}
+
+impl<S: Shelter> Backend for Sheltered<'_, S> {
+    /// Makes attempts, with interrupts on between them, until one gets to its end.
+    fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Failure> {
+        let Self { shelter, session } = self;
+        let mut fresh = [0; 15];
+        session.fill_fresh(&mut fresh);
+        let job = Job::new(request, &session.vault(), fresh, session.next_count())?;
+        let attempt = || {
+            let (cpu, tenure) = session.holder()?;
+            shelter.attempt(cpu, &tenure, &job, output).transpose()
+        };
+        retry::persist(attempt, |pause| fsleep(Delta::from_millis(pause.into())), S::EXHAUSTED)
+    }
+}
 
 /// An arena that is all zeros between runs.
 pub(super) struct Block(KBox<Zeros>);
@@ -67,7 +101,8 @@ impl Block {
         use super::canary::tinkey_arena_run;
 
         let arena = &mut self.0 .0;
-        // SAFETY: The arena and the FPU are ours, and the CPU's features were checked at load.
+        // SAFETY: The arena and the FPU are ours, and the CPU's features were checked at load. By
+        // the safety requirements, `mode` can run and keeps the arena out of RAM.
         let status =
             arena.post(job, &custody.pad).map(|()| unsafe { tinkey_arena_run(arena, mode) });
         let attempt = arena.collect(output);

@@ -5,7 +5,7 @@
 //! The paper patches `wbinvd` and `write_cr0` so that other CPUs cannot flush the cache or leave
 //! no-fill mode. Here they all wait, with interrupts off.
 
-use super::arena::{self, Attempt, Block};
+use super::arena::{self, Attempt, Block, Shelter};
 use super::Available;
 use crate::cpu::Cpu;
 use crate::custody::Tenure;
@@ -47,15 +47,13 @@ impl Copker {
         }
         Ok(Ok(Self(sets)))
     }
+}
 
-    /// Stops the machine, and tries once on `cpu`. The caller is a task that may sleep.
-    pub(super) fn attempt(
-        &self,
-        cpu: Cpu,
-        tenure: &Tenure,
-        job: &Job<'_>,
-        output: &mut [u8],
-    ) -> Attempt {
+impl Shelter for Copker {
+    const EXHAUSTED: Failure = Failure::NmiStorm;
+
+    /// Stops the machine meanwhile.
+    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
         // A set that was plugged in after the module was loaded borrows the first one's arena.
         let set = self.0.iter().find(|(set, _)| *set == cache_set(cpu)).or(self.0.first())?;
         let (mut block, mut attempt) = (set.1.lock(), None);
@@ -149,9 +147,10 @@ fn alone_on(worker: Cpu, work: &mut (dyn FnMut(&InterruptsOff) + Send)) {
     ///
     /// Every online CPU calls it once, with the same `Standstill`, and with interrupts off.
     unsafe extern "C" fn take_part(standstill: *mut c_void) -> c_int {
-        // SAFETY: The caller vouches for it.
-        let (Standstill { worker, work, waiting, done }, interrupts) =
-            unsafe { (&*standstill.cast::<Standstill<'_>>(), InterruptsOff::assume_disabled()) };
+        // SAFETY: By the safety requirements it is a live `Standstill`, which all CPUs only share.
+        let Standstill { worker, work, waiting, done } = unsafe { &*standstill.cast() };
+        // SAFETY: By the safety requirements, interrupts are off.
+        let interrupts = unsafe { InterruptsOff::assume_disabled() };
         // SAFETY: A `Cpu` is possible. None comes or goes while the machine is stopped.
         let is_online = |cpu: &Cpu| unsafe { shims::tinkey_cpu_online(cpu.number()) };
         if Cpu::current() == *worker {

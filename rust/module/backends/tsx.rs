@@ -3,18 +3,19 @@
 //! Mimosa: the whole operation is one RTM transaction, so whoever reads the arena aborts it, and
 //! finds zeros. So does an NMI, before it pushes any register.
 
-use super::arena::{Attempt, Block};
+use super::arena::{Attempt, Block, Shelter};
 use super::Available;
 use crate::cpu::Cpu;
 use crate::custody::Tenure;
 use crate::guard::{self, Fpu, PreemptionOff};
-use crate::shims;
+use crate::{assembly, shims};
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 use tinkey_abi::obstacle;
 use tinkey_arena::{retry::Cause, Job, Mode};
+use tinkey_core::Error as Failure;
 
 /// One arena for each CPU, by its number. Proof that the CPU has RTM.
 pub(crate) struct Tsx(KVec<(UnsafeCell<Block>, Counts)>);
@@ -65,22 +66,6 @@ impl Tsx {
         })
     }
 
-    /// Tries one transaction on `cpu`. The caller is a task that may sleep.
-    pub(super) fn attempt(
-        &self,
-        cpu: Cpu,
-        tenure: &Tenure,
-        job: &Job<'_>,
-        output: &mut [u8],
-    ) -> Attempt {
-        if cpu == Cpu::current() {
-            return self.attempt_here(cpu, tenure, job, output);
-        }
-        let mut attempt = None;
-        cpu.run(|| attempt = self.attempt_here(cpu, tenure, job, output));
-        attempt
-    }
-
     /// Gives up if the task has moved, as a lost key would be blamed on the wrong CPU.
     fn attempt_here(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
         let mut preemption = PreemptionOff::new();
@@ -89,14 +74,25 @@ impl Tsx {
         let interrupts = guard::interrupts_off();
         let custody = tenure.here(&interrupts).filter(|_| Cpu::current() == cpu)?;
         let (block, counts) = self.0.get(cpu.number() as usize)?;
-        // A hypervisor traps the first access to a debug register, and lets the later ones pass.
-        // Inside the transaction that trap would only abort it, every time.
-        // SAFETY: Reading DR6 has no effect, and it holds no secret.
-        unsafe { core::arch::asm!("mov {}, dr6", out(reg) _, options(nomem, nostack)) };
+        // Inside the transaction, the hypervisor's trap would only abort it, every time.
+        assembly::touch_debug_registers(&interrupts);
         // SAFETY: The block is this CPU's, whose interrupts are off, and `new` found RTM.
         counts.record(unsafe {
             (*block.get()).run(Mode::Transaction, job, custody, output, (&fpu, &interrupts))
         })
+    }
+}
+
+impl Shelter for Tsx {
+    const EXHAUSTED: Failure = Failure::Aborted;
+
+    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
+        if cpu == Cpu::current() {
+            return self.attempt_here(cpu, tenure, job, output);
+        }
+        let mut attempt = None;
+        cpu.run(|| attempt = self.attempt_here(cpu, tenure, job, output));
+        attempt
     }
 }
 

@@ -22,7 +22,6 @@ pub(super) fn ecdsa<C: CurveArithmetic>(
     digest: &[u8],
     output: &mut Output,
 ) -> Result<usize, Error> {
-    let digest = &digest[..digest.len().min(curve.element_len())];
     modulus::add(&mut draw, private);
     let hash = sha512(&[&bytes::<64>(&draw), &[curve as u8], digest]);
     read_limbs(&mut draw, &hash);

@@ -23,6 +23,7 @@ pub(super) fn private(
         Public::RsaCrt(_) => crt_root(&mut root, private, key.bits()),
         _ => plain_root(&mut root, private, &key),
     }
+    // declassify: whether the result passed its check.
     if !is_root(&root, input, &key) {
         return Err(Error::Fault);
     }
@@ -66,7 +67,7 @@ fn plain_root(value: &mut Number, d: &[Limb], key: &PublicKey<'_>) {
     });
 }
 
-/// Declassifies whether `root` is below n, and its power is `input`.
+/// Whether `root` is below n, and its power is `input`.
 #[inline(never)]
 fn is_root(root: &Number, input: &[u8], key: &PublicKey<'_>) -> bool {
     let mut power = *root;
