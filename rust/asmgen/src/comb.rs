@@ -8,7 +8,7 @@ use crate::asm::{at, emit, Asm};
 use crate::field::{self, Field, Group, Prime, Value};
 use crate::frame::{Local, Operand};
 use crate::multiples::{self, ENTRIES};
-use crate::seal::{TILE, WINDOW};
+use crate::seal::WINDOW;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_registers::layout::WINDOW_BITS;
@@ -38,11 +38,7 @@ pub(crate) fn comb(asm: &Asm, curve: Curve) {
         Curve::Ed25519 => comb.edwards(&coordinates),
         _ => comb.weierstrass(&coordinates),
     }
-    asm.point("rdi", Operand::Out);
-    coordinates
-        .iter()
-        .enumerate()
-        .for_each(|(index, value)| value.seal(asm, &at("rdi").plus(index * TILE)));
+    field::tiles(asm, Operand::Out, &coordinates).for_each(|(value, tile)| value.seal(asm, &tile));
 }
 
 struct Comb<'a> {

@@ -51,6 +51,7 @@ pub(crate) fn wrap(asm: &Asm) {
         let blocks = asm.unseal_slowly(&at("rsi"));
         for (index, keystream) in next_blocks(asm, &key, &counter).iter().enumerate() {
             let (block, ciphertext) = (&blocks[index], at("rdi").plus(16 * index));
+            // declassify: the ciphertext.
             emit!(asm, "vpxor {block}, {block}, {keystream}", "vmovdqu {ciphertext}, {block}");
         }
         emit!(asm, "add rsi, {TILE}", "add rdi, {TILE_BYTES}");

@@ -7,7 +7,6 @@
 use crate::asm::{at, emit, Asm};
 use crate::field::{self, Field, Value};
 use crate::frame::{field, Local, Operand};
-use crate::seal::TILE;
 use crate::select;
 use tinkey_core::curve::Curve;
 
@@ -24,11 +23,7 @@ pub(crate) fn ladder(asm: &Asm, curve: Curve) {
         let ([[x1, z1], [x2, z2]], [difference]) =
             (&points.each_ref().map(|point| point.values()), &fixed.values());
         let state = [x1, z1, x2, z2];
-        asm.point("rsi", Operand::A);
-        state
-            .iter()
-            .enumerate()
-            .for_each(|(index, value)| value.unseal(asm, &at("rsi").plus(index * TILE)));
+        field::tiles(asm, Operand::A, state).for_each(|(value, tile)| value.unseal(asm, &tile));
         asm.point("rsi", Operand::C);
         difference.unseal(asm, &at("rsi"));
         f.take(difference).enter_form();
@@ -49,11 +44,7 @@ pub(crate) fn ladder(asm: &Asm, curve: Curve) {
         });
         swap();
 
-        asm.point("rdi", Operand::Out);
-        state
-            .iter()
-            .enumerate()
-            .for_each(|(index, value)| value.seal(asm, &at("rdi").plus(index * TILE)));
+        field::tiles(asm, Operand::Out, state).for_each(|(value, tile)| value.seal(asm, &tile));
     });
 }
 

@@ -46,7 +46,7 @@ pub enum Request<'a> {
         /// The curve.
         curve: Curve,
     },
-    /// Sign a digest with ECDSA.
+    /// Sign a digest with ECDSA. It is cut to the length of the order.
     #[non_exhaustive]
     Ecdsa {
         /// A key on `curve`.
@@ -157,7 +157,12 @@ impl<'a> Request<'a> {
                 Err(Error::InputOutOfRange)
             }
             (operation::ECDSA_SIGN, curve @ (Curve::P256 | Curve::P384)) => {
-                Ok(Self::Ecdsa { key, curve, digest: input })
+                // Both orders fill their bytes, so the leftmost bits of a long digest are whole bytes.
+                Ok(Self::Ecdsa {
+                    key,
+                    curve,
+                    digest: &input[..input.len().min(curve.element_len())],
+                })
             }
             (operation::EDDSA_SIGN, Curve::Ed25519) => {
                 Ok(Self::Eddsa { key, public, message: input })

@@ -15,8 +15,7 @@ pub(crate) fn sign(
 ) -> Result<usize, Error> {
     let (Group { machine, curve }, len) = (group, group.curve.element_len());
     let output = output.get_mut(..2 * len).ok_or(Error::OutputTooSmall)?;
-    // Both orders fill their bytes, so the leftmost bits of a long digest are whole bytes.
-    let digest = &digest[..digest.len().min(len)];
+
     let order = group.order();
     let scalars = group.scalars(&order);
 

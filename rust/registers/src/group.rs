@@ -109,7 +109,7 @@ impl<'m, 'a> Group<'m, 'a> {
         })
     }
 
-    /// Makes each of the `N` tiles of `elements` public.
+    /// Makes each of the `N` tiles of `elements` public. They have no witness, and so no fault check.
     pub(crate) fn declassify<const N: usize>(
         &self,
         elements: &Sealed<'_>,

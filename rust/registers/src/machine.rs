@@ -358,8 +358,8 @@ impl<'a> Machine<'a> {
 
     /// Makes `a` public, as the big-endian number `output`.
     ///
-    /// Counter mode does not notice a changed bit, so `witness` must be the same number, computed
-    /// apart. What differs between the two never leaves the registers.
+    /// What differs from `witness` never leaves the registers. Counter mode does not notice a changed
+    /// bit, so that guards against faults only if `witness` is the same number, computed apart.
     pub(crate) fn declassify(
         &self,
         a: &Sealed<'_>,

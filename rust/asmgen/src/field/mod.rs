@@ -8,8 +8,10 @@ mod binary;
 mod prime;
 mod wide;
 
-use crate::asm::{emit, Address, Asm, Vector};
+use crate::asm::{at, emit, Address, Asm, Vector};
+use crate::frame::Operand;
 use crate::row::Limb;
+use crate::seal::TILE;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 
@@ -251,4 +253,14 @@ impl<'a> Value<'a> {
             emit!(asm, "vpxor {keystream}, {keystream}, {plaintext}");
         });
     }
+}
+
+/// Each of `values` with its tile of `operand`, which `rsi` then points to.
+pub(crate) fn tiles<V>(
+    asm: &Asm,
+    operand: Operand,
+    values: impl IntoIterator<Item = V>,
+) -> impl Iterator<Item = (V, Address)> {
+    asm.point("rsi", operand);
+    values.into_iter().zip((0..).map(|index| at("rsi").plus(index * TILE)))
 }
