@@ -2,8 +2,8 @@
 
 use crate::decrypt::Decryption;
 use crate::error::{ensure, Result};
+use crate::lock;
 use crate::object::{Object, Pair};
-use crate::process;
 use crate::settings::Settings;
 use crate::sign::Signing;
 use cryptoki_sys::*;
@@ -48,7 +48,7 @@ pub enum Progress {
 
 /// Runs `look` under the lock, so it must be quick.
 pub fn with<T>(look: impl FnOnce(&mut Library) -> Result<T>) -> Result<T> {
-    look(process::lock().as_mut().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?)
+    look(lock::lock().as_mut().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?)
 }
 
 pub fn settings() -> Result<Arc<Settings>> {

@@ -1,6 +1,5 @@
 //! The mechanisms that the token offers, and the keys that each takes.
 
-use crate::curve;
 use crate::error::{ensure, Result};
 use crate::object::{Object, Pair};
 use cryptoki_sys::*;
@@ -130,7 +129,7 @@ impl Mechanism {
             Pkcs1 | Pss | Oaep | RawRsa => matches!(key, KeyType::Rsa { .. }),
             Ecdsa => matches!(key, KeyType::P256 | KeyType::P384),
             Eddsa => key == KeyType::Ed25519,
-            Ecdh => curve::of(key).is_some_and(|curve| curve.kind != CKK_EC_EDWARDS),
+            Ecdh => key.derives(),
             Generate(_) => false,
         }
     }

@@ -2,13 +2,13 @@
 
 use crate::error::{describe, ensure, explain, Result};
 use crate::library::{self, Library};
-use crate::process;
 use crate::settings::{self, Settings};
+use crate::{lock, process};
 use cryptoki_sys::*;
 use tinkey::Hsm;
 
 pub fn initialize() -> Result {
-    process::watch_forks();
+    lock::watch_forks();
     if let Ok(inherited) = library::with(|library| Ok((library.pid, library.settings.clone()))) {
         return initialize_again(inherited.0, &inherited.1);
     }
@@ -16,7 +16,7 @@ pub fn initialize() -> Result {
         process::say(message);
         CKR_FUNCTION_FAILED
     })?;
-    let mut state = process::lock();
+    let mut state = lock::lock();
     ensure(state.is_none(), CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
     *state = Some(library);
     Ok(())
@@ -57,7 +57,7 @@ fn initialize_again(initialized_by: u32, settings: &Settings) -> Result {
 }
 
 pub fn finalize() -> Result {
-    let library = process::lock().take();
+    let library = lock::lock().take();
     library.map(drop).ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)
 }
 
