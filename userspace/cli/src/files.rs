@@ -1,6 +1,8 @@
 //! Input and output. The path `-` is standard input or output.
 
 use anyhow::{ensure, Context, Result};
+use rustix::fs::{fallocate, FallocateFlags};
+use rustix::io::Errno;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -80,16 +82,22 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Results fit one block. So writing first and truncating afterwards leaves the old contents if the
-/// disk is full, and, unlike a rename, respects links, devices and the file's owner.
+/// Reserves the room first, so that a full disk leaves the old contents. Unlike a rename, this
+/// respects links, devices and the file's owner.
 fn overwrite(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let mut file =
         File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
-    file.write_all(bytes)?;
-    if file.metadata()?.is_file() {
-        file.set_len(bytes.len() as u64)?;
+    if !file.metadata()?.is_file() {
+        return file.write_all(bytes);
     }
-    Ok(())
+    // Any other error says that there is nothing to reserve, or no way to.
+    if let Err(full @ (Errno::NOSPC | Errno::DQUOT)) =
+        fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.len() as u64)
+    {
+        return Err(full.into());
+    }
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)
 }
 
 /// Writes to standard output.

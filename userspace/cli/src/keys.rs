@@ -69,6 +69,7 @@ pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path
         Err(Error::Import(ImportError::PassphraseNeeded)) => {
             let passphrase = source.read("Passphrase of the key file: ").with_context(failed)?;
             source.warn_of_page_cache();
+            process::finish_undisturbed();
             let private = PrivateKey::parse_with_passphrase(&file, &passphrase);
             (private.map_err(|error| explain(error, &passphrase)), true)
         }

@@ -4,13 +4,17 @@ use crate::args::Options;
 use crate::passphrase::{self, Source};
 use crate::{files, process};
 use anyhow::{anyhow, Context, Result};
-use tinkey::{Error, Hsm, Key, MasterKey, Store};
+use tinkey::{Backend, Error, Hsm, Key, MasterKey, Store};
 
 pub struct Session(Options);
 
 impl Session {
     pub fn new(options: Options) -> Self {
         Self(options)
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.0.backend
     }
 
     pub fn is_unprotected(&self) -> bool {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{json, Value};
 use std::time::Instant;
 use std::{io, panic, thread};
-use tinkey::{Backend, Hash, MasterKey};
+use tinkey::{Backend, Hash, KeyType, MasterKey};
 
 pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
@@ -15,8 +15,13 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     hsm.vault_id()?;
     // Only this backend makes keys.
     let maker = hsm.clone().with_backend(Backend::Register)?;
+    let has_k163 = session.backend() == Backend::Register;
     let mut results = Vec::new();
     for &key_type in &args.types {
+        if key_type == KeyType::K163 && args.types == KeyType::GENERATED && !has_k163 {
+            files::note("k163 is left out: only the register backend has it");
+            continue;
+        }
         let key = keys::generate(&maker, key_type)?;
         let mut report = |op: &str, rate: f64| {
             if args.json {
