@@ -1,6 +1,7 @@
 //! Hash functions by name.
 
 use crate::{error, Error, Result};
+use sha2::digest::const_oid::{AssociatedOid, ObjectIdentifier};
 use sha2::digest::DynDigest;
 use std::io::{self, BufRead, BufReader, Read};
 use std::{fmt, str::FromStr};
@@ -64,6 +65,18 @@ impl Hash {
 
     pub(crate) fn len(self) -> usize {
         self.hasher().output_size()
+    }
+
+    pub(crate) fn oid(self) -> ObjectIdentifier {
+        match self {
+            Self::Sha1 => sha1::Sha1::OID,
+            Self::Sha224 => sha2::Sha224::OID,
+            Self::Sha256 => sha2::Sha256::OID,
+            Self::Sha384 => sha2::Sha384::OID,
+            Self::Sha512 => sha2::Sha512::OID,
+            Self::Sha512_224 => sha2::Sha512_224::OID,
+            Self::Sha512_256 => sha2::Sha512_256::OID,
+        }
     }
 
     fn hasher(self) -> Box<dyn DynDigest> {

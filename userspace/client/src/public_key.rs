@@ -1,11 +1,13 @@
 //! Public keys: their encodings, and verification.
 
 use crate::{armour, curve, rsa, Error, KeyType, Result, Scheme};
-use base64ct::{Base64, Encoding};
+
 use pkcs1::der::asn1::{AnyRef, BitStringRef};
 use pkcs1::der::{self, Decode, Encode};
 use pkcs1::{RsaPublicKey, UintRef};
 use pkcs8::SubjectPublicKeyInfoRef;
+use ssh_key::public::{self as ssh, KeyData};
+use ssh_key::Mpint;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::Public;
 
@@ -148,24 +150,22 @@ impl PublicKey {
     /// The key as in `authorized_keys`, without a comment or a line end. SSH has no form for X25519
     /// and K-163.
     pub fn to_openssh(&self) -> Result<String> {
-        // SSH's integers are signed.
-        let signed = |number: &[u8]| [&[0][..usize::from(number[0] >> 7)], number].concat();
-        let (name, fields) = match &self.0 {
-            Kind::Rsa(key) => ("ssh-rsa", vec![signed(&key.exponent), signed(&key.modulus)]),
-            Kind::Curve(curve::Public { curve, point }) => match curve {
-                Curve::P256 => ("ecdsa-sha2-nistp256", vec!["nistp256".into(), point.clone()]),
-                Curve::P384 => ("ecdsa-sha2-nistp384", vec!["nistp384".into(), point.clone()]),
-                Curve::Ed25519 => ("ssh-ed25519", vec![point.clone()]),
-                Curve::X25519 | Curve::K163 => {
-                    return Err(self.key_type().cannot("be used in SSH"))
+        let encode = || -> ssh_key::Result<_> {
+            let data: KeyData = match &self.0 {
+                Kind::Rsa(key) => {
+                    let [e, n] = [&key.exponent, &key.modulus].map(|x| Mpint::from_bytes(x));
+                    ssh::RsaPublicKey::new(e?, n?)?.into()
                 }
-            },
+                Kind::Curve(curve::Public { curve, point }) => match curve {
+                    Curve::P256 | Curve::P384 => {
+                        ssh::EcdsaPublicKey::from_sec1_bytes(point)?.into()
+                    }
+                    Curve::Ed25519 => ssh::Ed25519PublicKey::try_from(&point[..])?.into(),
+                    Curve::X25519 | Curve::K163 => return Err(ssh_key::Error::AlgorithmUnknown),
+                },
+            };
+            ssh::PublicKey::from(data).to_openssh()
         };
-        let mut blob = Vec::new();
-        for field in [name.into()].into_iter().chain(fields) {
-            blob.extend((field.len() as u32).to_be_bytes());
-            blob.extend(field);
-        }
-        Ok(format!("{name} {}", Base64::encode_string(&blob)))
+        encode().map_err(|_| self.key_type().cannot("be used in SSH"))
     }
 }

@@ -7,25 +7,20 @@ pub mod signing;
 use crate::{Error, KeyType, Result};
 use p256::elliptic_curve::sec1::ToSec1Point;
 use pkcs8::der::asn1::AnyRef;
+use pkcs8::der::oid::db::{rfc5912, rfc8410};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use tinkey_core::curve::{Curve, Point, UNCOMPRESSED};
 
-/// id-ecPublicKey, whose parameter names the curve.
-pub const EC: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
-
-const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
-const P384: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.34");
-const K163: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.132.0.1");
-const X25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.110");
-const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
+/// The algorithm whose parameter names the curve.
+pub const EC: ObjectIdentifier = rfc5912::ID_EC_PUBLIC_KEY;
 
 fn oid(curve: Curve) -> &'static ObjectIdentifier {
     match curve {
-        Curve::P256 => &P256,
-        Curve::P384 => &P384,
-        Curve::Ed25519 => &ED25519,
-        Curve::X25519 => &X25519,
-        Curve::K163 => &K163,
+        Curve::P256 => &rfc5912::SECP_256_R_1,
+        Curve::P384 => &rfc5912::SECP_384_R_1,
+        Curve::Ed25519 => &rfc8410::ID_ED_25519,
+        Curve::X25519 => &rfc8410::ID_X_25519,
+        Curve::K163 => &rfc5912::SECT_163_K_1,
     }
 }
 

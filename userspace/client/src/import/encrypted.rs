@@ -52,6 +52,10 @@ fn decrypt_pbes2(der: &[u8], passphrase: Result<&[u8], ImportError>) -> Result<S
     match &info.encryption_algorithm.pbes2().ok_or(ImportError::Cipher)?.kdf {
         Kdf::Pbkdf2(kdf) => check_rounds(kdf.iteration_count)?,
         Kdf::Scrypt(kdf) => {
+            // pkcs5 would panic on zero.
+            if !kdf.cost_parameter.is_power_of_two() {
+                return Err(ImportError::Malformed("its scrypt cost is no power of two").into());
+            }
             let factor = u64::from(kdf.block_size) * u64::from(kdf.parallelization);
             if kdf.cost_parameter.saturating_mul(factor) > MAX_SCRYPT_BLOCKS {
                 return Err(Error::KdfCost("at most 1 GiB of scrypt"));

@@ -5,6 +5,10 @@
 
 use super::{mask, Public};
 use crate::{Error, Hash, Result, Scheme};
+use pkcs12::DigestInfo;
+use pkcs8::der::asn1::{Any, OctetString};
+use pkcs8::der::Encode;
+use pkcs8::spki::AlgorithmIdentifier;
 
 const PSS_TRAILER: u8 = 0xbc;
 
@@ -45,19 +49,10 @@ pub fn verify(key: &Public, scheme: Scheme, input: &[u8], signature: &[u8]) -> R
 }
 
 fn digest_info(hash: Hash, digest: &[u8]) -> Vec<u8> {
-    let sha2 = |arc| vec![0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2, arc];
-    let oid = match hash {
-        Hash::Sha1 => vec![0x2b, 14, 3, 2, 26],
-        Hash::Sha256 => sha2(1),
-        Hash::Sha384 => sha2(2),
-        Hash::Sha512 => sha2(3),
-        Hash::Sha224 => sha2(4),
-        Hash::Sha512_224 => sha2(5),
-        Hash::Sha512_256 => sha2(6),
-    };
-    let (oid_len, len) = (oid.len() as u8, digest.len() as u8);
-    let start = [0x30, oid_len + 8 + len, 0x30, oid_len + 4, 6, oid_len];
-    [&start, &oid[..], &[5, 0, 4, len], digest].concat()
+    let algorithm = AlgorithmIdentifier { oid: hash.oid(), parameters: Some(Any::null()) };
+    OctetString::new(digest)
+        .and_then(|digest| DigestInfo { algorithm, digest }.to_der())
+        .expect("a digest is far below DER's limit on lengths")
 }
 
 fn encode_pkcs1v15(key: &Public, digest_info: &[u8]) -> Result<Vec<u8>> {

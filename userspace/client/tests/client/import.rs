@@ -94,3 +94,24 @@ fn an_encrypted_key_of_absurd_cost_is_refused_before_its_passphrase_is_needed() 
     kdf.iteration_count = 10_000_001;
     assert_fails!(PrivateKey::parse(&info.to_der().unwrap()), Error::KdfCost(_));
 }
+
+#[test]
+fn no_parameters_of_scrypt_make_the_import_panic() {
+    use pkcs8::der::{Decode, Encode};
+    use pkcs8::pkcs5::pbes2::{Kdf, ScryptParams};
+    use pkcs8::pkcs5::EncryptionScheme;
+
+    let file = encrypted_key();
+    let mut info = pkcs8::EncryptedPrivateKeyInfoRef::from_der(&file).unwrap();
+    for number in 0..4 * 3 * 3 {
+        let EncryptionScheme::Pbes2(scheme) = &mut info.encryption_algorithm else { panic!() };
+        scheme.kdf = Kdf::Scrypt(ScryptParams {
+            salt: [7; 8].as_slice().try_into().unwrap(),
+            cost_parameter: u64::from(number % 4),
+            block_size: number / 4 % 3,
+            parallelization: number / 12,
+            key_length: None,
+        });
+        assert!(PrivateKey::parse_with_passphrase(&info.to_der().unwrap(), b"right").is_err());
+    }
+}
