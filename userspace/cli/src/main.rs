@@ -1,5 +1,7 @@
 //! The `tinkey` command. docs/cli.md is its manual.
 
+#![deny(unsafe_code)]
+
 mod agent;
 mod args;
 mod cert;

@@ -1,5 +1,7 @@
 //! Keeps secrets from outlasting the process: in freed pages, a core dump or swap.
 
+#![allow(unsafe_code)]
+
 use anyhow::{Context, Result};
 use rustix::mm::{mlockall, MlockAllFlags};
 use rustix::process::{set_dumpable_behavior, setrlimit, DumpableBehavior, Resource, Rlimit};
@@ -34,6 +36,14 @@ pub fn avoid_swap() {
 /// left to wait for.
 pub fn finish_undisturbed() {
     mask_signals(libc::SIG_BLOCK);
+}
+
+/// Holds those signals back only while `work` runs, which wipes what it has used.
+pub fn undisturbed<T>(work: impl FnOnce() -> T) -> T {
+    mask_signals(libc::SIG_BLOCK);
+    let result = work();
+    mask_signals(libc::SIG_UNBLOCK);
+    result
 }
 
 /// Waits for one of the signals that [`finish_undisturbed`] holds back, and consumes it.

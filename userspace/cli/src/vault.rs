@@ -60,7 +60,8 @@ pub fn passwd(session: &Session, new_file: Option<&Path>, cost: Option<KdfCost>)
     let old = session.passphrase().read("Current passphrase: ")?;
     if new_file.is_none() {
         // Nobody should type a new passphrase twice in vain.
-        vault.open(&old).map_err(|error| explain(error, &old))?;
+        process::undisturbed(|| vault.open(&old).map(drop))
+            .map_err(|error| explain(error, &old))?;
     }
     let new = new_source.read_new()?;
     process::finish_undisturbed();
