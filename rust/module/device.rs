@@ -163,7 +163,8 @@ where
 }
 
 /// Copies a byte at a time. A wider copy may pass whole words through a register, which an
-/// interrupt would leave on a stack.
+/// interrupt would leave on a stack. The backend takes the same care of a master key, but not of
+/// an imported one.
 fn read_secret(address: u64, secret: &mut [u8]) -> Result {
     let mut reader = user(address, secret.len()).reader();
     secret.chunks_mut(1).try_for_each(|byte| reader.read_slice(byte))

@@ -2,12 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use crate::{backend, Backend, Error, MasterKey, Result, Transactions, VaultId};
+use crate::{Backend, Error, MasterKey, Result, Status};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU32;
-use std::{fmt, io, ptr};
-use tinkey_abi::{self as abi, errno, protection};
+use std::{io, ptr};
+use tinkey_abi::{self as abi, errno};
 
 /// The kernel module's device, for asking its state and for unlocking and locking it.
 /// [`Hsm`](crate::Hsm) uses keys.
@@ -130,100 +130,5 @@ fn explain(error: io::Error) -> Error {
         number => number
             .and_then(tinkey_core::Error::from_errno)
             .map_or(Error::Device(error), Error::from_backend),
-    }
-}
-
-/// The state of the [`Device`].
-#[derive(Clone, Copy, Debug)]
-pub struct Status(abi::Status);
-
-impl Status {
-    /// The vault that is unlocked, or `None` if the device is locked.
-    pub fn vault_id(&self) -> Option<VaultId> {
-        (self.0.unlocked != 0).then_some(VaultId(self.0.vault))
-    }
-
-    /// How many CPUs are online.
-    pub fn cpus_online(&self) -> u32 {
-        self.0.cpus_online
-    }
-
-    /// How many CPUs hold the master key. One that came online after the last unlock does not.
-    pub fn cpus_with_key(&self) -> u32 {
-        self.0.cpus_with_key
-    }
-
-    /// Whether `protection` is in force.
-    pub fn is_on(&self, protection: Protection) -> bool {
-        self.0.protections & protection.bit_and_name().0 != 0
-    }
-
-    /// Whether `backend` can be used.
-    pub fn offers(&self, backend: Backend) -> bool {
-        self.0.backends >> backend.number() & 1 != 0
-    }
-
-    /// Why `backend` cannot be used, in words, or `None` if it can.
-    pub fn obstacle(&self, backend: Backend) -> Option<&'static str> {
-        let obstacle = self.0.obstacles[backend.number() as usize];
-        (!self.offers(backend)).then(|| backend::describe(obstacle))
-    }
-
-    /// The counts of the tsx backend.
-    pub fn transactions(&self) -> Transactions {
-        let [conflict_aborts, capacity_aborts, other_aborts] = self.0.tsx_aborts.map(u64::from);
-        Transactions { commits: self.0.tsx_commits, conflict_aborts, capacity_aborts, other_aborts }
-    }
-
-    /// How many slices NMIs have cut short since the module was loaded.
-    pub fn abandoned_slices(&self) -> u64 {
-        self.0.abandoned_slices
-    }
-}
-
-/// One of the module's defences of the master key. Prints as its name, such as `log_guard`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Protection {
-    /// Register dumps in the kernel log leave the debug registers out.
-    LogGuard,
-    /// The module holds every hardware breakpoint slot. On only while unlocked.
-    BreakpointSlots,
-    /// NMIs scrub the registers and abandon the slice.
-    NmiScrub,
-    /// A CPU is cleared as it goes offline.
-    CpuHotplug,
-    /// Suspend and hibernation lock the device first.
-    SuspendLock,
-    /// Reboot, power-off and kexec lock the device first.
-    RebootLock,
-}
-
-impl Protection {
-    /// Every protection of this release.
-    pub const ALL: &'static [Self] = &[
-        Self::LogGuard,
-        Self::BreakpointSlots,
-        Self::NmiScrub,
-        Self::CpuHotplug,
-        Self::SuspendLock,
-        Self::RebootLock,
-    ];
-
-    fn bit_and_name(self) -> (u32, &'static str) {
-        match self {
-            Self::LogGuard => (protection::LOG_GUARD, "log_guard"),
-            Self::BreakpointSlots => (protection::BREAKPOINT_SLOTS, "breakpoint_slots"),
-            Self::NmiScrub => (protection::NMI_SCRUB, "nmi_scrub"),
-            Self::CpuHotplug => (protection::CPU_HOTPLUG, "cpu_hotplug"),
-            Self::SuspendLock => (protection::SUSPEND_LOCK, "suspend_lock"),
-            Self::RebootLock => (protection::REBOOT_LOCK, "reboot_lock"),
-        }
-    }
-}
-
-impl fmt::Display for Protection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.bit_and_name().1)
     }
 }

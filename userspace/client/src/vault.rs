@@ -59,6 +59,7 @@ impl Vault {
                     (&mut ciphertext[..]).into(),
                 )
                 .expect("32 bytes are below the cipher's limit");
+            // declassify: the ciphertext and the tag.
             Ok(Self { ciphertext, tag: tag.into(), ..header })
         })
     }

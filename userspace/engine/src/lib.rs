@@ -2,6 +2,9 @@
 //! the master key in memory. **It protects nothing.** It is for trying tinkey without the module,
 //! for preparing key files offline, and for tests and benchmarks at native speed.
 
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
 mod native;
 
 use std::cell::Cell;

@@ -17,8 +17,8 @@ const CERTIFICATE_EXTENSION: &str = "crt";
 const PRIVATE: u32 = 0o600;
 const PUBLIC: u32 = 0o644;
 const MAX_NAME_LEN: usize = 200;
-/// No more of a file is read.
-const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64;
+/// No more of a file is read: enough for its parser to see that it is too large.
+const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64 + 1;
 
 /// A directory with the file `vault`, a file `NAME.key` for each key, and a file `NAME.crt` for
 /// each key that has a certificate.
