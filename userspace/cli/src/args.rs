@@ -57,6 +57,8 @@ pub enum Command {
         kdf_memory: Option<KdfCost>,
     },
     /// Move the store to a new master key, or finish doing so (needs root)
+    ///
+    /// Key files of this vault that lie in other stores stop working: bring them into this one first.
     Rekey,
     /// Show the device's state, its protections, and what weakens them here
     Status {

@@ -77,6 +77,8 @@ pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path
     };
     process::finish_undisturbed();
     let key = hsm.import(&private.with_context(failed)?).with_context(failed)?;
+    // The store may make us wait.
+    drop(file);
     store.insert(name, &key)?;
     files::note(format_args!("Imported the {} key {name:?}.", key.public_key().key_type()));
     warn_if_weak(key.public_key().key_type());

@@ -29,12 +29,14 @@ pub fn unlock(session: &Session) -> Result<()> {
     );
     let device = Device::open()?;
     let store = session.store()?;
-    let vault = store.vault()?;
+    store.vault()?;
     process::avoid_swap();
     let passphrase = session.passphrase().read("Passphrase: ")?;
     process::finish_undisturbed();
     session.passphrase().warn_of_page_cache();
-    device.unlock(&vault.open(&passphrase).map_err(|error| explain(error, &passphrase))?)?;
+    // The question may have stood for days, and a rekey may have retired that vault meanwhile.
+    device
+        .unlock(&store.vault()?.open(&passphrase).map_err(|error| explain(error, &passphrase))?)?;
     files::note("Unlocked.");
     warn_of_unfinished_rekey(&store);
     Ok(())
@@ -77,6 +79,10 @@ pub fn rekey(session: &Session) -> Result<()> {
     let vault = store.vault()?;
     // Nobody should type the passphrase for a device that cannot be opened.
     let device = (!session.is_unprotected()).then(|| session.hsm()).transpose()?;
+    let done = if store.has_unfinished_rekey() { "Finished moving" } else { "Moved" };
+    files::note(
+        "warning: keys of this vault that lie in other stores, such as users' own, will stop working",
+    );
     process::avoid_swap();
     let passphrase = session.passphrase().read("Passphrase: ")?;
     process::finish_undisturbed();
@@ -88,15 +94,16 @@ pub fn rekey(session: &Session) -> Result<()> {
         explain(error, &passphrase)
     })?;
     files::note(format_args!(
-        "Moved {} to a new master key. {}\n\
+        "{done} {} to a new master key. {}\n\
          Restart the servers that use its keys, and make a new backup.\n\
-         Earlier copies of its key files still open with a copy of the old vault, and only with that.",
+         Key files elsewhere open only with the old vault, {}. Delete it once none is needed.",
         store.dir().display(),
         if session.is_unprotected() {
             "Run `tinkey unlock` to give it to the device."
         } else {
             "The device is unlocked with it."
         },
+        store.retired_vault_path(vault.id()).display(),
     ));
     Ok(())
 }

@@ -106,6 +106,10 @@ pub enum Error {
     VaultExists(PathBuf),
     #[error("{0} has another vault than the unlocked one: run `tinkey unlock` on this store")]
     OtherStore(PathBuf),
+    #[error("another process holds the lock on {0}: `lslocks` names it")]
+    StoreBusy(PathBuf),
+    #[error("cannot rekey {0}, which others may write to: run `chmod go-w` on it, and give it to root or the vault's owner")]
+    SharedStore(PathBuf),
     #[error("rekeying needs CAP_SYS_ADMIN: run this as root")]
     RekeyDenied,
     #[error("the master key that was given is not the unlocked one: run `tinkey unlock`")]

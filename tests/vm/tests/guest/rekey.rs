@@ -143,6 +143,8 @@ fn a_killed_rekey_is_finished(guest: &Guest, store: &Store) {
     finish();
     guest.run(agent_signs).ok();
     agent.kill();
+    let retired = "stat -c '%u:%g %a' /tmp/store/vault.old-*; rm /tmp/store/vault.old-*";
+    assert_eq!(guest.run(retired).ok(), "1234:5678 600\n1234:5678 600");
     let files = guest.run("cd /tmp/store; stat -c '%n %u:%g %a' $(ls -A)").ok();
     assert_eq!(files, "key.key 1234:5678 640\nsecond.key 1234:5678 600\nvault 1234:5678 600");
 }

@@ -111,7 +111,8 @@ fn rekey() {
     };
     let is_old = [&www, &second].map(signs_or_names_the_fix).join(" && ");
     let is_new = format!(
-        "test \"$(ls -A store)\" = \"$(ls -A before/store)\" && ! cmp store/vault before/store/vault \
+        "test \"$(ls -A -I 'vault.old-*' store)\" = \"$(ls -A before/store)\" \
+         && cmp store/vault.old-* before/store/vault && ! cmp store/vault before/store/vault \
          && test $(stat -c %a store/www.key) = 640 && {www} && {second}"
     );
     interrupt_everywhere(&sandbox, "tinkey rekey", &is_old, &is_new);
@@ -124,10 +125,10 @@ fn rekey_syncs_each_step_before_the_next_depends_on_it() {
     let trace = with_two_keys()
         .check("strace -o trace tinkey rekey 2>/dev/null && grep -oE '^(fsync|rename)' trace");
     let steps = [
-        "fsync fsync",         // the keys, not yet in place
-        "fsync rename fsync",  // vault.rekey
-        "rename rename fsync", // the keys
-        "rename fsync",        // the vault
+        "fsync fsync fsync",          // the keys and the old vault, not yet in place
+        "fsync rename fsync",         // vault.rekey
+        "rename rename rename fsync", // those
+        "rename fsync",               // the vault
     ];
     assert_eq!(trace.trim().replace('\n', " "), steps.join(" "));
 }

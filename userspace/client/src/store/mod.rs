@@ -1,5 +1,6 @@
 //! The directory that holds a vault and key files.
 
+mod original;
 mod rekey;
 mod writer;
 
@@ -26,6 +27,7 @@ const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64 + 1;
 /// Every write is atomic and synced, and creates its file with mode 0600, or 0644 for a
 /// certificate. Only [`Store::rekey`] replaces a key, and only that and
 /// [`Store::change_passphrase`] replace the vault. Writers in any process take turns.
+/// One that was given a passphrase waits ten seconds at most, and then fails with [`Error::StoreBusy`].
 #[derive(Clone, Debug)]
 pub struct Store {
     dir: PathBuf,
@@ -54,7 +56,7 @@ impl Store {
         let vault = Vault::new(&MasterKey::generate()?, passphrase, cost)?;
         self.create_dir()?;
         let exists = Error::VaultExists(self.dir.clone());
-        self.writer()?.create(&self.dir.join(VAULT), &vault.to_pem(), exists)?;
+        Writer::impatient(&self.dir)?.create(&self.dir.join(VAULT), &vault.to_pem(), exists)?;
         Ok(vault)
     }
 
@@ -68,7 +70,7 @@ impl Store {
     /// as they are. Of two changes at once, the second finds its old passphrase wrong.
     pub fn change_passphrase(&self, old: &[u8], new: &[u8], cost: Option<KdfCost>) -> Result<()> {
         self.vault()?;
-        let writer = self.writer()?;
+        let writer = Writer::impatient(&self.dir)?;
         self.check_no_rekey()?;
         let vault = self.vault()?;
         let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
@@ -225,10 +227,14 @@ fn is_key_name(name: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    let mut text = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_LEN).read_to_end(&mut text)) {
-        Ok(_) => Ok(Some(text)),
+    match File::open(path).and_then(read_limited) {
+        Ok(text) => Ok(Some(text)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Error::io("read", path)(error)),
     }
+}
+
+fn read_limited(file: File) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    file.take(MAX_FILE_LEN).read_to_end(&mut text).map(|_| text)
 }

@@ -1,8 +1,10 @@
 //! Moves a store to a new master key. docs/formats.md has the order of the steps.
 
-use super::{read, Store, VAULT};
-use crate::{Error, Hsm, Key, MasterKey, Result, Vault};
+use super::original::Original;
+use super::{Store, Writer, VAULT};
+use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -11,7 +13,8 @@ const SUCCESSOR: &str = "vault.rekey";
 
 impl Store {
     /// Draws a new master key, has `hsm` wrap every key under it, and replaces the vault. Returns the
-    /// new one. The passphrase stays, and so does who may read each file.
+    /// new one. The passphrase stays, and so does who may read each file. The old vault stays at
+    /// [`Store::retired_vault_path`].
     ///
     /// The device must hold this store's master key, and holds the new one afterwards. That needs
     /// `CAP_SYS_ADMIN`. A [`Key`] that was read before is of no more use: read it again.
@@ -21,11 +24,12 @@ impl Store {
     /// also on a locked device.
     pub fn rekey(&self, hsm: &Hsm, passphrase: &[u8]) -> Result<Vault> {
         self.vault()?;
-        let writer = self.writer()?;
+        let writer = Writer::impatient(&self.dir)?;
         let (vault_path, successor_path) = (self.dir.join(VAULT), self.dir.join(SUCCESSOR));
-        require_plain_file(&vault_path)?;
-        let (vault, begun) = (self.vault()?, self.successor()?);
-        self.check_master_key(hsm, &vault, begun.as_ref())?;
+        let original = Original::read(&vault_path)?;
+        self.check_writers(&original)?;
+        let (vault, begun) = (Vault::from_pem(&original.text)?, self.successor()?);
+        let holds_successor = self.check_master_key(hsm, &vault, begun.as_ref())?;
         let current = vault.open(passphrase)?;
         let is_begun = begun.is_some();
         let successor = begun.map_or_else(|| vault.successor(&current, passphrase), Ok)?;
@@ -37,22 +41,33 @@ impl Store {
         let new = successor.open(passphrase)?;
 
         // Also where it is loaded already, to learn now whether the device would refuse the new one.
-        hsm.load(&current)?;
-        let keys = self.rewrapped_keys(hsm, &current, &new)?;
+        // But the device never goes back: it gets the new one only once every key has moved.
+        if !holds_successor {
+            hsm.load(&current)?;
+        }
         writer.clear_stage()?;
-        let staged = keys.iter().map(|(path, key)| Ok((writer.stage(path, &key.to_pem())?, path)));
-        let staged = staged.collect::<Result<Vec<_>>>()?;
+        let mut staged = Vec::new();
+        for (path, key, original) in self.rewrapped_keys(hsm, &current, &new)? {
+            staged.push((writer.stage(&path, &key.to_pem(), &original)?, path));
+        }
+        let retired = self.retired_vault_path(vault.id());
+        staged.push((writer.stage(&retired, &vault.to_pem(), &original)?, retired));
 
         if !is_begun {
-            install(writer.stage(&vault_path, &successor.to_pem())?, &successor_path)?;
+            install(writer.stage(&vault_path, &successor.to_pem(), &original)?, &successor_path)?;
         }
         writer.sync()?;
-        staged.into_iter().try_for_each(|(file, path)| install(file, path))?;
+        staged.into_iter().try_for_each(|(file, path)| install(file, &path))?;
         writer.sync()?;
         hsm.load(&new)?;
         fs::rename(&successor_path, &vault_path).map_err(Error::io("write", &vault_path))?;
         writer.sync()?;
         Ok(successor)
+    }
+
+    /// Where a rekey keeps the vault that it replaces. Key files in other directories may need it.
+    pub fn retired_vault_path(&self, vault: VaultId) -> PathBuf {
+        self.dir.join(format!("{VAULT}.old-{:.8}", vault.to_string()))
     }
 
     /// Whether a [`Store::rekey`] is under way or was cut short. Until it is finished, some keys may
@@ -73,16 +88,30 @@ impl Store {
             return Ok(None);
         }
         let path = self.dir.join(SUCCESSOR);
-        require_plain_file(&path)?;
-        Vault::from_pem(read(&path)?.unwrap_or_default()).map(Some).map_err(in_file(&path))
+        Vault::from_pem(Original::read(&path)?.text).map(Some).map_err(in_file(&path))
     }
 
-    /// A rekey never takes the device from another store, and unlocks it only to finish.
-    fn check_master_key(&self, hsm: &Hsm, vault: &Vault, successor: Option<&Vault>) -> Result<()> {
+    /// Whoever can write to the directory could pass off an older state, or another machine's, as
+    /// this store's.
+    fn check_writers(&self, vault: &Original) -> Result<()> {
+        let dir = self.dir.metadata().map_err(Error::io("open", &self.dir))?;
+        let is_private = dir.mode() & 0o022 == 0 && [0, vault.metadata.uid()].contains(&dir.uid());
+        is_private.then_some(()).ok_or_else(|| Error::SharedStore(self.dir.clone()))
+    }
+
+    /// Whether `hsm` holds the successor already. A rekey never takes the device from another store,
+    /// and unlocks it only to finish.
+    fn check_master_key(
+        &self,
+        hsm: &Hsm,
+        vault: &Vault,
+        successor: Option<&Vault>,
+    ) -> Result<bool> {
         match hsm.vault_id() {
-            Ok(id) if id == vault.id() || Some(id) == successor.map(Vault::id) => Ok(()),
+            Ok(id) if id == vault.id() => Ok(false),
+            Ok(id) if Some(id) == successor.map(Vault::id) => Ok(true),
             Ok(_) => Err(Error::OtherStore(self.dir.clone())),
-            Err(Error::Locked) if successor.is_some() => Ok(()),
+            Err(Error::Locked) if successor.is_some() => Ok(false),
             Err(error) => Err(error),
         }
     }
@@ -93,18 +122,18 @@ impl Store {
         hsm: &Hsm,
         current: &MasterKey,
         new: &MasterKey,
-    ) -> Result<Vec<(PathBuf, Key)>> {
+    ) -> Result<Vec<(PathBuf, Key, Original)>> {
         let (names, mut keys) = (self.names()?, Vec::new());
         for name in &names {
             let path = self.key_path(name)?;
             if self.is_alias(&path, &names) {
                 continue;
             }
-            require_plain_file(&path)?;
-            let key = self.key(name).map_err(in_file(&path))?;
+            let original = Original::read(&path)?;
+            let key = Key::from_pem(&original.text).map_err(in_file(&path))?;
             if key.vault_id() == current.vault_id() {
                 let key = hsm.rewrap(&key, current, new).map_err(in_file(&path))?;
-                keys.push((path, key));
+                keys.push((path, key, original));
             } else if key.vault_id() != new.vault_id() {
                 return Err(Error::ForeignKey(path));
             }
@@ -121,12 +150,6 @@ impl Store {
         };
         path.is_symlink() && path.canonicalize().ok().and_then(is_key) == Some(true)
     }
-}
-
-/// Replacing a link would leave its target behind, and following it would write outside the store.
-fn require_plain_file(path: &Path) -> Result<()> {
-    let metadata = path.symlink_metadata().map_err(Error::io("read", path))?;
-    metadata.is_file().then_some(()).ok_or_else(|| Error::NotPlainFile(path.into()))
 }
 
 /// Names the file in an error that is about its contents.

@@ -1,18 +1,22 @@
 //! Writes that are atomic and durable, one writer at a time.
 
+use super::original::Original;
 use super::{remove_if_present, PRIVATE};
 use crate::{Error, Result};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{fchown, MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
 use tempfile::{NamedTempFile, TempPath};
-use xattr::FileExt;
 
 /// A file is written under a name that starts so, then renamed. No key name starts with a dot.
 const PENDING: &str = ".pending";
-/// What decides who may read a file, beside its owner, group and mode.
-const ACCESS_ATTRIBUTES: [&str; 2] = ["system.posix_acl_access", "security.selinux"];
+/// How long a writer that has a passphrase in RAM waits for its turn. Whoever can list the directory
+/// can hold its lock.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(2);
 
 /// The right to write to a store, held as a lock on its directory.
 pub(super) struct Writer<'a> {
@@ -21,10 +25,28 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Waits for the turn to write, and clears what a writer that was killed left behind.
+    /// Waits for the turn to write.
     pub(super) fn new(dir: &'a Path) -> Result<Self> {
+        Self::locked_by(dir, |lock| lock.lock().map_err(Error::io("lock", dir)))
+    }
+
+    /// As [`Writer::new`], but gives up after [`PATIENCE`], so that the caller can wipe its secrets.
+    pub(super) fn impatient(dir: &'a Path) -> Result<Self> {
+        let start = Instant::now();
+        Self::locked_by(dir, |lock| loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(()),
+                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => thread::sleep(PAUSE),
+                Err(TryLockError::WouldBlock) => return Err(Error::StoreBusy(dir.into())),
+                Err(TryLockError::Error(error)) => return Err(Error::io("lock", dir)(error)),
+            }
+        })
+    }
+
+    /// Also clears what a writer that was killed left behind.
+    fn locked_by(dir: &'a Path, take: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
         let lock = File::open(dir).map_err(Error::io("open", dir))?;
-        lock.lock().map_err(Error::io("lock", dir))?;
+        take(&lock)?;
         remove_if_present(&dir.join(PENDING)).map_err(Error::io("write to", dir))?;
         Ok(Self { dir, lock })
     }
@@ -43,13 +65,15 @@ impl<'a> Writer<'a> {
         self.sync()
     }
 
-    /// Writes and syncs what is to take the place of `path`, for the same readers. Dropping the
+    /// Writes and syncs what is to be at `path`, for the readers of `original`. Dropping the
     /// result removes it.
-    pub(super) fn stage(&self, path: &Path, text: &str) -> Result<TempPath> {
+    pub(super) fn stage(&self, path: &Path, text: &str, original: &Original) -> Result<TempPath> {
         let name = format!("{PENDING}.{}", path.file_name().unwrap_or_default().display());
         let failed = Error::io("write a new", path);
         let file = self.unsynced(&name, text, PRIVATE).map_err(&failed)?;
-        copy_access(path, file.as_file()).map_err(Error::io("keep the owner and mode of", path))?;
+        original
+            .copy_access_to(file.as_file())
+            .map_err(Error::io("keep the owner and mode of", path))?;
         file.as_file().sync_all().map_err(&failed)?;
         Ok(file.into_temp_path())
     }
@@ -87,22 +111,4 @@ impl<'a> Writer<'a> {
         file.as_file_mut().write_all(text.as_ref())?;
         Ok(file)
     }
-}
-
-/// The mode comes last: without the ACL, its group bits could let more users in.
-fn copy_access(from: &Path, to: &File) -> io::Result<()> {
-    let metadata = from.symlink_metadata()?;
-    fchown(to, Some(metadata.uid()), Some(metadata.gid()))?;
-    let if_supported = |value: io::Result<Option<Vec<u8>>>| match value {
-        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
-        other => other,
-    };
-    for name in ACCESS_ATTRIBUTES {
-        match (if_supported(xattr::get(from, name))?, if_supported(to.get_xattr(name))?) {
-            (wanted, inherited) if wanted == inherited => {}
-            (Some(wanted), _) => to.set_xattr(name, &wanted)?,
-            (None, _) => to.remove_xattr(name)?,
-        }
-    }
-    to.set_permissions(Permissions::from_mode(metadata.mode() & 0o777))
 }

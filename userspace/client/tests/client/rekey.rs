@@ -39,6 +39,7 @@ fn every_type_of_key_opens_with_the_aes_gcm_siv_crate_and_works() {
         assert_eq!(unwrap_in(&store, &after), unwrap_in(&fixture(), &before), "{name}");
     }
     assert_gives_the_fixtures_results(&store);
+    fs::remove_file(store.retired_vault_path(old.id())).unwrap();
     assert!(files(&store).keys().eq(files(&fixture()).keys()));
 
     let copy = fixture().key("rsa-crt").unwrap();
@@ -122,6 +123,17 @@ fn a_key_that_waited_out_a_rekey_is_not_stored() {
         fs::copy(rekeyed.dir().join("vault"), dir.path().join("vault")).unwrap();
         lock.unlock().unwrap();
         assert_fails!(insert.join().unwrap(), Error::OtherStore(_));
+    });
+}
+
+#[test]
+fn whoever_holds_the_lock_cannot_keep_a_passphrase_in_ram() {
+    let (dir, store) = copy_of_fixture();
+    let lock = File::open(&dir).unwrap();
+    lock.lock().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| assert_fails!(store.rekey(&fixture_hsm(), PASSPHRASE), Error::StoreBusy(_)));
+        assert_fails!(store.change_passphrase(PASSPHRASE, b"new", None), Error::StoreBusy(_));
     });
 }
 
