@@ -38,13 +38,13 @@ pub fn unlock(session: &Session) -> Result<()> {
     device
         .unlock(&store.vault()?.open(&passphrase).map_err(|error| explain(error, &passphrase))?)?;
     files::note("Unlocked.");
-    warn_of_unfinished_rekey(&store);
+    note_unfinished_rekey(&store);
     Ok(())
 }
 
-fn warn_of_unfinished_rekey(store: &Store) {
+fn note_unfinished_rekey(store: &Store) {
     if store.has_unfinished_rekey() {
-        files::note(format_args!("warning: {}", Error::RekeyUnfinished(store.dir().into())));
+        files::note(format_args!("note: {}", Error::RekeyUnfinished(store.dir().into())));
     }
 }
 
@@ -90,7 +90,7 @@ pub fn rekey(session: &Session) -> Result<()> {
     let open = || vault.open(&passphrase).map_err(|error| explain(error, &passphrase));
     let hsm = device.map_or_else(|| session.hsm_or(open), Ok)?;
     store.rekey(&hsm, &passphrase).map_err(|error| {
-        warn_of_unfinished_rekey(&store);
+        note_unfinished_rekey(&store);
         explain(error, &passphrase)
     })?;
     files::note(format_args!(
