@@ -1,19 +1,30 @@
 //! `tinkey rekey` with the device, and stores that move between machines.
 
 use crate::dumps::assert_found;
-use crate::unlocked;
 use std::process::Command;
 use std::{fs, thread};
 use tinkey_abi::errno::{EACCES, ENOKEY};
 use tinkey_vm::{checkout, wait_for, Dumps, Guest, Operation, Scanner, Secrets, Store};
 
 #[test]
-fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards() {
-    let (guest, store) = unlocked(Guest::options());
+fn rekey_and_move() {
+    let guest = Guest::options().no_kunit().boot();
+    let (store, other) = (Store::create(&guest, "store"), Store::create(&guest, "other"));
+    the_kernel_refuses(&guest, &store, &other);
+    the_command_refuses(&guest, &store, &other);
+    a_killed_rekey_is_finished(&guest, &store);
+    a_store_moves_here_and_back(&guest);
+    no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards(&guest);
+    guest.finish();
+}
+
+fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards(guest: &Guest) {
+    let store = Store::create(guest, "many");
+    guest.unlock(&store);
     let rsa = store.import("rsa", 2048);
     let private = rsa.secrets();
     // So many keys that some freezes fall in their slices.
-    guest.run("cp -r store /tmp; cd /tmp/store; tee $(seq -f %g.key 200) <rsa.key >/dev/null").ok();
+    guest.run("cp -r many /tmp; cd /tmp/many; tee $(seq -f %g.key 150) <rsa.key >/dev/null").ok();
 
     let (slice, mut unsealed) = (guest.slice(), Vec::new());
     for _ in 0..20 {
@@ -21,9 +32,8 @@ fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards() {
         let (mut during, mut secrets) = (Dumps::default(), private.clone());
         thread::scope(|scope| {
             let typed = [("Passphrase:", store.passphrase())];
-            let guest = &guest;
             let rekey =
-                scope.spawn(move || guest.converse("tinkey --store /tmp/store rekey", &typed).ok());
+                scope.spawn(move || guest.converse("tinkey --store /tmp/many rekey", &typed).ok());
             wait_for("the rekey", || {
                 let frozen = guest.freeze();
                 let cpu = frozen.cpus.iter().find(|cpu| cpu.is_at_work_in(&slice));
@@ -38,7 +48,7 @@ fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards() {
         });
         let mut after = Dumps::default();
         after.take(&guest.freeze());
-        guest.run("cp /tmp/store/vault /tmp/store/rsa.key store").ok();
+        guest.run("cp /tmp/many/vault /tmp/many/rsa.key many").ok();
         assert_ne!(store.master_key(), master_key);
         assert_eq!(store.key("rsa").private, rsa.private);
 
@@ -55,22 +65,10 @@ fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards() {
             && ["p", "q", "dp", "dq", "qinv"].iter().all(|&name| sealed.contains_key(name))
         {
             let both = Secrets::of("old", &master_key) + Secrets::of("new", &store.master_key());
-            assert_found(&during.find(both), ["old", "new"]);
-            return guest.finish();
+            return assert_found(&during.find(both), ["old", "new"]);
         }
     }
     panic!("no dump was taken while the keys were rewrapped");
-}
-
-#[test]
-fn it_takes_an_administrator_with_the_master_key_and_can_always_be_finished() {
-    let guest = Guest::options().no_kunit().boot();
-    let (store, other) = (Store::create(&guest, "store"), Store::create(&guest, "other"));
-    the_kernel_refuses(&guest, &store, &other);
-    the_command_refuses(&guest, &store, &other);
-    a_killed_rekey_is_finished(&guest, &store);
-    a_store_moves_here_and_back(&guest);
-    guest.finish();
 }
 
 fn the_kernel_refuses(guest: &Guest, store: &Store, other: &Store) {
