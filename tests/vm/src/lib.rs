@@ -1,4 +1,5 @@
-//! The host's side of the tests in the guest. docs/testing.md describes them.
+//! The host's side of the tests in the guest, and the [`device`] that the guest's programs call.
+//! docs/testing.md describes the tests.
 //!
 //! Every call panics if it fails or waits too long, as befits a test.
 //!
@@ -17,6 +18,7 @@
 //! guest.finish();
 //! ```
 
+pub mod device;
 mod dumps;
 mod frozen;
 mod guest;

@@ -10,5 +10,5 @@ mod transactions;
 
 /// `quick`, or many more with `TINKEY_SOAK=1`.
 fn rounds(quick: u64) -> u64 {
-    quick * if std::env::var("TINKEY_SOAK").is_ok_and(|soak| soak == "1") { 20 } else { 1 }
+    quick * if tinkey_oracle::soak() { 20 } else { 1 }
 }

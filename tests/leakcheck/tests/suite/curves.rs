@@ -1,19 +1,15 @@
 //! Requests on the curves. OpenSSL checks each result, and works out all that may become public.
 
 use crate::keys::{number, open, perform};
-use openssl::bn::{BigNum, BigNumContext, BigNumRef};
-use openssl::derive::Deriver;
-use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
-use openssl::ecdsa::EcdsaSig;
-use openssl::nid::Nid;
-use openssl::pkey::{Id, PKey, Private};
+use openssl::bn::{BigNum, BigNumContext};
 use openssl::sha::sha512;
-use openssl::sign::Signer;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
 use tinkey_leakcheck::Tracer;
+use tinkey_oracle::curve::Reference;
+use tinkey_oracle::little_endian;
 use tinkey_registers::layout::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
 use tinkey_registers::layout::TILE_BYTES;
 
@@ -33,10 +29,6 @@ fn reveal(numbers: &[BigNum]) -> Results {
 #[track_caller]
 pub fn assert_declassified(tracer: &Tracer<'_>, expected: &[Results]) {
     assert_eq!(tracer.declassified(), expected.concat());
-}
-
-fn little_endian(number: &BigNumRef, len: usize) -> Vec<u8> {
-    number.to_vec_padded(len as i32).unwrap().into_iter().rev().collect()
 }
 
 fn from_big_endian(bytes: &[u8]) -> BigNum {
@@ -68,36 +60,6 @@ pub fn private_part(curve: Curve, seed: u8) -> Vec<u8> {
     let mut private = sha512(&[seed, curve as u8]);
     private[curve.element_len() - usize::from(curve == Curve::K163)..].fill(0);
     private.to_vec()
-}
-
-/// A key as OpenSSL holds it.
-pub struct Reference {
-    key: PKey<Private>,
-    pub public: Vec<u8>,
-}
-
-impl Reference {
-    pub fn new(curve: Curve, private: &[u8]) -> Self {
-        let raw = |id| {
-            let key = PKey::private_key_from_raw_bytes(&private[..32], id).unwrap();
-            Self { public: key.raw_public_key().unwrap(), key }
-        };
-        let name = match curve {
-            Curve::Ed25519 => return raw(Id::ED25519),
-            Curve::X25519 => return raw(Id::X25519),
-            Curve::P256 => Nid::X9_62_PRIME256V1,
-            Curve::P384 => Nid::SECP384R1,
-            Curve::K163 => Nid::SECT163K1,
-        };
-        let (group, scalar) =
-            (EcGroup::from_curve_name(name).unwrap(), from_little_endian(private));
-        let mut point = EcPoint::new(&group).unwrap();
-        point.mul_generator2(&group, &scalar, &mut context()).unwrap();
-        let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
-        let public =
-            point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, &mut context()).unwrap();
-        Self { key: key.try_into().unwrap(), public }
-    }
 }
 
 /// A key that the traced code has wrapped.
@@ -170,19 +132,16 @@ impl CurveKey {
     pub fn sign_digest(&self, tracer: &mut Tracer<'_>, len: usize) {
         let digest = &sha512(b"message")[..len];
         let signature = perform(tracer, ECDSA_SIGN, &self.wrapped, digest).unwrap();
-        let halves = || <[_; 2]>::from(signature.split_at(self.curve.element_len()));
-        let [r, s] = halves().map(from_big_endian);
-        let theirs = EcdsaSig::from_private_components(r, s).unwrap();
-        assert!(theirs.verify(digest, &self.reference.key.ec_key().unwrap()).unwrap());
-        let signature = reveal(&halves().map(from_big_endian));
+        assert!(self.reference.verifies(digest, &signature));
+        let halves = <[_; 2]>::from(signature.split_at(self.curve.element_len()));
+        let signature = reveal(&halves.map(from_big_endian));
         assert_declassified(tracer, &[verdict(Unwrap, true), signature]);
     }
 
     pub fn sign_message(&self, tracer: &mut Tracer<'_>, len: usize) {
         let message: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
         let signature = perform(tracer, EDDSA_SIGN, &self.wrapped, &message).unwrap();
-        let mut signer = Signer::new_without_digest(&self.reference.key).unwrap();
-        assert_eq!(signature, signer.sign_oneshot_to_vec(&message).unwrap());
+        assert_eq!(signature, self.reference.sign(&message));
         let (r, s) = (decompress(&signature[..32]), [from_little_endian(&signature[32..])]);
         assert_declassified(tracer, &[verdict(Unwrap, true), reveal(&r), reveal(&s)]);
     }
@@ -202,9 +161,7 @@ impl CurveKey {
     fn derive(&self, tracer: &mut Tracer<'_>) {
         let peer = self.peer();
         let secret = perform(tracer, DERIVE, &self.wrapped, &peer.public).unwrap();
-        let mut deriver = Deriver::new(&self.reference.key).unwrap();
-        deriver.set_peer_ex(&peer.key, false).unwrap();
-        assert_eq!(secret, deriver.derive_to_vec().unwrap());
+        assert_eq!(secret, self.reference.derive(&peer.key).unwrap());
         let read = if self.curve.is_sec1() { from_big_endian } else { from_little_endian };
         let secret = reveal(&[read(&secret)]);
         assert_declassified(tracer, &[verdict(Unwrap, true), self.peer_check(true), secret]);

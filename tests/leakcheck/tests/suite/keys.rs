@@ -1,13 +1,12 @@
 //! RSA keys of any shape, and requests on them whose results OpenSSL and RustCrypto check.
 
-use aes::cipher::{BlockCipherEncrypt, KeyInit};
-use aes_gcm_siv::AeadInOut;
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
 use tinkey_abi::operation;
 use tinkey_core::key::{Algorithm, WrappedKey};
-use tinkey_core::rsa::{PublicKey, MAX_PUBLIC_LEN};
-use tinkey_core::{subkey, Error, Request};
+use tinkey_core::rsa::PublicKey;
+use tinkey_core::{Error, Request};
 use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
+use tinkey_oracle::{master, rsa};
 use tinkey_registers::layout::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
 
 pub type Answer = Result<Vec<u8>, Error>;
@@ -42,11 +41,6 @@ pub fn number(value: u32) -> BigNum {
     BigNum::from_u32(value).unwrap()
 }
 
-fn inverse(a: &BigNumRef, modulus: &BigNumRef) -> Option<BigNum> {
-    let mut inverse = number(0);
-    inverse.mod_inverse(a, modulus, &mut BigNumContext::new().unwrap()).ok().map(|()| inverse)
-}
-
 /// A plaintext key, as the fields of an import request.
 pub struct Key {
     pub public: Vec<u8>,
@@ -57,14 +51,7 @@ impl Key {
     /// A key that is stored with d alone has many small primes, which are quick to find.
     pub fn rsa(algorithm: Algorithm, bits: i32, e: &BigNumRef) -> Self {
         let count = if algorithm == Algorithm::RsaCrt { 2 } else { bits / 256 };
-        let order = |prime: &BigNumRef| prime - &number(1);
-        let prime = |bits| loop {
-            let mut prime = number(0);
-            prime.generate_prime(bits, false, None, None).unwrap();
-            if inverse(e, &order(&prime)).is_some() {
-                break prime;
-            }
-        };
+        let prime = |bits| rsa::prime(bits, e);
         let (mut n, mut primes) = (number(1), Vec::new());
         for left in (1..=count).rev() {
             let missing = bits - n.num_bits();
@@ -73,23 +60,8 @@ impl Key {
             primes.push(sizes.into_iter().cycle().map(prime).find(fits).unwrap());
             n = &n * primes.last().unwrap();
         }
-
-        let mut buffer = [0; MAX_PUBLIC_LEN];
-        let public = PublicKey::encode(&mut buffer, &n.to_vec(), &e.to_vec()).unwrap();
-        let (parts, width) = if let [p, q] = &primes[..] {
-            let [dp, dq] = [p, q].map(|prime| inverse(e, &order(prime)).unwrap());
-            let [p, q] = [p, q].map(|prime| BigNumRef::to_owned(prime).unwrap());
-            let qinv = inverse(&q, &p).unwrap();
-            (vec![p, q, dp, dq, qinv], public.prime_width())
-        } else {
-            let totient = primes.iter().fold(number(1), |product, prime| &product * &order(prime));
-            (vec![inverse(e, &totient).unwrap()], public.modulus_width())
-        };
-        let little_endian = |n: &BigNum| n.to_vec_padded(width as i32).unwrap().into_iter().rev();
-        Self {
-            public: [&[algorithm as u8], public.as_bytes()].concat(),
-            private: parts.iter().flat_map(little_endian).collect(),
-        }
+        let (public, private) = rsa::import_fields(&rsa::from_primes(&primes, e), algorithm);
+        Self { public, private }
     }
 
     /// The quickest to trace.
@@ -107,18 +79,7 @@ impl Key {
 
 /// The private part of a wrapped key.
 pub fn open(wrapped: &[u8]) -> Vec<u8> {
-    open_under(&MASTER_KEY, wrapped)
-}
-
-pub fn open_under(master_key: &[u8; 32], wrapped: &[u8]) -> Vec<u8> {
-    let mut halves = [subkey::WRAP, subkey::WRAP + 1].map(|label| subkey::block(label).into());
-    aes::Aes256::new(master_key.into()).encrypt_blocks(&mut halves);
-    let key = WrappedKey::parse(wrapped).unwrap();
-    let mut private = key.ciphertext.to_vec();
-    let cipher = aes_gcm_siv::Aes256GcmSiv::new_from_slice(&halves.concat()).unwrap();
-    let (nonce, buffer) = (key.nonce.into(), private.as_mut_slice().into());
-    cipher.decrypt_inout_detached(nonce, key.associated, buffer, key.tag.into()).unwrap();
-    private
+    master::open(&MASTER_KEY, wrapped)
 }
 
 fn public_key(wrapped: &[u8]) -> PublicKey<'_> {

@@ -1,20 +1,14 @@
 //! Moves keys to another master key. RustCrypto opens each result.
 
 use crate::curves::{assert_declassified, verdict};
-use crate::keys::{open, open_under, Answer};
-use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use crate::keys::{open, Answer};
 use tinkey_core::key::WrappedKey;
-use tinkey_core::{subkey, Error, MasterKey, Request, VaultId};
+use tinkey_core::{Error, MasterKey, Request};
 use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
+use tinkey_oracle::master::{self, vault_of};
 use tinkey_registers::layout::Routine::{Identify, Unwrap, Wrap};
 
 pub const NEW: MasterKey = *b"another key, and just as public!";
-
-fn vault_of(master_key: &MasterKey) -> VaultId {
-    let mut block = subkey::block(subkey::VAULT_ID).into();
-    aes::Aes256::new(master_key.into()).encrypt_block(&mut block);
-    block.into()
-}
 
 /// The request names the vault of `named` as that of `new`.
 pub fn trace(
@@ -29,7 +23,7 @@ pub fn trace(
 
 pub fn moves(tracer: &mut Tracer<'_>, key: &[u8]) {
     let moved = trace(tracer, key, &MASTER_KEY, &NEW, &NEW).unwrap().unwrap();
-    assert_eq!(open_under(&NEW, &moved), open(key));
+    assert_eq!(master::open(&NEW, &moved), open(key));
     let [old, new] = [key, &moved].map(|bytes| WrappedKey::parse(bytes).unwrap());
     assert_eq!((new.vault, new.public.encoding()), (&vault_of(&NEW), old.public.encoding()));
     assert_ne!(new.nonce, old.nonce);

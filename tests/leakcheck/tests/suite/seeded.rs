@@ -3,7 +3,7 @@
 //! Most are put at the start of a routine. There `xmm5` to `xmm15` hold the sealing key's schedule,
 //! `rbp` points at the workspace, and all other registers are free.
 
-use crate::curves::{private_part, Reference};
+use crate::curves::private_part;
 use crate::keys::{input_for, sign, trace, Key};
 use crate::rewrap;
 use crate::source::Source;
@@ -14,6 +14,7 @@ use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm;
 use tinkey_leakcheck::Violation::{self, *};
 use tinkey_leakcheck::{Aborts, Program, Tracer, MASTER_KEY};
+use tinkey_oracle::curve::Reference;
 use tinkey_registers::layout::{Frame, Routine, Tile, Workspace};
 
 static KEY: LazyLock<Key> = LazyLock::new(Key::small);

@@ -59,7 +59,7 @@ traces! {
 
 /// How many slices of each kind are traced, where not all are.
 fn sample() -> usize {
-    if std::env::var_os("TINKEY_SOAK").is_some() {
+    if tinkey_oracle::soak() {
         400
     } else {
         1

@@ -9,6 +9,7 @@ mod load;
 mod rekey;
 mod runner;
 
+use tinkey_oracle::soak;
 use tinkey_vm::{Guest, Options, Store};
 
 /// A guest that is unlocked, and its store.
@@ -17,9 +18,4 @@ fn unlocked(options: Options) -> (Guest, Store) {
     let store = Store::create(&guest, "store");
     guest.unlock(&store);
     (guest, store)
-}
-
-/// Whether the long forms of the tests were asked for.
-fn soak() -> bool {
-    std::env::var_os("TINKEY_SOAK").is_some_and(|value| value == "1")
 }

@@ -26,7 +26,7 @@ fn openssl_sign(pair: &Pair, hash: Hash, salt: Option<RsaPssSaltlen>, message: &
 /// Every ordered pair of a pool of primes is a key, so half of the keys have p < q.
 #[test]
 fn rsa2048_signatures_equal_openssls_over_thousands_of_keys() {
-    let pool = if std::env::var_os("TINKEY_SOAK").is_some() { 200 } else { 50 };
+    let pool = if tinkey_oracle::soak() { 200 } else { 50 };
     let (mut rng, hsm, e) = (Rng::with_seed(1), hsm(), number(65537));
     let primes: Vec<_> = (0..pool).map(|_| prime(&mut rng, 1024, &e)).collect();
     let (mut short_signatures, mut short_parts) = (0, 0);

@@ -1,11 +1,12 @@
 //! A test bench for single routines. It seals and unseals with the `aes` crate.
 
-use crate::keys::{derive, engine_parts, subkey};
+use crate::keys::{engine_parts, MASTER_KEY};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes128;
 use num_bigint::BigUint;
 use std::mem::offset_of;
 use tinkey_core::subkey::SEAL;
+use tinkey_oracle::master::{encrypt, subkey};
 use tinkey_registers::layout::{Frame, Routine, Step, Tile, TILE_BYTES};
 use tinkey_registers::Workspace;
 
@@ -60,7 +61,7 @@ pub fn step(routine: Routine, tiles: usize, extra: usize) -> Step {
 impl Bench {
     pub fn new() -> Self {
         // The workspace's fresh bytes and count are zeros.
-        let key = derive(&subkey(SEAL), [0; 16]);
+        let key = encrypt(&subkey(&MASTER_KEY, SEAL), [0; 16]);
         Self { workspace: Box::default(), cipher: Aes128::new(&key.into()), counter: 1 << 64 }
     }
 

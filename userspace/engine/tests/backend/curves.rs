@@ -1,42 +1,24 @@
 //! Whole operations on the curves, against OpenSSL.
 
 use crate::bench::awkward;
-use crate::keys::{big_endian, bignum, open, perform};
+use crate::keys::{big_endian, open, perform};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::BigUint;
-use openssl::bn::{BigNum, BigNumContext};
-use openssl::derive::Deriver;
-use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
-use openssl::ecdsa::EcdsaSig;
-use openssl::nid::Nid;
-use openssl::pkey::{Id, PKey, Private};
-use openssl::sign::Signer;
+use openssl::bn::BigNumContext;
+use openssl::ec::{EcKey, EcPoint};
+use openssl::pkey::{Id, PKey};
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, RSA_PRIVATE};
 use tinkey_abi::MAX_MESSAGE;
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
+use tinkey_oracle::curve::{encode, group, Reference};
 
 const SEC1: [Curve; 3] = [Curve::P256, Curve::P384, Curve::K163];
 
 pub fn order(curve: Curve) -> BigUint {
     BigUint::from_bytes_be(curve.parameters().order)
-}
-
-fn group(curve: Curve) -> EcGroup {
-    let nid = match curve {
-        Curve::P256 => Nid::X9_62_PRIME256V1,
-        Curve::P384 => Nid::SECP384R1,
-        _ => Nid::SECT163K1,
-    };
-    EcGroup::from_curve_name(nid).unwrap()
-}
-
-fn encode(group: &EcGroup, point: &EcPoint) -> Vec<u8> {
-    point
-        .to_bytes(group, PointConversionForm::UNCOMPRESSED, &mut BigNumContext::new().unwrap())
-        .unwrap()
 }
 
 pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
@@ -57,8 +39,7 @@ pub fn public_part(wrapped: &[u8]) -> &[u8] {
 
 /// One key, as OpenSSL holds it and as tinkey wraps it.
 pub struct Pair {
-    theirs: PKey<Private>,
-    public: Vec<u8>,
+    theirs: Reference,
     pub wrapped: Vec<u8>,
 }
 
@@ -66,27 +47,10 @@ impl Pair {
     pub fn new(curve: Curve, private: &BigUint) -> Self {
         let mut bytes = big_endian(private, curve.element_len());
         bytes.reverse();
-        let (theirs, public) = if curve.is_sec1() {
-            let (group, scalar) = (group(curve), bignum(private));
-            let mut point = EcPoint::new(&group).unwrap();
-            point.mul_generator2(&group, &scalar, &mut BigNumContext::new().unwrap()).unwrap();
-            let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
-            (key.try_into().unwrap(), encode(&group, &point))
-        } else {
-            let id = if curve == Curve::Ed25519 { Id::ED25519 } else { Id::X25519 };
-            let key = PKey::private_key_from_raw_bytes(&bytes, id).unwrap();
-            let public = key.raw_public_key().unwrap();
-            (key, public)
-        };
+        let theirs = Reference::new(curve, &bytes);
         let wrapped = import(curve, &bytes, &[]).unwrap();
-        assert_eq!(public_part(&wrapped), public, "{curve:?} {private:x}");
-        Self { theirs, public, wrapped }
-    }
-
-    fn shared_secret<T: openssl::pkey::HasPublic>(&self, peer: &PKey<T>) -> Option<Vec<u8>> {
-        let mut deriver = Deriver::new(&self.theirs).unwrap();
-        deriver.set_peer_ex(peer, false).unwrap();
-        deriver.derive_to_vec().ok()
+        assert_eq!(public_part(&wrapped), theirs.public, "{curve:?} {private:x}");
+        Self { theirs, wrapped }
     }
 }
 
@@ -108,8 +72,8 @@ fn agreement(curve: Curve) {
     let keys = keys(curve, &mut Rng::with_seed(10), 2000);
     for (key, peer) in keys.iter().zip(keys.iter().cycle().skip(1)) {
         assert_eq!(
-            perform(DERIVE, &key.wrapped, &peer.public).ok(),
-            key.shared_secret(&peer.theirs)
+            perform(DERIVE, &key.wrapped, &peer.theirs.public).ok(),
+            key.theirs.derive(&peer.theirs.key)
         );
     }
 }
@@ -125,10 +89,7 @@ fn ecdsa(curve: Curve) {
             _ => random_bytes(&mut rng, len),
         };
         let signature = perform(ECDSA_SIGN, &key.wrapped, &digest).unwrap();
-        let [r, s] = <[_; 2]>::from(signature.split_at(curve.element_len()))
-            .map(|half| BigNum::from_slice(half).unwrap());
-        let signature = EcdsaSig::from_private_components(r, s).unwrap();
-        assert!(signature.verify(&digest, &key.theirs.ec_key().unwrap()).unwrap(), "case {index}");
+        assert!(key.theirs.verifies(&digest, &signature), "case {index}");
     }
 }
 
@@ -169,8 +130,7 @@ fn ed25519_signatures_equal_openssls_at_every_length() {
     let lengths = (0..keys.len().max(4200)).chain([MAX_MESSAGE]);
     for (len, key) in lengths.zip(keys.iter().cycle()) {
         let message = random_bytes(&mut rng, len);
-        let expected =
-            Signer::new_without_digest(&key.theirs).unwrap().sign_oneshot_to_vec(&message).unwrap();
+        let expected = key.theirs.sign(&message);
         assert_eq!(perform(EDDSA_SIGN, &key.wrapped, &message), Ok(expected), "{len} bytes");
     }
     assert_eq!(
@@ -196,7 +156,7 @@ fn x25519_takes_any_bytes_but_a_point_of_small_order() {
     for (index, u) in peers.iter().enumerate() {
         let bytes: Vec<u8> = big_endian(u, 32).into_iter().rev().collect();
         let expected =
-            key.shared_secret(&PKey::public_key_from_raw_bytes(&bytes, Id::X25519).unwrap());
+            key.theirs.derive(&PKey::public_key_from_raw_bytes(&bytes, Id::X25519).unwrap());
         assert!(index >= small || expected.is_none());
         assert_eq!(
             perform(DERIVE, &key.wrapped, &bytes),
@@ -223,7 +183,7 @@ fn peers_are_accepted_exactly_if_openssl_validates_them() {
             };
             let peer = EcKey::from_public_key(&group, &point).unwrap();
             let valid = peer.check_key().is_ok();
-            let expected = valid.then(|| key.shared_secret(&peer.try_into().unwrap()).unwrap());
+            let expected = valid.then(|| key.theirs.derive(&peer.try_into().unwrap()).unwrap());
             refused += usize::from(!valid);
             assert_eq!(
                 perform(DERIVE, &key.wrapped, &encode(&group, &point)),
@@ -239,12 +199,16 @@ fn peers_are_accepted_exactly_if_openssl_validates_them() {
 fn malformed_and_off_curve_peers_are_refused() {
     for curve in SEC1 {
         let (key, len) = (Pair::new(curve, &7u8.into()), curve.element_len());
-        let mut peers =
-            vec![vec![], vec![0], key.public[..1 + len].to_vec(), [&key.public[..], &[0]].concat()];
+        let mut peers = vec![
+            vec![],
+            vec![0],
+            key.theirs.public[..1 + len].to_vec(),
+            [&key.theirs.public[..], &[0]].concat(),
+        ];
         peers.extend([0, 0xff].map(|byte| [vec![4], vec![byte; 2 * len]].concat()));
-        peers.push([&[4], curve.parameters().field_size, &key.public[1 + len..]].concat());
-        peers.extend((0..8 * key.public.len()).map(|bit| {
-            let mut changed = key.public.clone();
+        peers.push([&[4], curve.parameters().field_size, &key.theirs.public[1 + len..]].concat());
+        peers.extend((0..8 * key.theirs.public.len()).map(|bit| {
+            let mut changed = key.theirs.public.clone();
             changed[bit / 8] ^= 1 << (bit % 8);
             changed
         }));
@@ -261,7 +225,7 @@ fn malformed_and_off_curve_peers_are_refused() {
 #[test]
 fn import_refuses_scalars_out_of_range_and_a_foreign_public_key() {
     for curve in Curve::ALL {
-        let [own, foreign] = [8u8, 16].map(|scalar| Pair::new(curve, &scalar.into()).public);
+        let [own, foreign] = [8u8, 16].map(|scalar| Pair::new(curve, &scalar.into()).theirs.public);
         assert_eq!(public_part(&import(curve, &[8], &own).unwrap()), own);
         assert_eq!(import(curve, &[8], &foreign), Err(Error::InconsistentKey));
         let out_of_range = if curve.is_sec1() {
@@ -299,7 +263,7 @@ fn generated_keys_are_whole_and_all_differ() {
     for curve in Curve::ALL.repeat(100) {
         let wrapped = perform(GENERATE, &[Algorithm::from(curve) as u8], &[]).unwrap();
         let private = BigUint::from_bytes_le(&open(&wrapped));
-        assert_eq!(Pair::new(curve, &private).public, public_part(&wrapped));
+        assert_eq!(Pair::new(curve, &private).theirs.public, public_part(&wrapped));
         assert!(private.bits() + 40 > order(curve).bits() && seen.insert(private));
     }
 }
@@ -316,7 +280,7 @@ fn a_key_does_only_what_its_type_is_for() {
         ];
         for (operation, allowed) in allowed {
             assert_eq!(
-                perform(operation, &key.wrapped, &key.public).err(),
+                perform(operation, &key.wrapped, &key.theirs.public).err(),
                 (!allowed).then_some(Error::WrongKeyType)
             );
         }

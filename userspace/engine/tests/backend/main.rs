@@ -13,7 +13,7 @@ mod rsa;
 
 /// How many times more cases `make soak` runs.
 fn scale() -> usize {
-    if std::env::var_os("TINKEY_SOAK").is_some() {
+    if tinkey_oracle::soak() {
         50
     } else {
         1

@@ -6,38 +6,18 @@ use num_bigint::BigUint;
 use std::collections::HashSet;
 use tinkey_abi::operation::ECDSA_SIGN;
 use tinkey_core::curve::Curve;
-use tinkey_core::{Backend, Error, Request, VaultId};
+use tinkey_core::{Backend, Request};
 use tinkey_engine::Native;
-use tinkey_registers::{Host, Registers, Slice, Workspace};
+use tinkey_oracle::FixedHost;
+use tinkey_registers::{Registers, Workspace};
 
 const SAMPLES: usize = 4000;
 
-/// A kernel whose generator and count never move.
-struct Stuck(Native);
-
-impl Host for Stuck {
-    fn vault(&self) -> VaultId {
-        self.0.vault()
-    }
-
-    fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
-        self.0.run(&slice);
-        Ok(())
-    }
-
-    fn fill_fresh(&mut self, bytes: &mut [u8]) {
-        bytes.fill(0);
-    }
-
-    fn next_count(&mut self) -> u64 {
-        0
-    }
-}
-
 /// The nonce that a stuck kernel takes for this key and digest.
 fn stuck_nonce(curve: Curve, private: u32, wrapped: &[u8], digest: u32) -> BigUint {
-    let (mut host, mut signature) =
-        (Stuck(Native::new(&MASTER_KEY, vault()).unwrap()), vec![0; 2 * curve.element_len()]);
+    let native = Native::new(&MASTER_KEY, vault()).unwrap();
+    let mut host = FixedHost { vault: vault(), fresh: 0, count: 0, run: |slice| native.run(slice) };
+    let mut signature = vec![0; 2 * curve.element_len()];
     let bytes = digest.to_be_bytes();
     let request = Request::parse(ECDSA_SIGN, wrapped, &bytes).unwrap();
     Registers::new(&mut host, &mut Workspace::new()).perform(&request, &mut signature).unwrap();

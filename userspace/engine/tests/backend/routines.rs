@@ -1,11 +1,12 @@
 //! Each arithmetic routine against its equation, on operands that force carries.
 
 use crate::bench::{awkward, place, step, Bench, TILE};
-use crate::keys::{derive, is_prime, subkey};
+use crate::keys::{is_prime, MASTER_KEY};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::BigUint;
 use tinkey_core::subkey::GENERATE;
+use tinkey_oracle::master::{encrypt, subkey};
 use tinkey_registers::layout::{
     Routine, Step, MAX_TILES, MAX_WINDOWS, SIEVE_PRIMES, TILE_BITS, WINDOW_BITS,
 };
@@ -187,8 +188,9 @@ fn draws_are_aes_under_the_generation_subkey() {
     cases(6, 1, |bench, rng, tiles, _| {
         let draw = rng.u32(..);
         bench.run(Step { a: GENERATE.into(), ..step(Routine::Draw, tiles, draw as usize) }, &[]);
-        let block =
-            |index: u128| derive(&subkey(GENERATE), (u128::from(draw) << 32 | index).to_le_bytes());
+        let block = |index: u128| {
+            encrypt(&subkey(&MASTER_KEY, GENERATE), (u128::from(draw) << 32 | index).to_le_bytes())
+        };
         let expected: Vec<u8> = (0..4 * tiles as u128).flat_map(block).collect();
         assert_eq!(bench.unseal(place(0), tiles), BigUint::from_bytes_le(&expected));
     });

@@ -8,6 +8,7 @@ use tinkey_abi::operation::{GENERATE, IMPORT, RSA_PRIVATE};
 use tinkey_core::key::{Algorithm, Public, WrappedKey};
 use tinkey_core::rsa::GENERATED_BITS;
 use tinkey_core::Error;
+use tinkey_oracle::rsa::import_fields;
 
 fn power_of_two(exponent: usize) -> BigUint {
     BigUint::from(1u8) << exponent
@@ -97,7 +98,7 @@ fn the_private_exponent_alone_at_every_width() {
 
 #[test]
 fn import_refuses_a_key_with_any_wrong_part() {
-    let (key, private) = lopsided_key(2048).import_fields(Algorithm::RsaCrt);
+    let (key, private) = import_fields(&lopsided_key(2048).theirs, Algorithm::RsaCrt);
     for (part, bit) in (0..5).flat_map(|part| [(part, 1), (part, 2)]) {
         let mut private = private.clone();
         private[128 * part] ^= bit;
@@ -127,9 +128,10 @@ fn generated_keys_meet_fips_186_5() {
     for bits in GENERATED_BITS.into_iter().chain([2048].repeat(10 * scale())) {
         let wrapped =
             perform(GENERATE, &[Algorithm::RsaCrt as u8], &(bits as u16).to_le_bytes()).unwrap();
-        let values: Vec<_> = open(&wrapped).chunks(bits / 16).map(BigUint::from_bytes_le).collect();
+        let private = open(&wrapped);
+        let values: Vec<_> = private.chunks(bits / 16).map(BigUint::from_bytes_le).collect();
         let key = RsaKey::new(values[0].clone(), values[1].clone());
-        assert_eq!(values, key.crt_values());
+        assert_eq!(private, import_fields(&key.theirs, Algorithm::RsaCrt).1);
         let Public::RsaCrt(public) = WrappedKey::parse(&wrapped).unwrap().public else {
             panic!("not a CRT key")
         };

@@ -1,9 +1,9 @@
 //! Many threads that sign at once, through one descriptor.
 
-use crate::device::Device;
 use std::sync::Barrier;
 use std::{fs, thread};
 use tinkey_abi::operation::RSA_PRIVATE;
+use tinkey_vm::device::Device;
 
 /// Each thread takes an entry of the JSON file `cases`: a key, an input and the right result. It
 /// signs until the file `stop` exists, and at least once. Prints the number of signatures.

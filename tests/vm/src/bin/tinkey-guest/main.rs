@@ -1,7 +1,6 @@
 //! The guest's side of the tests.
 
 mod crowd;
-mod device;
 mod fuzz;
 mod repeat;
 mod rewrap;

@@ -1,8 +1,8 @@
 //! One request, over and over, so that a CPU is nearly always in a slice.
 
-use crate::device::Device;
 use std::fs;
 use std::io::{stdout, Write};
+use tinkey_vm::device::Device;
 
 /// Takes the files `key` and `input`, and prints each output. It runs until the file `stop` exists.
 pub fn repeat(operation: u32) {

@@ -1,8 +1,8 @@
 //! One rewrap, without the unlock that the CLI sends first.
 
-use crate::device::{self, address, Device};
 use std::fs;
 use tinkey_abi::{IOC_REWRAP, MAX_OUTPUT};
+use tinkey_vm::device::{self, address, Device};
 
 /// Takes the files `proof`, `key`, `new-master-key` and `new-vault`, and prints the outcome as JSON.
 pub fn rewrap(proof: &str) {

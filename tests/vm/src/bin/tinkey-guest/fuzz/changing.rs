@@ -1,13 +1,13 @@
 //! Requests whose memory another thread changes during the call.
 
 use super::{refused, requests::ANY, Fuzzer, CANARY};
-use crate::device::{address, request};
 use std::mem::{offset_of, transmute};
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::Barrier;
 use std::thread;
 use tinkey_abi::operation::RSA_PRIVATE;
 use tinkey_abi::{Request, IOC_REQUEST, MAX_OUTPUT};
+use tinkey_vm::device::{address, request};
 
 const CALLS: usize = 20;
 

@@ -1,10 +1,10 @@
 //! Malformed commands, status requests and unlocks.
 
 use super::{refused, Fuzzer, CANARY};
-use crate::device::address;
 use libc::{EFAULT, ENOTTY};
 use tinkey_abi::errno::{EINVAL, EKEYREVOKED, EPROTO};
 use tinkey_abi::{self as abi, IOC_LOCK, IOC_REQUEST, IOC_REWRAP, IOC_STATUS, IOC_UNLOCK};
+use tinkey_vm::device::address;
 
 impl Fuzzer<'_> {
     /// A known command with another direction, size or number, or with an argument out of reach.

@@ -7,7 +7,6 @@ mod pages;
 mod requests;
 mod rewraps;
 
-use crate::device::{address, Device, Outcome};
 use fastrand::Rng;
 use pages::Pages;
 use std::collections::BTreeMap;
@@ -16,6 +15,7 @@ use std::sync::mpsc::{channel, RecvTimeoutError::Timeout};
 use std::time::Duration;
 use std::{fs, thread};
 use tinkey_abi::{self as abi, errno, operation};
+use tinkey_vm::device::{address, Device, Outcome};
 
 /// What output buffers hold before a call.
 const CANARY: u8 = 0xc3;

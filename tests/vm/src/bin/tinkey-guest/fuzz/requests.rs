@@ -1,11 +1,11 @@
 //! Malformed imports, generations and private operations.
 
 use super::{refused, Fuzzer, CANARY};
-use crate::device::{address, request};
 use libc::EFAULT;
 use tinkey_abi::errno::*;
 use tinkey_abi::operation::{GENERATE, IMPORT, RSA_PRIVATE};
 use tinkey_abi::{self as abi, Request, IOC_REQUEST, MAX_INPUT, MAX_KEY, MAX_OUTPUT};
+use tinkey_vm::device::{address, request};
 
 /// The errors for a request that is unsound in some unknown way.
 pub(super) const ANY: &[i32] = &[

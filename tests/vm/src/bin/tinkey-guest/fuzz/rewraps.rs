@@ -1,11 +1,11 @@
 //! Malformed rewraps. The sound one moves the sample's key to the master key that it has already.
 
 use super::{refused, Fuzzer, CANARY};
-use crate::device::{self, address};
 use libc::EFAULT;
 use tinkey_abi::errno::*;
 use tinkey_abi::operation::RSA_PRIVATE;
 use tinkey_abi::{self as abi, Rewrap, IOC_REWRAP, MAX_KEY, MAX_OUTPUT};
+use tinkey_vm::device::{self, address};
 
 impl Fuzzer<'_> {
     fn rewrap(&self, output: &mut [u8]) -> Rewrap {

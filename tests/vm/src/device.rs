@@ -8,13 +8,17 @@ use tinkey_abi as abi;
 /// The return value of an ioctl, or its error number.
 pub type Outcome = Result<usize, i32>;
 
+/// The open device.
 pub struct Device(File);
 
 impl Device {
+    /// Only a program in the guest may call this.
     pub fn open() -> Self {
         Self(File::options().read(true).write(true).open("/dev/tinkey").unwrap())
     }
 
+    /// Sends any command.
+    ///
     /// # Safety
     ///
     /// Whatever `command` would write to, through `argument` or an address in it, must be either
@@ -35,6 +39,7 @@ impl Device {
     }
 }
 
+/// A well-formed request on these buffers.
 pub fn request(operation: u32, key: &[u8], input: &[u8], output: &mut [u8]) -> abi::Request {
     abi::Request {
         version: abi::VERSION,
@@ -49,6 +54,7 @@ pub fn request(operation: u32, key: &[u8], input: &[u8], output: &mut [u8]) -> a
     }
 }
 
+/// A well-formed rewrap on these buffers.
 pub fn rewrap(
     key: &[u8],
     [master_key, new_master_key]: [&[u8]; 2],
@@ -68,6 +74,7 @@ pub fn rewrap(
     }
 }
 
+/// A pointer as the ABI holds it.
 pub fn address<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
 }

@@ -2,20 +2,19 @@
 //!
 //! Each argument is an action. It prints one line for each: `ok`, a value, or `errno N`.
 
-use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 use std::{env, io, mem, thread};
 use tinkey_abi::{self as abi, operation};
+use tinkey_vm::device::{self, address, Device};
 
-const MASTER_KEY: &[u8; 32] = include_bytes!("../../../rust/module/vector/master-key.bin");
-const VAULT: &[u8; 16] = include_bytes!("../../../rust/module/vector/vault.bin");
-const WRAPPED_KEY: &[u8] = include_bytes!("../../../rust/module/vector/wrapped-key.bin");
-const INPUT: &[u8] = include_bytes!("../../../rust/module/vector/input.bin");
-const OUTPUT: &[u8] = include_bytes!("../../../rust/module/vector/output.bin");
+const MASTER_KEY: &[u8; 32] = include_bytes!("../../../../rust/module/vector/master-key.bin");
+const VAULT: &[u8; 16] = include_bytes!("../../../../rust/module/vector/vault.bin");
+const WRAPPED_KEY: &[u8] = include_bytes!("../../../../rust/module/vector/wrapped-key.bin");
+const INPUT: &[u8] = include_bytes!("../../../../rust/module/vector/input.bin");
+const OUTPUT: &[u8] = include_bytes!("../../../../rust/module/vector/output.bin");
 
 /// What the breakpoints watch.
 static WATCHED: u64 = 0;
@@ -62,10 +61,10 @@ fn check(result: impl Into<i64>) -> io::Result<i64> {
     Some(result.into()).filter(|&result| result != -1).ok_or_else(io::Error::last_os_error)
 }
 
-fn ioctl<T>(command: u32, argument: &mut T) -> io::Result<i64> {
-    let device = File::open("/dev/tinkey")?;
+fn ioctl<T>(command: u32, argument: &mut T) -> io::Result<usize> {
     // SAFETY: Each caller passes the command's own structure, with addresses of live buffers.
-    check(unsafe { libc::ioctl(device.as_raw_fd(), command.into(), argument as *mut T) })
+    unsafe { Device::open().ioctl(command, address(&raw mut *argument)) }
+        .map_err(io::Error::from_raw_os_error)
 }
 
 fn status() -> io::Result<abi::Status> {
@@ -74,28 +73,18 @@ fn status() -> io::Result<abi::Status> {
 }
 
 fn unlock(key: &[u8; 32]) -> io::Result<()> {
-    let master_key = key.as_ptr() as u64;
+    let master_key = address(key);
     let mut unlock = abi::Unlock { version: abi::VERSION, reserved: 0, master_key, vault: *VAULT };
     ioctl(abi::IOC_UNLOCK, &mut unlock).map(drop)
 }
 
 fn request(operation: u32, key: &[u8], input: &[u8], progress: &AtomicU32) -> io::Result<Vec<u8>> {
     let mut output = vec![0; abi::MAX_OUTPUT];
-    let mut request = abi::Request {
-        version: abi::VERSION,
-        operation,
-        key_len: key.len() as u32,
-        input_len: input.len() as u32,
-        output_len: output.len() as u32,
-        key: key.as_ptr() as u64,
-        input: input.as_ptr() as u64,
-        output: output.as_mut_ptr() as u64,
-        progress: progress.as_ptr() as u64,
-        ..Default::default()
-    };
+    let mut request = device::request(operation, key, input, &mut output);
+    request.progress = address(progress);
     let length = ioctl(abi::IOC_REQUEST, &mut request)
         .inspect_err(|_| assert_eq!(output, [0; abi::MAX_OUTPUT], "a failure wrote output"))?;
-    output.truncate(length as usize);
+    output.truncate(length);
     Ok(output)
 }
 
