@@ -77,7 +77,7 @@ fn set_up(machine: &Machine) -> Known {
         machine.run("uname -r; dkms status").ok().replace('\n', ", ")
     ));
     // The last part of an installation, which the chroot had to leave out.
-    machine.run("rmmod tinkey; dpkg-reconfigure tinkey").ok();
+    machine.run("rmmod tinkey; /usr/lib/tinkey/activate").ok();
     assert_eq!(machine.run("stat -c '%a %G' /dev/tinkey").ok(), "660 tinkey");
 
     let store = Store::create(&machine.guest, "store");
