@@ -164,8 +164,9 @@ fn agents(machine: &Machine) {
     machine.run(&recipe("ssh", "A host key for sshd")).ok();
     machine.run("systemctl enable --now tinkey-sshd-agent; systemctl restart ssh").ok();
     let prepare = "mkdir .ssh; cp login.pub .ssh/authorized_keys
-        echo localhost $(cat /etc/ssh/tinkey_host_key.pub) >.ssh/known_hosts
+        echo localhost $(cat /run/host.pub) >.ssh/known_hosts
         systemctl --user enable --now tinkey-agent";
+    machine.run("tinkey pubkey host --format ssh >/run/host.pub").ok();
     machine.run("loginctl enable-linger alice; systemctl start user@$(id -u alice)").ok();
     machine
         .run_as("alice", &format!("{}{RUNTIME_DIR}\n{prepare}", recipe("ssh", "Start the agent")))
