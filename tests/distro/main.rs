@@ -239,14 +239,16 @@ fn resume(machine: &Machine, known: &Known) {
     sleep.wait().ok();
     assert_eq!(machine.state(), "locked");
 
-    // `script` stands in for a terminal that is closed afterwards.
-    let agent = "script -qec systemd-tty-ask-password-agent /dev/null </dev/tty >/dev/tty";
-    guest.converse(agent, &[(QUESTION, &known.passphrase)]).ok();
+    // The terminal keeps what the agent read until it is closed, so nothing else may have it open.
+    machine.run("systemctl stop serial-getty@ttyS3; stty -F /dev/console sane").ok();
+    let agent = guest.spawn("setsid -wc systemd-tty-ask-password-agent <>/dev/ttyS3 >&0 2>&0");
+    machine.answer(QUESTION, &known.passphrase);
+    agent.wait().ok();
     machine.run("while systemctl -q is-active tinkey-resume; do sleep 0.5; done").ok();
     assert_alice_signs(machine, known);
     assert_nginx_serves(machine);
-    let left: Vec<_> = in_ram(machine, known).into_keys().collect();
-    passed(&format!("suspend locks, and the resume unit unlocks; RAM has {left:?}"));
+    assert_eq!(in_ram(machine, known), Findings::new());
+    passed("suspend locks, the resume unit unlocks, and the closed terminal leaves nothing");
 }
 
 fn control_with_openssl(machine: &Machine, known: &Known) {
