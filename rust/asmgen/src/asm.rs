@@ -22,6 +22,8 @@ pub(crate) struct Asm {
     /// Bit `i` is set if `xmm<i>` holds nothing that is still needed.
     free_vectors: Cell<u16>,
     vaes: Cell<bool>,
+    /// Whether `rbp` holds a limb, in place of the workspace's address.
+    pub(crate) rbp_is_lent: Cell<bool>,
 }
 
 impl Asm {
@@ -34,6 +36,7 @@ impl Asm {
             labels: Cell::new(0),
             free_vectors: Cell::new(0),
             vaes: Cell::new(false),
+            rbp_is_lent: Cell::new(false),
         }
     }
 

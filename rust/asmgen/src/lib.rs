@@ -11,7 +11,7 @@
 //!
 //! | registers | hold |
 //! |---|---|
-//! | `rbp` | the workspace's address (public) |
+//! | `rbp` | the workspace's address (public), also on top of the stack; during rows of a product, a limb (secret) |
 //! | `rsi`, `rdi` | the addresses of the tiles being read and written (public); in products, limbs (secret) |
 //! | `r8`-`r15` | the window: one tile of a number (secret) |
 //! | `rax`, `rbx`, `rcx`, `rdx`, `mm0`-`mm7`, `xmm0`-`xmm4` | limbs, carries and keystream (secret) |

@@ -108,7 +108,7 @@ fn reduce(asm: &Asm, [t0, t1, t2, t3]: [Held<'_>; 4], modulus: &[Held<'_>; 2]) {
         drop(lowest);
         modulus[0].with_limbs(|limbs| {
             let mut rows = row::reduction(asm, limbs);
-            (0..8).for_each(|j| rows(j, None, &|_| ()));
+            row::run(asm, || (0..8).for_each(|j| rows(j, None, &|_| ())));
         });
         middle.pass(Some(&modulus[1]), true, row::rectangle(asm));
         emit!(asm, "movq rcx, {CARRY}");
@@ -218,18 +218,20 @@ impl<'a> Held<'a> {
     /// replaces this tile, which they also add in if `accumulate`.
     fn pass(&self, multipliers: Option<&Held<'_>>, accumulate: bool, mut rows: impl Rows) {
         let [sum] = &self.asm.vectors();
-        for index in 0..4 {
-            for (half, j) in [(0, 2 * index), (1, 2 * index + 1)] {
-                let multiplier = multipliers
-                    .map_or(FACTOR[j], |tile| Limb::Vector(&tile.lanes[index % 2], half));
-                multiplier.move_to(self.asm, "rdx");
-                let addend = accumulate.then_some(Limb::Vector(&self.lanes[index % 2], half));
-                rows(j, addend, &|limb| sum.set(half, limb));
+        row::run(self.asm, || {
+            for index in 0..4 {
+                for (half, j) in [(0, 2 * index), (1, 2 * index + 1)] {
+                    let multiplier = multipliers
+                        .map_or(FACTOR[j], |tile| Limb::Vector(&tile.lanes[index % 2], half));
+                    multiplier.move_to(self.asm, "rdx");
+                    let addend = accumulate.then_some(Limb::Vector(&self.lanes[index % 2], half));
+                    rows(j, addend, &|limb| sum.set(half, limb));
+                }
+                if let Some(tile) = multipliers {
+                    tile.shift_in(index, &tile.lanes[index % 2]);
+                }
+                self.shift_in(index, sum);
             }
-            if let Some(tile) = multipliers {
-                tile.shift_in(index, &tile.lanes[index % 2]);
-            }
-            self.shift_in(index, sum);
-        }
+        });
     }
 }

@@ -52,9 +52,25 @@ impl<'a> Limb<'a> {
 }
 
 /// Writes row j of a tile, whose multiplier is in `rdx`, given j, a limb to add in, and a way to
-/// retire the row's lowest limb.
+/// retire the row's lowest limb. Call it within a [`run`].
 pub(crate) trait Rows: FnMut(usize, Option<Limb<'_>>, &dyn Fn(&str)) {}
 impl<F: FnMut(usize, Option<Limb<'_>>, &dyn Fn(&str))> Rows for F {}
+
+/// Writes a run of [`Rows`], which borrow `rbp` for a limb. So `body` must not touch the frame.
+pub(crate) fn run(asm: &Asm, body: impl FnOnce()) {
+    body();
+    if asm.rbp_is_lent.replace(false) {
+        emit!(asm, "mov rbp, qword ptr [rsp]");
+    }
+}
+
+/// Keeps `limb` in `rbp` for the rest of this [`run`], whose rows must all name the same one.
+fn borrow_rbp(asm: &Asm, limb: &mut Limb<'_>) {
+    if !asm.rbp_is_lent.replace(true) {
+        limb.move_to(asm, "rbp");
+    }
+    *limb = Limb::General("rbp");
+}
 
 pub(crate) fn clear_window(asm: &Asm) {
     WINDOW.iter().for_each(|limb| emit!(asm, "xor {limb}d, {limb}d"));
@@ -83,7 +99,9 @@ pub(crate) fn set_factor_limb(asm: &Asm, index: usize, limb: Limb<'_>) {
 pub(crate) fn rectangle(asm: &Asm) -> impl Rows + '_ {
     let mut window = WINDOW;
     move |_, addend: Option<Limb<'_>>, retire: &dyn Fn(&str)| {
-        row(asm, &mut window, &FACTOR, addend, retire)
+        let mut factor = FACTOR;
+        borrow_rbp(asm, &mut factor[0]);
+        row(asm, &mut window, &factor, addend, retire)
     }
 }
 
@@ -116,6 +134,9 @@ pub(crate) fn triangle(asm: &Asm) -> impl Rows + '_ {
         }
         let mut factor = FACTOR;
         factor[j] = Limb::General("rdx");
+        if j > 0 {
+            borrow_rbp(asm, &mut factor[0]);
+        }
         row(asm, &mut window[..=j], &factor[..=j], addend, retire);
     }
 }
@@ -136,6 +157,7 @@ pub(crate) fn reduction<'a>(asm: &'a Asm, modulus: [Limb<'a>; 8]) -> impl Rows +
         }
         emit!(asm, "imul rdx, {inverse}");
         let mut modulus = modulus;
+        borrow_rbp(asm, &mut modulus[2]);
         for (limb, place) in modulus.iter_mut().zip(borrowed).filter(|(_, place)| j <= *place) {
             *limb = FACTOR[place];
         }

@@ -32,6 +32,8 @@ pub(crate) fn function(asm: &Asm) {
         ),
     });
     CALLEE_SAVED.iter().for_each(|register| emit!(asm, "push {register}"));
+    // Rows borrow rbp, and find the workspace here again.
+    emit!(asm, "push rdi");
     asm.place(&begin);
     let (custody, words) = (Local::Custody, Local::Words);
     emit!(asm, "mov rbp, rdi", "mov {custody}, rsi", "mov {words}, rdx");
@@ -40,6 +42,7 @@ pub(crate) fn function(asm: &Asm) {
     asm.place(&exit);
     clear_registers(asm);
     asm.place(&end);
+    emit!(asm, "pop rdi");
     CALLEE_SAVED.iter().rev().for_each(|register| emit!(asm, "pop {register}"));
     asm.line(match asm.target {
         Target::Kernel => ".att_syntax prefix\n\tRET\nSYM_FUNC_END(tinkey_slice)",

@@ -7,7 +7,7 @@
 use crate::asm::{at, emit, Address, Asm, Vector};
 use crate::frame::Local;
 use crate::piece::{keystream_beside, Piece, Wanted};
-use crate::row::Rows;
+use crate::row::{self, Rows};
 use crate::seal::TILE;
 
 /// Between two tiles, the keystream of the next piece of s and of t.
@@ -75,10 +75,12 @@ impl<'a> Stream<'a> {
             let (sum, mut wanted) = (self.piece(keystream, index), self.ahead(&tiles, index + 1));
             wanted.push(sum.fresh());
             keystream_beside(asm, &wanted, || {
-                for j in s.limbs() {
-                    s.limb(j).move_to(asm, "rdx");
-                    rows(j, t.as_ref().map(|t| t.limb(j)), &|limb| sum.gather(sums, j, limb));
-                }
+                row::run(asm, || {
+                    for j in s.limbs() {
+                        s.limb(j).move_to(asm, "rdx");
+                        rows(j, t.as_ref().map(|t| t.limb(j)), &|limb| sum.gather(sums, j, limb));
+                    }
+                })
             });
             tiles = point(asm);
             sum.close(&tiles[1], sums);
@@ -96,7 +98,7 @@ impl<'a> Stream<'a> {
             let wanted = self.ahead(tiles, index + 1);
             let wanted = if index + 1 < self.pieces() { &wanted[1..] } else { &wanted };
             keystream_beside(asm, wanted, || {
-                t.limbs().for_each(|j| rows(j, Some(t.limb(j)), &|_| ()));
+                row::run(asm, || t.limbs().for_each(|j| rows(j, Some(t.limb(j)), &|_| ())));
             });
         }
         self.advance();

@@ -169,6 +169,12 @@ impl<'a> Cpu<'a> {
     fn load(&mut self, op: &Decoded, bits: u32, lanes: &mut [Word]) {
         self.reads |= place::MEMORY;
         let address = self.address(op);
+        if let (64, Some(&top), true) =
+            (bits, self.stack.last(), address == self.general[usize::from(RSP)].value)
+        {
+            lanes[0] = top;
+            return;
+        }
         for (lane, offset) in lanes.iter_mut().zip((0..u64::from(bits / 8)).step_by(8)) {
             let word = self.memory.load(address.wrapping_add(offset), bits.min(64) as usize / 8);
             *lane = self.or_fail(word);

@@ -35,7 +35,7 @@ impl Guest {
     /// Stops every CPU while one is within [`Guest::slice`]. In a loop, [`Guest::freeze_when`] is faster.
     pub fn freeze_in_slice(&self) -> Frozen<'_> {
         let slice = self.slice();
-        self.freeze_when(|cpu| slice.contains(&cpu.rip()))
+        self.freeze_when(|cpu| cpu.is_at_work_in(&slice))
     }
 }
 
@@ -93,9 +93,9 @@ impl Cpu {
         self.register(if self.0.contains("RIP=") { "RIP" } else { "EIP" })
     }
 
-    /// Whether it is within [`Guest::slice`], and past the instruction that takes the workspace.
+    /// Whether it is within [`Guest::slice`].
     pub fn is_at_work_in(&self, slice: &Range<u64>) -> bool {
-        (slice.start + 1..slice.end).contains(&self.rip())
+        slice.contains(&self.rip())
     }
 
     /// DR0 to DR3.

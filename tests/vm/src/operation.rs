@@ -21,7 +21,9 @@ pub struct Operation {
 impl Operation {
     /// Reads the operation of a CPU for which [`Cpu::is_at_work_in`] holds.
     pub fn read(frozen: &Frozen<'_>, cpu: &Cpu, master_key: &[u8; 32]) -> Self {
-        let workspace = frozen.read(cpu.register("RBP"), size_of::<Workspace>() as u64);
+        // Throughout a slice, the workspace's address is on top of the stack.
+        let address = u64::from_le_bytes(frozen.read(cpu.register("RSP"), 8).try_into().unwrap());
+        let workspace = frozen.read(address, size_of::<Workspace>() as u64);
         let field = |offset: usize| &workspace[Workspace::FRAME + offset..][..16];
         let fresh = field(offset_of!(Frame, fresh))[1..].try_into().unwrap();
         let seal = subkey(master_key, SEAL, fresh);

@@ -147,6 +147,7 @@ bugs! {
     load_address: SecretAddress = in_load("vmovq rax, xmm5; and eax, 8; mov rax, [rbp + rax]");
     store_address: SecretAddress =
         in_load("vmovq rax, xmm5; and eax, 8; mov [rbp + rax + scratch], rbp");
+    limb_left_in_rbp: SecretAddress = source().replace("Square", "mov rbp, qword ptr [rsp]", "");
     division: VariableTime = in_load("vmovq rax, xmm5; xor edx, edx; div rbp");
 
     general_register_survives: SecretSurvives = source().replace("exit", "xor r9d", "");
