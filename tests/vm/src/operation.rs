@@ -14,7 +14,8 @@ pub struct Operation {
     sealing_key: [u8; 16],
     /// Its subkeys, its sealing key and their round keys, and the CPU's debug registers.
     pub secrets: Secrets,
-    /// Whether XMM5 to XMM15 hold the round keys that were derived here.
+    /// Whether XMM10 to XMM15 hold the last six round keys that were derived here. Products move the
+    /// others.
     pub round_keys_are_in_registers: bool,
 }
 
@@ -34,7 +35,7 @@ impl Operation {
             + Secrets::aes("sealing key", &sealing_key)
             + Secrets::debug_registers(cpu.debug_registers());
         let round_keys_are_in_registers =
-            (5..16).flat_map(|n| cpu.xmm(n)).eq(schedule(&sealing_key));
+            (10..16).flat_map(|n| cpu.xmm(n)).eq(schedule(&sealing_key).split_off(5 * 16));
         Self { workspace, sealing_key, secrets, round_keys_are_in_registers }
     }
 
