@@ -1,7 +1,7 @@
 # Everything builds in the release profile, so that one build serves tests, guest and benchmarks.
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
-scripts := $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
+scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
 .PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates soak bench setup setup-tests
 .NOTPARALLEL:
@@ -38,6 +38,7 @@ lint: setup
 	cargo fmt --all --check
 	shellcheck -x $(scripts)
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
+	cargo clippy --release --locked --workspace --test distro -- -D warnings
 	scripts/module --lint
 
 # The leak checker compares the module's code with what it traces.

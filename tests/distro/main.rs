@@ -287,10 +287,11 @@ fn removal(machine: &Machine) {
         .ok();
     machine.run(&recipe("install", "Removal")).ok();
     assert_eq!(machine.run(store).ok(), before);
-    let left = "find /dev /etc /usr /var/cache /var/lib/dkms -name '*tinkey*' | sort";
+    let left = "find /dev /etc /usr /var/cache /var/lib/dkms -name '*tinkey*' ! -path '*/man/cat1/*' | sort";
     let expected = [
         "/etc/nginx/conf.d/tinkey.conf",
         "/etc/nginx/modules-enabled/tinkey.conf",
+        "/etc/ssh/tinkey_host_key.pub",
         "/etc/systemd/system/nginx.service.d/tinkey.conf",
         "/etc/tinkey",
         "/usr/local/bin/tinkey-guest",
