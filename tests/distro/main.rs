@@ -212,8 +212,7 @@ fn in_ram(machine: &Machine, known: &Known) -> Findings {
 fn dumps(machine: &Machine, known: &Known) {
     let (guest, mut dumps, mut secrets) = (&machine.guest, Dumps::default(), known.secrets.clone());
     let slice = guest.slice();
-    // QEMU reads virtual addresses as CPU 0 sees them, and in user mode that may lack the kernel.
-    let signer = guest.spawn(&format!("taskset -pc 0 $$; while :; do {SIGN} >/dev/null; done"));
+    let signer = guest.spawn(&format!("while :; do {SIGN} >/dev/null; done"));
     let mut unsealed = Vec::new();
     for _ in 0..12 {
         let frozen = guest.freeze_when(|cpu| cpu.is_at_work_in(&slice));
