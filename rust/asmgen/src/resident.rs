@@ -162,9 +162,8 @@ impl<'a> Held<'a> {
     }
 
     fn pack(asm: &'a Asm, [b0, b1, b2, b3]: [Vector<'a>; 4]) -> Self {
-        for (low, high) in [(b0.ymm(), b2), (b1.ymm(), b3)] {
-            emit!(asm, "vinserti128 {low}, {low}, {high}, 1");
-        }
+        b0.set_high(&b2);
+        b1.set_high(&b3);
         Self { asm, lanes: [b0, b1] }
     }
 
@@ -174,8 +173,7 @@ impl<'a> Held<'a> {
             for (block, index) in [(lanes, index), (&upper, index + 2)] {
                 (0..2).for_each(|half| block.set(half, WINDOW[2 * index + half]));
             }
-            let lanes = lanes.ymm();
-            emit!(asm, "vinserti128 {lanes}, {lanes}, {upper}, 1");
+            lanes.set_high(&upper);
         }
         tile
     }
@@ -207,10 +205,7 @@ impl<'a> Held<'a> {
     /// Offers all limbs at once. Needs two more registers.
     fn with_limbs(&self, body: impl FnOnce([Limb<'_>; 8])) {
         let upper = self.asm.vectors::<2>();
-        for (upper, lanes) in upper.iter().zip(&self.lanes) {
-            let lanes = lanes.ymm();
-            emit!(self.asm, "vextracti128 {upper}, {lanes}, 1");
-        }
+        upper.iter().zip(&self.lanes).for_each(|(upper, lanes)| upper.get_high(lanes));
         body(Limb::of([&self.lanes[0], &self.lanes[1], &upper[0], &upper[1]]));
     }
 

@@ -186,8 +186,7 @@ impl<'a> Value<'a> {
         if !high {
             return register;
         }
-        let register = register.ymm();
-        emit!(asm, "vextracti128 {scratch}, {register}, 1");
+        scratch.get_high(register);
         scratch
     }
 
