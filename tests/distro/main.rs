@@ -12,7 +12,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use tinkey_vm::{checkout, recipe, wait_for, Dumps, Findings, Key, Operation, Secrets, Store};
+use tinkey_vm::{
+    assert_found, checkout, recipe, wait_for, Dumps, Findings, Key, Operation, Secrets, Store,
+};
 
 const MESSAGE: &[u8] = b"a message\n";
 const SIGN: &str = "echo a message | tinkey --store /var/lib/tinkey sign --key www";
@@ -216,7 +218,7 @@ fn dumps(machine: &Machine, known: &Known) {
     let mut unsealed = Vec::new();
     for _ in 0..12 {
         let frozen = guest.freeze_when(|cpu| cpu.is_at_work_in(&slice));
-        let cpu = frozen.cpus.iter().find(|cpu| cpu.is_at_work_in(&slice)).unwrap();
+        let cpu = frozen.cpu_in(&slice).unwrap();
         let operation = Operation::read(&frozen, cpu, &known.master_key);
         dumps.take(&frozen);
         unsealed.extend(operation.unsealed());
@@ -225,7 +227,7 @@ fn dumps(machine: &Machine, known: &Known) {
     assert_eq!(signer.kill().status, 128 + libc::SIGKILL);
     assert_eq!(dumps.find(secrets), Findings::new());
     // Control: the primes were in that RAM, and only sealing hid them.
-    assert_found(&tinkey_vm::Scanner::new(known.key.secrets()).scan(&unsealed), &["p", "q"]);
+    assert_found(&tinkey_vm::Scanner::new(known.key.secrets()).scan(&unsealed), ["p", "q"]);
     passed(&format!("{} dumps in mid-signature hold no secret", dumps.count()));
 }
 
@@ -256,7 +258,7 @@ fn control_with_openssl(machine: &Machine, known: &Known) {
         .guest
         .spawn(&format!("echo '{pem}' >/run/pem; openssl-signer /run/pem message /run/sig"));
     machine.run("until [ -e /run/sig ]; do sleep 0.5; done").ok();
-    assert_found(&in_ram(machine, known), &["p", "q", "d", "dp", "dq", "qinv"]);
+    assert_found(&in_ram(machine, known), ["p", "q", "d", "dp", "dq", "qinv"]);
     signer.kill();
     passed("control: OpenSSL with the same key is caught");
 }
@@ -273,7 +275,7 @@ fn without_init_on_free(machine: &Machine, known: &Known) {
 
     let ask = "systemd-ask-password Passphrase: </dev/tty | tinkey --store /var/lib/tinkey --passphrase-file - unlock";
     machine.guest.converse(ask, &[("Passphrase:", &known.passphrase)]).ok();
-    assert_found(&in_ram(machine, known), &["passphrase"]);
+    assert_found(&in_ram(machine, known), ["passphrase"]);
     passed("control: systemd's prompt does leave the passphrase there");
 }
 
@@ -297,9 +299,4 @@ fn removal(machine: &Machine) {
     ];
     assert_eq!(machine.run(left).ok().lines().collect::<Vec<_>>(), expected);
     passed("a purge leaves the store, and only the files that the administrator wrote");
-}
-
-#[track_caller]
-fn assert_found(findings: &Findings, names: &[&str]) {
-    assert!(names.iter().all(|&name| findings.contains_key(name)), "only {:?}", findings.keys());
 }

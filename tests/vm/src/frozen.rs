@@ -48,6 +48,11 @@ pub struct Frozen<'a> {
 }
 
 impl Frozen<'_> {
+    /// A CPU that is within [`Guest::slice`].
+    pub fn cpu_in(&self, slice: &Range<u64>) -> Option<&Cpu> {
+        self.cpus.iter().find(|cpu| cpu.is_at_work_in(slice))
+    }
+
     /// All of RAM, as a cold-boot attack would get it at best.
     pub fn dump(&self) -> Vec<u8> {
         let size = self.guest.qmp("query-memory-size-summary", json!({}))["base-memory"].as_u64();

@@ -34,7 +34,7 @@ pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
 pub use jobs::{Job, Output};
 pub use operation::Operation;
-pub use scan::{Findings, Scanner};
+pub use scan::{assert_found, Findings, Scanner};
 pub use secrets::Secrets;
 pub use store::{Key, Store};
 

@@ -10,6 +10,13 @@ const FILTER_BITS: u32 = 22;
 /// For the name of each secret that was found, the offsets of its pieces.
 pub type Findings = BTreeMap<String, Vec<usize>>;
 
+/// The assertion of a control: each of `names` was found.
+#[track_caller]
+pub fn assert_found<'a>(findings: &Findings, names: impl IntoIterator<Item = &'a str>) {
+    let missed: Vec<_> = names.into_iter().filter(|&name| !findings.contains_key(name)).collect();
+    assert!(missed.is_empty(), "the control missed {missed:?}, and found {:?}", findings.keys());
+}
+
 /// The pieces of some secrets.
 pub struct Scanner {
     secrets: Secrets,

@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     let signer = guest.spawn(&format!("while :; do {sign} >/dev/null; done"));
     for _ in 0..DUMPS {
         let frozen = guest.freeze_when(|cpu| cpu.is_at_work_in(&slice));
-        let cpu = frozen.cpus.iter().find(|cpu| cpu.is_at_work_in(&slice)).unwrap();
+        let cpu = frozen.cpu_in(&slice).unwrap();
         secrets = secrets + Operation::read(&frozen, cpu, &master_key).secrets;
         dumps.take(&frozen);
     }

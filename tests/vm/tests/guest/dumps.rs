@@ -6,7 +6,7 @@ use openssl::bn::{BigNum, BigNumContext};
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
-use tinkey_vm::{wait_for, Dumps, Findings, Frozen, Guest, Operation, Scanner, Secrets, Store};
+use tinkey_vm::{assert_found, wait_for, Dumps, Frozen, Guest, Operation, Scanner, Secrets, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
 
@@ -37,7 +37,7 @@ impl Watch {
         frozen: &Frozen<'_>,
         wanted: impl FnOnce(&Operation) -> bool,
     ) -> Option<()> {
-        let cpu = frozen.cpus.iter().find(|cpu| cpu.is_at_work_in(&self.slice))?;
+        let cpu = frozen.cpu_in(&self.slice)?;
         let operation = Some(Operation::read(frozen, cpu, &self.master_key)).filter(wanted)?;
         self.dumps.take(frozen);
         self.unsealed.extend(operation.unsealed());
@@ -50,13 +50,6 @@ impl Watch {
         let findings = self.dumps.find(self.secrets.clone() + key);
         assert!(findings.is_empty(), "secrets at these physical addresses: {findings:x?}");
     }
-}
-
-#[track_caller]
-pub fn assert_found<'a>(findings: &Findings, names: impl IntoIterator<Item = &'a str>) {
-    let missed: BTreeSet<_> =
-        names.into_iter().filter(|&name| !findings.contains_key(name)).collect();
-    assert!(missed.is_empty(), "the control missed {missed:?}, and found {:?}", findings.keys());
 }
 
 #[test]

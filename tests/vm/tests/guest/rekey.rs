@@ -1,10 +1,11 @@
 //! `tinkey rekey` with the device, and stores that move between machines.
 
-use crate::dumps::assert_found;
 use std::process::Command;
 use std::{fs, thread};
 use tinkey_abi::errno::{EACCES, ENOKEY};
-use tinkey_vm::{checkout, wait_for, Dumps, Guest, Operation, Scanner, Secrets, Store};
+use tinkey_vm::{
+    assert_found, checkout, wait_for, Dumps, Guest, Operation, Scanner, Secrets, Store,
+};
 
 #[test]
 fn rekey_and_move() {
@@ -36,7 +37,7 @@ fn no_private_key_is_in_ram_meanwhile_and_no_master_key_afterwards(guest: &Guest
                 scope.spawn(move || guest.converse("tinkey --store /tmp/many rekey", &typed).ok());
             wait_for("the rekey", || {
                 let frozen = guest.freeze();
-                let cpu = frozen.cpus.iter().find(|cpu| cpu.is_at_work_in(&slice));
+                let cpu = frozen.cpu_in(&slice);
                 if let Some(cpu) = cpu.filter(|_| during.count() < 6) {
                     let operation = Operation::read(&frozen, cpu, &master_key);
                     during.take(&frozen);

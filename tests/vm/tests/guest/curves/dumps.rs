@@ -1,7 +1,7 @@
 //! What a reader of all RAM finds of scalars and nonces.
 
 use super::{ed25519_signature, generate, point, shared_secret, CURVES};
-use crate::dumps::{assert_found, Watch};
+use crate::dumps::Watch;
 use crate::{soak, unlocked};
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
 use openssl::ecdsa::EcdsaSig;
@@ -9,7 +9,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::sha::sha512;
 use std::fs;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN};
-use tinkey_vm::{wait_for, Guest, Scanner, Secrets, Store};
+use tinkey_vm::{assert_found, wait_for, Guest, Scanner, Secrets, Store};
 
 /// The digest for ECDSA, and the message for Ed25519.
 const INPUT: &[u8; 32] = b"thirty-two bytes that get signed";
