@@ -1,40 +1,37 @@
-//! The elliptic curves, their parameters, and the encodings of their points.
+//! What follows from a curve's entry in the table of algorithms, and the encodings of its points.
 
+use crate::descriptor::{bit_length, Shape, Signing};
 use crate::Error;
 
-/// A curve, together with the way its keys are used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Curve {
-    /// NIST P-256, for ECDSA and ECDH.
-    P256,
-    /// NIST P-384, for ECDSA and ECDH.
-    P384,
-    /// Ed25519 signatures (RFC 8032).
-    Ed25519,
-    /// X25519 key agreement (RFC 7748).
-    X25519,
-    /// NIST K-163 (sect163k1), for ECDH. Too small for new keys.
-    K163,
-}
+pub use crate::algorithms::Curve;
+pub use crate::descriptor::Parameters;
 
-/// The constants of a curve, each big-endian in [`Curve::element_len`] bytes.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Parameters {
-    /// The number of elements of the field: a prime, or 2^163.
-    pub field_size: &'static [u8],
-    /// The prime order of the base point.
-    pub order: &'static [u8],
-    /// b of y² = x³ - 3x + b or of y² + xy = x³ + x² + b; d of -x² + y² = 1 + dx²y²; or (A - 2) / 4
-    /// of y² = x³ + Ax² + x.
-    pub coefficient: &'static [u8],
-    /// The base point's x and y. X25519 has no y.
-    pub base: [&'static [u8]; 2],
+/// Checks a condition for every curve, at compile time. The body may use `assert!`.
+#[macro_export]
+macro_rules! for_every_curve {
+    (|$curve:ident| $body:expr) => {
+        const _: () = {
+            let mut index = 0;
+            while index < $crate::curve::Curve::ALL.len() {
+                let $curve = $crate::curve::Curve::ALL[index];
+                $body;
+                index += 1;
+            }
+        };
+    };
 }
 
 /// The longest [`Curve::element_len`].
-pub const MAX_ELEMENT_LEN: usize = 48;
+pub const MAX_ELEMENT_LEN: usize = {
+    let (mut longest, mut index) = (0, 0);
+    while index < Curve::ALL.len() {
+        if Curve::ALL[index].element_len() > longest {
+            longest = Curve::ALL[index].element_len();
+        }
+        index += 1;
+    }
+    longest
+};
 /// The longest [`Curve::point_len`].
 pub const MAX_POINT_LEN: usize = 1 + 2 * MAX_ELEMENT_LEN;
 /// The length of the private part of a key: the scalar in little-endian, or for the two 25519
@@ -42,20 +39,48 @@ pub const MAX_POINT_LEN: usize = 1 + 2 * MAX_ELEMENT_LEN;
 pub const PRIVATE_LEN: usize = 64;
 /// The first byte of an uncompressed point in SEC 1.
 pub const UNCOMPRESSED: u8 = 4;
+/// K-163's field is the polynomials over GF(2) modulo x^163 plus this one: x^7 + x^6 + x^3 + 1.
+pub const K163_REDUCTION: u64 = 0xc9;
+
+/// How many bits a random number must have beyond the order, so that its remainder is as good as
+/// uniform. Private keys and ECDSA's nonces are such remainders.
+pub const SPARE_DRAW_BITS: usize = 128;
+/// The width of that random number in bits, on every backend: one digest of SHA-512.
+pub const DRAW_BITS: usize = 512;
+
+for_every_curve!(|curve| {
+    let (Parameters { shape, field_size, coefficient, base: [x, y], .. }, len) =
+        (curve.parameters(), curve.element_len());
+    assert!(
+        field_size.len() == len && coefficient.len() == len && x.len() == len,
+        "a curve's constants are equally long"
+    );
+    assert!(y.len() == len || matches!(shape, Shape::Montgomery25519), "the base point has a y");
+    assert!(len <= PRIVATE_LEN, "a scalar fits the private part of a key");
+    assert!(
+        curve.order_bits() + SPARE_DRAW_BITS <= DRAW_BITS,
+        "a draw is wide enough for the order, or else keys and nonces would be biased"
+    );
+    match curve.descriptor().signing {
+        Some(Signing::Ecdsa { .. }) => {
+            assert!(matches!(shape, Shape::Weierstrass(_)), "ECDSA takes a Weierstrass curve");
+            assert!(curve.order_bits() == 8 * len, "ECDSA cuts a digest to whole bytes");
+        }
+        Some(Signing::Ed25519) => assert!(matches!(shape, Shape::Edwards25519)),
+        Some(Signing::Rsa) => panic!("no curve signs by RSA"),
+        None => {}
+    }
+    assert!(!curve.descriptor().decrypts, "no curve decrypts");
+    assert!(
+        !curve.descriptor().derives || !matches!(shape, Shape::Edwards25519),
+        "there is no key agreement on an Edwards curve"
+    );
+});
 
 impl Curve {
-    /// Every curve.
-    pub const ALL: [Self; 5] = [Self::P256, Self::P384, Self::Ed25519, Self::X25519, Self::K163];
-
-    /// The curve's constants.
-    pub const fn parameters(self) -> &'static Parameters {
-        match self {
-            Self::P256 => &P256,
-            Self::P384 => &P384,
-            Self::Ed25519 => &ED25519,
-            Self::X25519 => &X25519,
-            Self::K163 => &K163,
-        }
+    /// The curve's equation.
+    pub const fn shape(self) -> Shape {
+        self.parameters().shape
     }
 
     /// The bytes of a coordinate, a scalar or a shared secret.
@@ -63,9 +88,17 @@ impl Curve {
         self.parameters().order.len()
     }
 
+    /// The size of the base point's order, in bits.
+    pub const fn order_bits(self) -> usize {
+        bit_length(self.parameters().order)
+    }
+
     /// Whether points are written as in SEC 1, uncompressed. The others are written as in their RFC.
     pub const fn is_sec1(self) -> bool {
-        !matches!(self, Self::Ed25519 | Self::X25519)
+        match self.shape() {
+            Shape::Weierstrass(_) | Shape::Koblitz163 => true,
+            Shape::Edwards25519 | Shape::Montgomery25519 => false,
+        }
     }
 
     /// The bytes of a public key.
@@ -113,76 +146,3 @@ impl<'a> Point<'a> {
         self.curve.is_sec1().then(|| self.bytes[1..].split_at(self.curve.element_len()).into())
     }
 }
-
-/// Lower-case hexadecimal digits as `N` big-endian bytes.
-const fn hex<const N: usize>(digits: &str) -> [u8; N] {
-    let (digits, mut bytes, mut place) = (digits.as_bytes(), [0; N], 0);
-    while place < digits.len() {
-        let digit = digits[digits.len() - 1 - place];
-        let value = if digit <= b'9' { digit - b'0' } else { digit - b'a' + 10 };
-        bytes[N - 1 - place / 2] |= value << (place % 2 * 4);
-        place += 1;
-    }
-    bytes
-}
-
-const P256: Parameters = Parameters {
-    field_size: &hex::<32>("ffffffff00000001000000000000000000000000ffffffffffffffffffffffff"),
-    order: &hex::<32>("ffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551"),
-    coefficient: &hex::<32>("5ac635d8aa3a93e7b3ebbd55769886bc651d06b0cc53b0f63bce3c3e27d2604b"),
-    base: [
-        &hex::<32>("6b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296"),
-        &hex::<32>("4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"),
-    ],
-};
-
-const P384: Parameters = Parameters {
-    field_size: &hex::<48>(
-        "fffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffe\
-         ffffffff0000000000000000ffffffff",
-    ),
-    order: &hex::<48>(
-        "ffffffffffffffffffffffffffffffffffffffffffffffffc7634d81f4372ddf\
-         581a0db248b0a77aecec196accc52973",
-    ),
-    coefficient: &hex::<48>(
-        "b3312fa7e23ee7e4988e056be3f82d19181d9c6efe8141120314088f5013875a\
-         c656398d8a2ed19d2a85c8edd3ec2aef",
-    ),
-    base: [
-        &hex::<48>(
-            "aa87ca22be8b05378eb1c71ef320ad746e1d3b628ba79b9859f741e082542a38\
-             5502f25dbf55296c3a545e3872760ab7",
-        ),
-        &hex::<48>(
-            "3617de4a96262c6f5d9e98bf9292dc29f8f41dbd289a147ce9da3113b5f0b8c0\
-             0a60b1ce1d7e819d7a431d7c90ea0e5f",
-        ),
-    ],
-};
-
-const ED25519: Parameters = Parameters {
-    field_size: &hex::<32>("7fffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffed"),
-    order: &hex::<32>("1000000000000000000000000000000014def9dea2f79cd65812631a5cf5d3ed"),
-    coefficient: &hex::<32>("52036cee2b6ffe738cc740797779e89800700a4d4141d8ab75eb4dca135978a3"),
-    base: [
-        &hex::<32>("216936d3cd6e53fec0a4e231fdd6dc5c692cc7609525a7b2c9562d608f25d51a"),
-        &hex::<32>("6666666666666666666666666666666666666666666666666666666666666658"),
-    ],
-};
-
-const X25519: Parameters =
-    Parameters { coefficient: &hex::<32>("1db41"), base: [&hex::<32>("9"), &[]], ..ED25519 };
-
-const K163: Parameters = Parameters {
-    field_size: &hex::<21>("80000000000000000000000000000000000000000"),
-    order: &hex::<21>("4000000000000000000020108a2e0cc0d99f8a5ef"),
-    coefficient: &hex::<21>("1"),
-    base: [
-        &hex::<21>("2fe13c0537bbc11acaa07d793de4e6d5e5c94eee8"),
-        &hex::<21>("289070fb05d38ff58321f2e800536d538ccdaa3d9"),
-    ],
-};
-
-/// K-163's field is the polynomials over GF(2) modulo x^163 plus this one: x^7 + x^6 + x^3 + 1.
-pub const K163_REDUCTION: u64 = 0xc9;

@@ -14,8 +14,11 @@
 //!
 //! All that precedes the private part is the associated data.
 
-use crate::curve::{self, Curve, Point};
+use crate::algorithms::Family;
+use crate::curve::{self, Point};
 use crate::{rsa, Error, VaultId};
+
+pub use crate::algorithms::Algorithm;
 
 const MAGIC: &[u8; 6] = b"tinkey";
 const VERSION: u8 = 1;
@@ -29,56 +32,11 @@ pub type Tag = [u8; 16];
 /// The longest associated data of any key.
 pub const MAX_ASSOCIATED_LEN: usize = HEADER_LEN + rsa::MAX_PUBLIC_LEN;
 
-/// What a key is, and how its two parts are laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Algorithm {
-    /// RSA. The private part is p, q, dp, dq and qinv, each little-endian in
-    /// [`rsa::PublicKey::prime_width`] bytes.
-    RsaCrt = 1,
-    /// RSA. The private part is d, little-endian in [`rsa::PublicKey::modulus_width`] bytes.
-    RsaPlain = 2,
-    /// [`Curve::P256`]. On every curve the public part is a [`Point`], and the private part is as
-    /// [`curve::PRIVATE_LEN`] says.
-    P256 = 3,
-    /// [`Curve::P384`].
-    P384 = 4,
-    /// [`Curve::Ed25519`].
-    Ed25519 = 5,
-    /// [`Curve::X25519`].
-    X25519 = 6,
-    /// [`Curve::K163`].
-    K163 = 7,
-}
-
-impl Algorithm {
-    /// The curve, unless this is RSA.
-    pub fn curve(self) -> Option<Curve> {
-        Curve::ALL.into_iter().find(|&curve| self == curve.into())
-    }
-}
-
-impl From<Curve> for Algorithm {
-    fn from(curve: Curve) -> Self {
-        match curve {
-            Curve::P256 => Self::P256,
-            Curve::P384 => Self::P384,
-            Curve::Ed25519 => Self::Ed25519,
-            Curve::X25519 => Self::X25519,
-            Curve::K163 => Self::K163,
-        }
-    }
-}
-
 impl TryFrom<u8> for Algorithm {
     type Error = Error;
 
     fn try_from(byte: u8) -> Result<Self, Error> {
-        [Self::RsaCrt, Self::RsaPlain]
-            .into_iter()
-            .chain(Curve::ALL.map(Self::from))
-            .find(|&a| a as u8 == byte)
-            .ok_or(Error::Unsupported)
+        Self::from_byte(byte).ok_or(Error::Unsupported)
     }
 }
 
@@ -96,12 +54,10 @@ pub enum Public<'a> {
 impl<'a> Public<'a> {
     /// Checks the public part of a key.
     pub fn parse(algorithm: Algorithm, bytes: &'a [u8]) -> Result<Self, Error> {
-        match algorithm.curve() {
-            Some(curve) => Point::parse(curve, bytes).map(Self::Curve),
-            None if algorithm == Algorithm::RsaCrt => {
-                rsa::PublicKey::parse(bytes).map(Self::RsaCrt)
-            }
-            None => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
+        match algorithm.family() {
+            Family::RsaCrt => rsa::PublicKey::parse(bytes).map(Self::RsaCrt),
+            Family::RsaPlain => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
+            Family::Curve(curve) => Point::parse(curve, bytes).map(Self::Curve),
         }
     }
 
@@ -110,6 +66,14 @@ impl<'a> Public<'a> {
         match *self {
             Self::RsaCrt(key) | Self::RsaPlain(key) => Ok(key),
             Self::Curve(_) => Err(Error::WrongKeyType),
+        }
+    }
+
+    /// The public key on a curve, or [`Error::WrongKeyType`].
+    pub fn point(&self) -> Result<Point<'a>, Error> {
+        match *self {
+            Self::RsaCrt(_) | Self::RsaPlain(_) => Err(Error::WrongKeyType),
+            Self::Curve(point) => Ok(point),
         }
     }
 

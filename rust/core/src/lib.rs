@@ -1,10 +1,13 @@
-//! What the kernel module and the client agree on: requests, the wrapped-key format, and the trait
-//! that backends implement. Nothing here allocates, or panics on input.
+//! What the kernel module and the client agree on: the table of algorithms, requests, the
+//! wrapped-key format, and the trait that backends implement. Nothing here allocates, or panics on
+//! input.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod algorithms;
 pub mod curve;
+pub mod descriptor;
 mod error;
 pub mod key;
 mod request;

@@ -1,6 +1,8 @@
 //! Requests, parsed once into values that cannot be invalid.
 
+use crate::algorithms::Family;
 use crate::curve::{Curve, Point, PRIVATE_LEN};
+use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
 use crate::{rsa, Error, MasterKey, VaultId};
 use tinkey_abi::{max_input, operation, MAX_KEY};
@@ -51,7 +53,7 @@ pub enum Request<'a> {
     Ecdsa {
         /// A key on `curve`.
         key: WrappedKey<'a>,
-        /// P-256 or P-384.
+        /// A curve that signs with ECDSA.
         curve: Curve,
         /// At least one byte.
         digest: &'a [u8],
@@ -69,7 +71,7 @@ pub enum Request<'a> {
     /// Agree on a secret with a peer.
     #[non_exhaustive]
     Derive {
-        /// A key on any curve but Ed25519.
+        /// A key on a curve that derives.
         key: WrappedKey<'a>,
         /// The peer's public key, meant for the same curve.
         peer: Point<'a>,
@@ -98,9 +100,9 @@ impl<'a> Request<'a> {
             operation::IMPORT => Self::import(key, input),
             operation::GENERATE => Self::generate(key, input),
             operation::RSA_PRIVATE => Self::rsa_private(WrappedKey::parse(key)?, input),
-            operation::ECDSA_SIGN | operation::EDDSA_SIGN | operation::DERIVE => {
-                Self::on_curve(operation, WrappedKey::parse(key)?, input)
-            }
+            operation::ECDSA_SIGN => Self::ecdsa(WrappedKey::parse(key)?, input),
+            operation::EDDSA_SIGN => Self::eddsa(WrappedKey::parse(key)?, input),
+            operation::DERIVE => Self::derive(WrappedKey::parse(key)?, input),
             _ => Err(Error::Unsupported),
         }
     }
@@ -119,59 +121,62 @@ impl<'a> Request<'a> {
     fn import(key: &'a [u8], private: &'a [u8]) -> Result<Self, Error> {
         let (&algorithm, public) = key.split_first().ok_or(Error::Malformed)?;
         let algorithm = Algorithm::try_from(algorithm)?;
-        if let Some(curve) = algorithm.curve() {
-            let claimed = (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
-            let request = Self::ImportOnCurve { curve, private, claimed };
-            return (private.len() == PRIVATE_LEN).then_some(request).ok_or(Error::Malformed);
-        }
-        let public = Public::parse(algorithm, public)?;
-        if private.len() != public.private_len() {
-            return Err(Error::Malformed);
-        }
-        Ok(Self::Import { public, private })
+        let (request, private_len) = match algorithm.family() {
+            Family::RsaCrt | Family::RsaPlain => {
+                let public = Public::parse(algorithm, public)?;
+                (Self::Import { public, private }, public.private_len())
+            }
+            Family::Curve(curve) => {
+                let claimed =
+                    (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
+                (Self::ImportOnCurve { curve, private, claimed }, PRIVATE_LEN)
+            }
+        };
+        (private.len() == private_len).then_some(request).ok_or(Error::Malformed)
     }
 
     fn generate(key: &[u8], size: &[u8]) -> Result<Self, Error> {
         let &[algorithm] = key else {
             return Err(Error::Malformed);
         };
-        let algorithm = Algorithm::try_from(algorithm)?;
-        match (algorithm.curve(), size) {
-            (Some(curve), []) => Ok(Self::GenerateOnCurve { curve }),
-            (None, &[low, high]) => {
-                let bits = usize::from(u16::from_le_bytes([low, high]));
-                let supported =
-                    algorithm == Algorithm::RsaCrt && rsa::GENERATED_BITS.contains(&bits);
-                supported.then_some(Self::GenerateRsa { bits }).ok_or(Error::Unsupported)
+        let bits = size.try_into().map(u16::from_le_bytes).map_err(|_| Error::Malformed);
+        match Algorithm::try_from(algorithm)?.family() {
+            Family::RsaCrt => {
+                let bits = usize::from(bits?);
+                let request = Self::GenerateRsa { bits };
+                rsa::GENERATED_BITS.contains(&bits).then_some(request).ok_or(Error::Unsupported)
             }
-            _ => Err(Error::Malformed),
+            Family::RsaPlain => bits.and(Err(Error::Unsupported)),
+            Family::Curve(curve) => {
+                size.is_empty().then_some(Self::GenerateOnCurve { curve }).ok_or(Error::Malformed)
+            }
         }
     }
 
-    fn on_curve(operation: u32, key: WrappedKey<'a>, input: &'a [u8]) -> Result<Self, Error> {
-        let Public::Curve(public) = key.public else {
+    fn ecdsa(key: WrappedKey<'a>, digest: &'a [u8]) -> Result<Self, Error> {
+        let curve = key.public.point()?.curve();
+        if !matches!(curve.descriptor().signing, Some(Signing::Ecdsa { .. })) {
             return Err(Error::WrongKeyType);
-        };
-        match (operation, public.curve()) {
-            (operation::ECDSA_SIGN, Curve::P256 | Curve::P384) if input.is_empty() => {
-                Err(Error::InputOutOfRange)
-            }
-            (operation::ECDSA_SIGN, curve @ (Curve::P256 | Curve::P384)) => {
-                // Both orders fill their bytes, so the leftmost bits of a long digest are whole bytes.
-                Ok(Self::Ecdsa {
-                    key,
-                    curve,
-                    digest: &input[..input.len().min(curve.element_len())],
-                })
-            }
-            (operation::EDDSA_SIGN, Curve::Ed25519) => {
-                Ok(Self::Eddsa { key, public, message: input })
-            }
-            (operation::DERIVE, curve) if curve != Curve::Ed25519 => {
-                Ok(Self::Derive { key, peer: Point::parse(curve, input)? })
-            }
-            _ => Err(Error::WrongKeyType),
         }
+        if digest.is_empty() {
+            return Err(Error::InputOutOfRange);
+        }
+        // The order fills its bytes, so the leftmost bits of a long digest are whole bytes.
+        Ok(Self::Ecdsa { key, curve, digest: &digest[..digest.len().min(curve.element_len())] })
+    }
+
+    fn eddsa(key: WrappedKey<'a>, message: &'a [u8]) -> Result<Self, Error> {
+        let public = key.public.point()?;
+        let signs = public.curve().descriptor().signing == Some(Signing::Ed25519);
+        signs.then_some(Self::Eddsa { key, public, message }).ok_or(Error::WrongKeyType)
+    }
+
+    fn derive(key: WrappedKey<'a>, peer: &'a [u8]) -> Result<Self, Error> {
+        let curve = key.public.point()?.curve();
+        if !curve.descriptor().derives {
+            return Err(Error::WrongKeyType);
+        }
+        Ok(Self::Derive { key, peer: Point::parse(curve, peer)? })
     }
 
     fn rsa_private(key: WrappedKey<'a>, input: &'a [u8]) -> Result<Self, Error> {

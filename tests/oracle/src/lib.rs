@@ -5,12 +5,20 @@ pub mod master;
 pub mod rsa;
 
 use openssl::bn::BigNumRef;
+use std::fmt::Display;
+use std::io::Write;
 use tinkey_core::{Error, VaultId};
 use tinkey_registers::{Host, Slice};
 
 /// Whether the long forms of the tests were asked for.
 pub fn soak() -> bool {
     std::env::var_os("TINKEY_SOAK").is_some_and(|value| value == "1")
+}
+
+/// Says that a test passes over `what`, and why. The line shows even when the test passes, as it
+/// goes straight to the standard error, past the test harness's capture.
+pub fn skip(what: impl Display, why: impl Display) {
+    std::io::stderr().write_all(format!("skipped {what}: {why}\n").as_bytes()).unwrap();
 }
 
 /// `number` in exactly `len` bytes.

@@ -1,0 +1,259 @@
+//! The table of algorithms. `docs/adding-an-algorithm.md` says how to extend it.
+
+use crate::descriptor::{hex, CoefficientA, Descriptor, Parameters, Sha2, Shape, Signing};
+
+/// RSA, in either layout of its private part. [`crate::rsa`] has its sizes.
+pub const RSA: Descriptor = Descriptor {
+    name: "rsa",
+    title: "RSA",
+    oid: "1.2.840.113549.1.1.1",
+    signing: Some(Signing::Rsa),
+    decrypts: true,
+    derives: false,
+    ssh: Some("ssh-rsa"),
+    is_weak: false,
+    in_arena: true,
+};
+
+/// Declares [`Curve`] and [`Algorithm`] from one list, so that neither can lack a curve.
+macro_rules! curves {
+    ($($(#[$doc:meta])* $curve:ident = $byte:literal, $descriptor:expr, $parameters:expr;)*) => {
+        /// A curve, together with the way its keys are used.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum Curve {
+            $($(#[$doc])* $curve,)*
+        }
+
+        /// What a key is, and how its two parts are laid out. The number is stored in key files.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum Algorithm {
+            /// RSA. The private part is p, q, dp, dq and qinv, each little-endian in
+            /// [`prime_width`](crate::rsa::PublicKey::prime_width) bytes.
+            RsaCrt = 1,
+            /// RSA. The private part is d, little-endian in
+            /// [`modulus_width`](crate::rsa::PublicKey::modulus_width) bytes.
+            RsaPlain = 2,
+            $($(#[$doc])* $curve = $byte,)*
+        }
+
+        impl Curve {
+            /// Every curve, in the order of their numbers.
+            pub const ALL: [Self; [$($byte),*].len()] = [$(Self::$curve),*];
+
+            /// What keys on this curve are called, and what they can do.
+            pub const fn descriptor(self) -> &'static Descriptor {
+                match self {
+                    $(Self::$curve => const { &$descriptor },)*
+                }
+            }
+
+            /// The curve's equation and constants.
+            pub const fn parameters(self) -> &'static Parameters {
+                match self {
+                    $(Self::$curve => const { &$parameters },)*
+                }
+            }
+        }
+
+        impl Algorithm {
+            /// The algorithm with this number, if there is one.
+            pub const fn from_byte(byte: u8) -> Option<Self> {
+                match byte {
+                    1 => Some(Self::RsaCrt),
+                    2 => Some(Self::RsaPlain),
+                    $($byte => Some(Self::$curve),)*
+                    _ => None,
+                }
+            }
+
+            /// Which kind of key this is.
+            pub const fn family(self) -> Family {
+                match self {
+                    Self::RsaCrt => Family::RsaCrt,
+                    Self::RsaPlain => Family::RsaPlain,
+                    $(Self::$curve => Family::Curve(Curve::$curve),)*
+                }
+            }
+        }
+
+        impl From<Curve> for Algorithm {
+            fn from(curve: Curve) -> Self {
+                match curve {
+                    $(Curve::$curve => Self::$curve,)*
+                }
+            }
+        }
+    };
+}
+
+/// The [`Algorithm`]s, with those together whose keys are laid out alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// [`Algorithm::RsaCrt`].
+    RsaCrt,
+    /// [`Algorithm::RsaPlain`].
+    RsaPlain,
+    /// The public part is a [`Point`](crate::curve::Point), and the private part is as
+    /// [`PRIVATE_LEN`](crate::curve::PRIVATE_LEN) says.
+    Curve(Curve),
+}
+
+impl Algorithm {
+    /// What such keys are called, and what they can do.
+    pub const fn descriptor(self) -> &'static Descriptor {
+        match self.family() {
+            Family::RsaCrt | Family::RsaPlain => &RSA,
+            Family::Curve(curve) => curve.descriptor(),
+        }
+    }
+
+    /// The curve, if keys of this algorithm are on one.
+    pub const fn curve(self) -> Option<Curve> {
+        match self.family() {
+            Family::RsaCrt | Family::RsaPlain => None,
+            Family::Curve(curve) => Some(curve),
+        }
+    }
+}
+
+const PRIME_25519: [u8; 32] =
+    hex("7fffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffed");
+const ORDER_25519: [u8; 32] =
+    hex("1000000000000000000000000000000014def9dea2f79cd65812631a5cf5d3ed");
+
+// A new curve goes at the end: its place in this list is hashed into ECDSA's nonces.
+curves! {
+    /// NIST P-256, for ECDSA and ECDH.
+    P256 = 3,
+    Descriptor {
+        name: "p256",
+        title: "P-256",
+        oid: "1.2.840.10045.3.1.7",
+        signing: Some(Signing::Ecdsa { hash: Sha2::Sha256, tls: Some(0x0403) }),
+        decrypts: false,
+        derives: true,
+        ssh: Some("ecdsa-sha2-nistp256"),
+        is_weak: false,
+        in_arena: true,
+    },
+    Parameters {
+        shape: Shape::Weierstrass(CoefficientA::MinusThree),
+        field_size: &hex::<32>("ffffffff00000001000000000000000000000000ffffffffffffffffffffffff"),
+        order: &hex::<32>("ffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551"),
+        coefficient: &hex::<32>("5ac635d8aa3a93e7b3ebbd55769886bc651d06b0cc53b0f63bce3c3e27d2604b"),
+        base: [
+            &hex::<32>("6b17d1f2e12c4247f8bce6e563a440f277037d812deb33a0f4a13945d898c296"),
+            &hex::<32>("4fe342e2fe1a7f9b8ee7eb4a7c0f9e162bce33576b315ececbb6406837bf51f5"),
+        ],
+    };
+
+    /// NIST P-384, for ECDSA and ECDH.
+    P384 = 4,
+    Descriptor {
+        name: "p384",
+        title: "P-384",
+        oid: "1.3.132.0.34",
+        signing: Some(Signing::Ecdsa { hash: Sha2::Sha384, tls: Some(0x0503) }),
+        decrypts: false,
+        derives: true,
+        ssh: Some("ecdsa-sha2-nistp384"),
+        is_weak: false,
+        in_arena: true,
+    },
+    Parameters {
+        shape: Shape::Weierstrass(CoefficientA::MinusThree),
+        field_size: &hex::<48>(
+            "fffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffe\
+             ffffffff0000000000000000ffffffff",
+        ),
+        order: &hex::<48>(
+            "ffffffffffffffffffffffffffffffffffffffffffffffffc7634d81f4372ddf\
+             581a0db248b0a77aecec196accc52973",
+        ),
+        coefficient: &hex::<48>(
+            "b3312fa7e23ee7e4988e056be3f82d19181d9c6efe8141120314088f5013875a\
+             c656398d8a2ed19d2a85c8edd3ec2aef",
+        ),
+        base: [
+            &hex::<48>(
+                "aa87ca22be8b05378eb1c71ef320ad746e1d3b628ba79b9859f741e082542a38\
+                 5502f25dbf55296c3a545e3872760ab7",
+            ),
+            &hex::<48>(
+                "3617de4a96262c6f5d9e98bf9292dc29f8f41dbd289a147ce9da3113b5f0b8c0\
+                 0a60b1ce1d7e819d7a431d7c90ea0e5f",
+            ),
+        ],
+    };
+
+    /// Ed25519 signatures (RFC 8032).
+    Ed25519 = 5,
+    Descriptor {
+        name: "ed25519",
+        title: "Ed25519",
+        oid: "1.3.101.112",
+        signing: Some(Signing::Ed25519),
+        decrypts: false,
+        derives: false,
+        ssh: Some("ssh-ed25519"),
+        is_weak: false,
+        in_arena: true,
+    },
+    Parameters {
+        shape: Shape::Edwards25519,
+        field_size: &PRIME_25519,
+        order: &ORDER_25519,
+        coefficient: &hex::<32>("52036cee2b6ffe738cc740797779e89800700a4d4141d8ab75eb4dca135978a3"),
+        base: [
+            &hex::<32>("216936d3cd6e53fec0a4e231fdd6dc5c692cc7609525a7b2c9562d608f25d51a"),
+            &hex::<32>("6666666666666666666666666666666666666666666666666666666666666658"),
+        ],
+    };
+
+    /// X25519 key agreement (RFC 7748).
+    X25519 = 6,
+    Descriptor {
+        name: "x25519",
+        title: "X25519",
+        oid: "1.3.101.110",
+        signing: None,
+        decrypts: false,
+        derives: true,
+        ssh: None,
+        is_weak: false,
+        in_arena: true,
+    },
+    Parameters {
+        shape: Shape::Montgomery25519,
+        field_size: &PRIME_25519,
+        order: &ORDER_25519,
+        coefficient: &hex::<32>("1db41"),
+        base: [&hex::<32>("9"), &[]],
+    };
+
+    /// NIST K-163 (sect163k1), for ECDH. Too small for new keys.
+    K163 = 7,
+    Descriptor {
+        name: "k163",
+        title: "K-163",
+        oid: "1.3.132.0.1",
+        signing: None,
+        decrypts: false,
+        derives: true,
+        ssh: None,
+        is_weak: true,
+        in_arena: false,
+    },
+    Parameters {
+        shape: Shape::Koblitz163,
+        field_size: &hex::<21>("80000000000000000000000000000000000000000"),
+        order: &hex::<21>("4000000000000000000020108a2e0cc0d99f8a5ef"),
+        coefficient: &hex::<21>("1"),
+        base: [
+            &hex::<21>("2fe13c0537bbc11acaa07d793de4e6d5e5c94eee8"),
+            &hex::<21>("289070fb05d38ff58321f2e800536d538ccdaa3d9"),
+        ],
+    };
+}
