@@ -99,7 +99,7 @@ pub const fn bit_length(mut number: &[u8]) -> usize {
     }
     match number {
         [] => 0,
-        [first, rest @ ..] => 8 * rest.len() + first.ilog2() as usize + 1,
+        [first, ..] => 8 * number.len() - first.leading_zeros() as usize,
     }
 }
 
