@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
-/* The only code that writes DR0-DR3. */
+/*
+ * The only code that writes DR0-DR3. The leak checker emulates both functions as they stand in the
+ * built module: see docs/leakcheck.md.
+ */
 
 #include <linux/cfi_types.h>
 #include <linux/linkage.h>
@@ -9,11 +12,16 @@
 /*
  * bool tinkey_debugreg_load(const u8 key[32], const u8 pad[32])
  *
- * DRn = word n of key XOR word n of pad. Secret: rax, one word at a time. Writes no memory but
- * its saved registers. It keeps the NMI contract of tinkey_slice, and returns false if an NMI
- * abandoned it, with only some of the words in place.
+ * Sets DRn to word n of the key XOR word n of the pad. The pad is read first, so the bare key is
+ * never in a register. The only secrets are one such word at a time in rax, and the flags that the
+ * XOR sets. The function writes no memory, except to save its caller's registers.
+ *
+ * An NMI saves the registers on a stack, which is in RAM. So if one strikes from .Lbegin up to
+ * .Lend, the module's handler zeroes the saved flags and every saved general register but rsp, and
+ * resumes at .Labort. The function then returns false, and only some of the words may be in place.
  */
 SYM_TYPED_FUNC_START(tinkey_debugreg_load)
+	/* This code does not use these registers, but the NMI handler would zero them. */
 .irp reg, rbx, rbp, r12, r13, r14, r15
 	push	%\reg
 .endr
@@ -24,8 +32,13 @@ SYM_TYPED_FUNC_START(tinkey_debugreg_load)
 	mov	%rax, %dr\n
 .endr
 	mov	$1, %eax
-	test	%eax, %eax		/* The flags came from a secret. */
-.Labort:				/* The NMI handler has zeroed rax. */
+	/*
+	 * The flags came from a secret. A comparison overwrites all six, whereas TEST would leave
+	 * the auxiliary carry undefined.
+	 */
+	cmp	%eax, %eax
+	/* After an NMI the answer is false, because the handler has zeroed rax. */
+.Labort:
 .Lend:
 .irp reg, r15, r14, r13, r12, rbp, rbx
 	pop	%\reg
@@ -33,7 +46,11 @@ SYM_TYPED_FUNC_START(tinkey_debugreg_load)
 	RET
 SYM_FUNC_END(tinkey_debugreg_load)
 
-/* void tinkey_debugreg_clear(void) */
+/*
+ * void tinkey_debugreg_clear(void)
+ *
+ * Sets DR0-DR3 to zero. It reads no secret, so an NMI may interrupt it like any other code.
+ */
 SYM_FUNC_START(tinkey_debugreg_clear)
 	xor	%eax, %eax
 .irp n, 0, 1, 2, 3
@@ -42,6 +59,7 @@ SYM_FUNC_START(tinkey_debugreg_clear)
 	RET
 SYM_FUNC_END(tinkey_debugreg_clear)
 
+/* The NMI handler finds the three labels here, as distances from the start of the function. */
 .section .rodata
 .balign 4
 SYM_DATA_START(tinkey_debugreg_load_offsets)

@@ -17,11 +17,9 @@ pub fn compare_with_module(
     coverage: &Coverage,
     module: &Program,
 ) -> Result<(), String> {
-    let mnemonics = || module.code.iter().map(|op| op.iced.mnemonic());
-    let entry = usize::from(mnemonics().next() == Some(Mnemonic::Endbr64));
-    let traps = mnemonics().rev().take_while(|&mnemonic| mnemonic == Mnemonic::Int3).count();
+    let entry = usize::from(module.code.first().is_some_and(|op| op.mnemonic == Mnemonic::Endbr64));
 
-    for index in 0..traced.code.len().max(module.code.len() - entry - traps) {
+    for index in 0..traced.code.len().max(module.without_traps().len() - entry) {
         let (ours, theirs) = (placeless(traced, index, 0), placeless(module, index + entry, entry));
         let agree = ours.zip(theirs).is_some_and(|(ours, theirs)| {
             if let Some(&word) = coverage.key_reads.get(&index) {

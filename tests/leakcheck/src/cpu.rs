@@ -2,22 +2,19 @@
 //!
 //! Every access is recorded, and held against what iced-x86 says of the instruction.
 
-use crate::instruction::{place, Decoded, Operand};
+use crate::bus::Bus;
+use crate::instruction::{place, Decoded, Operand, RAX, RSP};
 use crate::mark::{Mark, Word};
-use crate::memory::Memory;
 use crate::Violation;
 use iced_x86::Mnemonic;
 
-pub(crate) const RAX: u8 = 0;
-pub(crate) const RDX: u8 = 2;
-pub(crate) const RSP: u8 = 4;
 /// The arithmetic flags are the low bits of iced-x86's `RflagsBits`.
 const FLAGS: usize = 6;
 
 /// The four lanes of a YMM register.
 pub(crate) type Vector = [Word; 4];
 
-pub(crate) struct Cpu<'a> {
+pub(crate) struct Cpu<B> {
     pub(crate) general: [Word; 16],
     mmx: [Word; 8],
     vectors: [Vector; 16],
@@ -25,7 +22,7 @@ pub(crate) struct Cpu<'a> {
     flag_marks: [Mark; FLAGS],
     /// The stack, which only `push`, `pop` and `ret` can reach.
     pub(crate) stack: Vec<Word>,
-    pub(crate) memory: Memory<'a>,
+    pub(crate) memory: B,
     violation: Option<Violation>,
     reads: u64,
     writes: u64,
@@ -41,9 +38,9 @@ fn each_flag(set: u32) -> impl Iterator<Item = usize> {
     })
 }
 
-impl<'a> Cpu<'a> {
+impl<B: Bus> Cpu<B> {
     /// A CPU whose registers hold public rubbish.
-    pub(crate) fn new(memory: Memory<'a>) -> Self {
+    pub(crate) fn new(memory: B) -> Self {
         let rubbish = |index: usize| Word::public(0x5a5a_5a5a_5a5a_5a00 + index as u64);
         Self {
             general: std::array::from_fn(rubbish),
@@ -84,8 +81,13 @@ impl<'a> Cpu<'a> {
     }
 
     pub(crate) fn holds_a_secret(&self) -> bool {
+        self.marked_registers() != 0 || !self.any_flag().is_public()
+    }
+
+    /// How many registers, or lanes of a vector register, are marked.
+    pub(crate) fn marked_registers(&self) -> usize {
         let words = self.general.iter().chain(&self.mmx).chain(self.vectors.as_flattened());
-        words.map(|word| word.mark).chain(self.flag_marks).any(|mark| !mark.is_public())
+        words.filter(|word| !word.mark.is_public()).count()
     }
 
     #[cold]

@@ -36,6 +36,10 @@ pub enum Violation {
     ImportNotWiped,
     /// A master key of a rewrap was still in the workspace when the operation ended.
     MasterKeyNotWiped,
+    /// A function of `debugreg.S` gave a debug register a wrong value, or returned a wrong answer.
+    WrongResult,
+    /// No call of a function of `debugreg.S` reaches this instruction.
+    NotReached,
     /// An instruction that the checker does not know, or a jump to no instruction.
     UnknownInstruction,
     /// The slice did not end.

@@ -1,9 +1,16 @@
 //! An instruction, decoded once into the form that the emulator runs.
 
-use crate::cpu::RAX;
 use iced_x86::{
     Code, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
+
+pub(crate) const RAX: u8 = 0;
+pub(crate) const RDX: u8 = 2;
+pub(crate) const RSP: u8 = 4;
+pub(crate) const RSI: u8 = 6;
+pub(crate) const RDI: u8 = 7;
+/// `rbx`, `rsp`, `rbp` and `r12` to `r15`.
+pub(crate) const CALLEE_SAVED: [usize; 7] = [3, 4, 5, 12, 13, 14, 15];
 
 /// Bits of a set of places that an instruction reads or writes.
 pub(crate) mod place {

@@ -1,8 +1,8 @@
-//! `tinkey_slice` as an ELF file holds it: an executable, an object file or the kernel module.
+//! A function as an ELF file holds it. The file is an executable, an object file or the module.
 
 use crate::instruction::Decoded;
 use crate::memory::Region;
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 use object::{
     File, Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget,
     SectionIndex,
@@ -16,14 +16,18 @@ pub(crate) const RETURN_THUNK: u64 = 0x1000;
 /// The room that each section of a relocatable file is given.
 const SECTION_SIZE: u64 = 1 << 22;
 
-type Failure = Box<dyn Error>;
+const SLICE: &str = "tinkey_slice";
+
+pub(crate) type Failure = Box<dyn Error>;
 
 /// Decoded machine code, with its constants.
 pub struct Program {
+    name: &'static str,
     pub(crate) code: Vec<Decoded>,
     /// From the lowest address that the code names to the end of its section.
     pub(crate) constants: Region,
-    /// The instructions that an NMI handler scrubs, by `tinkey_slice_offsets`.
+    /// The instructions that an NMI handler scrubs. The symbol that lists them is the function's
+    /// name followed by `_offsets`. A function without that symbol has none.
     pub(crate) guarded: Range<usize>,
     /// The instruction that it sends them to.
     pub(crate) exit: usize,
@@ -32,25 +36,30 @@ pub struct Program {
 }
 
 impl Program {
-    /// The code that `tinkey-engine` linked into this process.
+    /// The `tinkey_slice` that `tinkey-engine` linked into this process.
     pub fn linked() -> &'static Self {
         static LINKED: LazyLock<Program> = LazyLock::new(|| {
             let address = tinkey_engine::tinkey_slice as *const () as u64;
             let executable = std::env::current_exe().and_then(std::fs::read);
-            Program::load(&executable.expect("this executable can be read"), Some(address))
+            Program::load(&executable.expect("this executable can be read"), SLICE, Some(address))
                 .expect("this executable has its symbols")
         });
         &LINKED
     }
 
-    /// The code in an ELF file.
+    /// The `tinkey_slice` in an ELF file.
     pub fn from_elf(bytes: &[u8]) -> Result<Self, Failure> {
-        Self::load(bytes, None)
+        Self::function(bytes, SLICE)
     }
 
-    fn load(bytes: &[u8], linked_at: Option<u64>) -> Result<Self, Failure> {
+    /// The function called `name` in an ELF file.
+    pub(crate) fn function(bytes: &[u8], name: &'static str) -> Result<Self, Failure> {
+        Self::load(bytes, name, None)
+    }
+
+    fn load(bytes: &[u8], name: &'static str, linked_at: Option<u64>) -> Result<Self, Failure> {
         let mut image = Image { file: File::parse(bytes)?, bias: 0 };
-        let (unbiased, size) = image.symbol("tinkey_slice")?;
+        let (unbiased, size) = image.symbol(name)?;
         let start = linked_at.unwrap_or(unbiased);
         image.bias = start.wrapping_sub(unbiased);
 
@@ -59,30 +68,43 @@ impl Program {
             Decoder::with_ip(64, &text, start, DecoderOptions::NONE).into_iter().collect();
         let index = |address: u64| all.binary_search_by_key(&address, Instruction::ip).ok();
 
-        let (_, offsets) = image.rest_of_section(image.symbol("tinkey_slice_offsets")?.0)?;
+        let offsets = match image.symbol(&format!("{name}_offsets")) {
+            Ok((address, _)) => image.rest_of_section(address)?.1,
+            Err(_) => &[0; 12],
+        };
         let offset = |which: usize| {
             let offset = u32::from_le_bytes(*offsets.as_chunks().0.get(which)?);
             index(start + u64::from(offset))
         };
         let [Some(begin), Some(exit), Some(end)] = [0, 1, 2].map(offset) else {
-            return Err("tinkey_slice_offsets points at no instruction".into());
+            return Err(format!("{name}_offsets points at no instruction").into());
         };
 
         let named = all.iter().filter(|iced| iced.is_ip_rel_memory_operand());
-        let address = named.map(Instruction::ip_rel_memory_address).min().ok_or("no constants")?;
+        let constants = match named.map(Instruction::ip_rel_memory_address).min() {
+            Some(address) => Region { address, bytes: image.rest_of_section(address)?.1.to_vec() },
+            None => Region { address: 0, bytes: Vec::new() },
+        };
         Ok(Self {
+            name,
             code: all.iter().map(|i| Decoded::new(*i, index(i.near_branch_target()))).collect(),
-            constants: Region { address, bytes: image.rest_of_section(address)?.1.to_vec() },
+            constants,
             guarded: begin..end,
             exit,
             is_linked: linked_at.is_some(),
         })
     }
 
+    /// The code without the `int3`s that the kernel may put after the last return.
+    pub(crate) fn without_traps(&self) -> &[Decoded] {
+        let last = self.code.iter().rposition(|op| op.iced.mnemonic() != Mnemonic::Int3);
+        &self.code[..last.map_or(0, |last| last + 1)]
+    }
+
     /// An instruction as a disassembler shows it.
     pub(crate) fn describe(&self, index: usize) -> String {
         self.code.get(index).map_or("the end of the code".into(), |Decoded { iced, .. }| {
-            format!("tinkey_slice+{:#x} `{iced}`", iced.ip() - self.code[0].iced.ip())
+            format!("{}+{:#x} `{iced}`", self.name, iced.ip() - self.code[0].iced.ip())
         })
     }
 }

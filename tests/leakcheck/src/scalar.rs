@@ -1,7 +1,8 @@
 //! The instructions on general and MMX registers. Which flags each touches comes from iced-x86.
 
-use crate::cpu::{Cpu, RAX, RDX};
-use crate::instruction::{Decoded, Operand};
+use crate::bus::Bus;
+use crate::cpu::Cpu;
+use crate::instruction::{Decoded, Operand, RAX, RDX};
 use crate::mark::{Mark, Word};
 use crate::Violation;
 use iced_x86::{ConditionCode, Mnemonic::*, RflagsBits};
@@ -25,7 +26,7 @@ fn sign_and_zero(result: u64, bits: u32) -> u32 {
     flag(SF, signed(result, bits) < 0) | flag(ZF, signed(result, bits) == 0)
 }
 
-impl Cpu<'_> {
+impl<B: Bus> Cpu<B> {
     /// Returns whether the instruction branches.
     #[inline]
     pub(crate) fn execute_scalar(&mut self, op: &Decoded) -> bool {
@@ -146,7 +147,7 @@ impl Cpu<'_> {
                 self.fail(Violation::UnknownInstruction);
             }
             Clc => self.set_flags(op, 0, Mark::PUBLIC),
-            Nop | Emms => {}
+            Nop | Emms | Endbr64 => {}
             _ => self.fail(Violation::UnknownInstruction),
         }
         false

@@ -1,14 +1,12 @@
 //! One call of `tinkey_slice`, from entry to return, with the NMIs that cut it short.
 
-use crate::cpu::{Cpu, RAX, RDX, RSP};
-use crate::instruction::{place, Decoded};
+use crate::cpu::Cpu;
+use crate::instruction::{place, Decoded, CALLEE_SAVED, RAX, RDX, RSP};
 use crate::mark::{Mark, Word};
 use crate::memory::{Arguments, Memory};
 use crate::{Coverage, Finding, Program, Violation};
 use iced_x86::Mnemonic;
 
-/// `rbx`, `rsp`, `rbp` and `r12` to `r15`.
-const CALLEE_SAVED: [usize; 7] = [3, 4, 5, 12, 13, 14, 15];
 /// Far more instructions than fit the time that interrupts may be off.
 const MAX_INSTRUCTIONS: u64 = 50_000_000;
 /// How often one step is abandoned: less than the backend bears before it gives up.
@@ -54,7 +52,7 @@ impl Emulator<'_> {
         Ok((arguments.workspace.bytes, self.coverage.aborts != aborts_before))
     }
 
-    fn call(&mut self, cpu: &mut Cpu<'_>, index: &mut usize) -> Result<(), Violation> {
+    fn call(&mut self, cpu: &mut Cpu<Memory<'_>>, index: &mut usize) -> Result<(), Violation> {
         let Program { code, guarded, exit, .. } = self.program;
         let Arguments { workspace, custody, words } = &cpu.memory.arguments;
         for (register, argument) in [(7, workspace), (6, custody), (RDX, words)] {
@@ -107,7 +105,7 @@ impl Emulator<'_> {
     #[cold]
     fn follow_key_word(
         &mut self,
-        cpu: &Cpu<'_>,
+        cpu: &Cpu<Memory<'_>>,
         op: &Decoded,
         index: usize,
         age: u32,
@@ -120,7 +118,7 @@ impl Emulator<'_> {
         Ok(())
     }
 
-    fn strikes(&mut self, cpu: &Cpu<'_>, index: usize) -> bool {
+    fn strikes(&mut self, cpu: &Cpu<Memory<'_>>, index: usize) -> bool {
         let is_due = match self.aborts {
             Aborts::Never => false,
             Aborts::AtEachInstruction => !self.coverage.aborted[index],

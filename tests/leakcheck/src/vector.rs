@@ -2,6 +2,7 @@
 //!
 //! Each moves whole 64-bit lanes with their marks, or mixes marks within a lane or a 128-bit block.
 
+use crate::bus::Bus;
 use crate::cpu::{Cpu, Vector};
 use crate::instruction::{Decoded, Operand};
 use crate::mark::{Mark, Word};
@@ -11,7 +12,7 @@ use aes::hazmat;
 use iced_x86::{Mnemonic::*, RflagsBits};
 use std::array::from_fn;
 
-impl Cpu<'_> {
+impl<B: Bus> Cpu<B> {
     #[inline]
     pub(crate) fn execute_vector(&mut self, op: &Decoded) {
         let immediate = match op.operands {
@@ -165,7 +166,7 @@ impl Cpu<'_> {
     fn mark_encryptions(&self, op: &Decoded, mut lanes: Vector) -> Vector {
         for pair in lanes.chunks_exact_mut(2).take(op.bits[0] as usize / 128) {
             let otherwise = if pair[0].mark == Mark::MASTER { Mark::SECRET } else { pair[0].mark };
-            let marks = self.memory.ledger.recognise(block(pair)).unwrap_or([otherwise; 2]);
+            let marks = self.memory.recognise(block(pair)).unwrap_or([otherwise; 2]);
             [pair[0].mark, pair[1].mark] = marks;
         }
         lanes

@@ -2,7 +2,9 @@
 //!
 //! These are one program because coverage is counted over all traces.
 
+mod assembler;
 mod curves;
+mod debugreg;
 mod keys;
 mod module;
 mod rewrap;

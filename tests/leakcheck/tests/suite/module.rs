@@ -6,7 +6,7 @@ use tinkey_leakcheck::{compare_with_module, Program};
 
 const MODULE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/module/tinkey.ko");
 
-fn module() -> Vec<u8> {
+pub fn module() -> Vec<u8> {
     std::fs::read(MODULE).unwrap_or_else(|error| panic!("{MODULE}: {error}; run scripts/module"))
 }
 

@@ -53,7 +53,7 @@ fn prelude() -> String {
     )
 }
 
-fn source() -> Source {
+pub fn source() -> Source {
     Source::process().replace("", ".intel_syntax", &format!("&{}", prelude()))
 }
 
@@ -61,12 +61,12 @@ fn within(routine: Routine, text: &str) -> Source {
     source().insert(&format!("{routine:?}"), text)
 }
 
-fn in_load(text: &str) -> Source {
+pub fn in_load(text: &str) -> Source {
     within(Routine::Load, text)
 }
 
 /// What the checker finds while a key is imported and used.
-fn violation(program: &Program, aborts: Aborts) -> Option<Violation> {
+pub fn violation(program: &Program, aborts: Aborts) -> Option<Violation> {
     let mut tracer = Tracer::new(program, 1);
     tracer.sample(1);
     tracer.abort(aborts);
