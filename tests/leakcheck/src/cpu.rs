@@ -3,26 +3,26 @@
 //! Every access is recorded, and held against what iced-x86 says of the instruction.
 
 use crate::bus::Bus;
-use crate::instruction::{place, Decoded, Operand, RAX, RSP};
+use crate::instruction::{place, Decoded, Operand, Unit, LANES, RAX, RSP, VEX_LANES};
 use crate::mark::{Mark, Word};
-use crate::Violation;
-use iced_x86::Mnemonic;
+use crate::{Features, Violation};
+use std::array::from_fn;
 
 /// The arithmetic flags are the low bits of iced-x86's `RflagsBits`.
 const FLAGS: usize = 6;
 
-/// The four lanes of a YMM register.
-pub(crate) type Vector = [Word; 4];
-
 pub(crate) struct Cpu<B> {
     pub(crate) general: [Word; 16],
     mmx: [Word; 8],
-    vectors: [Vector; 16],
+    pub(crate) vectors: [[Word; LANES]; 32],
+    pub(crate) masks: [Word; 8],
     pub(crate) flags: u32,
     flag_marks: [Mark; FLAGS],
     /// The stack, which only `push`, `pop` and `ret` can reach.
     pub(crate) stack: Vec<Word>,
     pub(crate) memory: B,
+    /// What the running code may use. At first that is everything.
+    pub(crate) allowed: Features,
     violation: Option<Violation>,
     reads: u64,
     writes: u64,
@@ -43,13 +43,15 @@ impl<B: Bus> Cpu<B> {
     pub(crate) fn new(memory: B) -> Self {
         let rubbish = |index: usize| Word::public(0x5a5a_5a5a_5a5a_5a00 + index as u64);
         Self {
-            general: std::array::from_fn(rubbish),
-            mmx: std::array::from_fn(rubbish),
-            vectors: [std::array::from_fn(rubbish); 16],
+            general: from_fn(rubbish),
+            mmx: from_fn(rubbish),
+            vectors: [from_fn(rubbish); 32],
+            masks: from_fn(rubbish),
             flags: 0,
             flag_marks: [Mark::PUBLIC; FLAGS],
             stack: Vec::new(),
             memory,
+            allowed: Features::ALL,
             violation: None,
             reads: 0,
             writes: 0,
@@ -61,10 +63,14 @@ impl<B: Bus> Cpu<B> {
     pub(crate) fn execute(&mut self, op: &Decoded) -> Result<bool, Violation> {
         (self.reads, self.writes) = (0, 0);
         let mut branches = false;
-        match op.mnemonic {
-            Mnemonic::Vzeroall => (0..16).for_each(|n| self.set_vector(n, [Word::ZERO; 4])),
-            _ if op.is_vector => self.execute_vector(op),
-            _ => branches = self.execute_scalar(op),
+        match op.unit {
+            Unit::Scalar => branches = self.execute_scalar(op),
+            Unit::Vex => self.execute_vector::<VEX_LANES>(op),
+            Unit::Evex => self.execute_vector::<LANES>(op),
+            Unit::Mask => self.execute_mask(op),
+        }
+        if !self.allowed.contains(op.features) {
+            self.fail(Violation::BeyondFeatures);
         }
         if op.reads & !self.reads != 0 || op.writes != self.writes {
             self.fail(Violation::Unfaithful);
@@ -86,7 +92,12 @@ impl<B: Bus> Cpu<B> {
 
     /// How many registers, or lanes of a vector register, are marked.
     pub(crate) fn marked_registers(&self) -> usize {
-        let words = self.general.iter().chain(&self.mmx).chain(self.vectors.as_flattened());
+        let words = self
+            .general
+            .iter()
+            .chain(&self.mmx)
+            .chain(&self.masks)
+            .chain(self.vectors.as_flattened());
         words.filter(|word| !word.mark.is_public()).count()
     }
 
@@ -118,9 +129,26 @@ impl<B: Bus> Cpu<B> {
     }
 
     #[inline]
-    fn set_vector(&mut self, number: u8, vector: Vector) {
+    pub(crate) fn mask(&mut self, number: u8) -> Word {
+        self.reads |= place::MASK << number;
+        self.masks[usize::from(number & 7)]
+    }
+
+    fn set_mask(&mut self, number: u8, word: Word) {
+        if word.mark == Mark::MASTER {
+            self.fail(Violation::MasterKeyExposed);
+        }
+        self.writes |= place::MASK << number;
+        self.masks[usize::from(number & 7)] = word;
+    }
+
+    /// Gives a vector register its low `lanes`. The others become zero.
+    #[inline(always)]
+    pub(crate) fn set_vector(&mut self, number: u8, lanes: &[Word]) {
         self.writes |= place::VECTOR << number;
-        self.vectors[usize::from(number & 15)] = vector;
+        let (low, high) = self.vectors[usize::from(number & 31)].split_at_mut(lanes.len());
+        low.copy_from_slice(lanes);
+        high.fill(Word::ZERO);
     }
 
     pub(crate) fn push(&mut self, word: Word) {
@@ -168,9 +196,37 @@ impl<B: Bus> Cpu<B> {
         address.value
     }
 
-    fn load(&mut self, op: &Decoded, bits: u32, lanes: &mut [Word]) {
+    #[inline]
+    pub(crate) fn address_to_read(&mut self, op: &Decoded) -> u64 {
         self.reads |= place::MEMORY;
-        let address = self.address(op);
+        self.address(op)
+    }
+
+    #[inline]
+    pub(crate) fn address_to_write(&mut self, op: &Decoded) -> u64 {
+        self.writes |= place::MEMORY;
+        self.address(op)
+    }
+
+    #[inline]
+    pub(crate) fn load_word(&mut self, op: &Decoded, address: u64, len: usize) -> Word {
+        let word = self.memory.load(address, len);
+        let word = self.or_fail(word);
+        // A debug register can be read in no other way, and a key in RAM has no business in `rax`.
+        if word.mark == Mark::MASTER && self.memory.is_debug_register(address) != op.loads_rax() {
+            self.fail(Violation::MasterKeyExposed);
+        }
+        word
+    }
+
+    #[inline]
+    pub(crate) fn store_word(&mut self, address: u64, len: usize, word: Word) {
+        let stored = self.memory.store(address, len, word);
+        self.or_fail(stored);
+    }
+
+    fn load(&mut self, op: &Decoded, bits: u32, lanes: &mut [Word]) {
+        let address = self.address_to_read(op);
         if let (64, Some(&top), true) =
             (bits, self.stack.last(), address == self.general[usize::from(RSP)].value)
         {
@@ -178,24 +234,14 @@ impl<B: Bus> Cpu<B> {
             return;
         }
         for (lane, offset) in lanes.iter_mut().zip((0..u64::from(bits / 8)).step_by(8)) {
-            let word = self.memory.load(address.wrapping_add(offset), bits.min(64) as usize / 8);
-            *lane = self.or_fail(word);
-            // A debug register can be read in no other way, and a key in RAM has no business in `rax`.
-            if lane.mark == Mark::MASTER
-                && self.memory.is_debug_register(address.wrapping_add(offset)) != op.loads_rax()
-            {
-                self.fail(Violation::MasterKeyExposed);
-            }
+            *lane = self.load_word(op, address.wrapping_add(offset), bits.min(64) as usize / 8);
         }
     }
 
     fn store(&mut self, op: &Decoded, bits: u32, lanes: &[Word]) {
-        self.writes |= place::MEMORY;
-        let address = self.address(op);
+        let address = self.address_to_write(op);
         for (lane, offset) in lanes.iter().zip((0..u64::from(bits / 8)).step_by(8)) {
-            let len = bits.min(64) as usize / 8;
-            let stored = self.memory.store(address.wrapping_add(offset), len, *lane);
-            self.or_fail(stored);
+            self.store_word(address.wrapping_add(offset), bits.min(64) as usize / 8, *lane);
         }
     }
 
@@ -208,9 +254,10 @@ impl<B: Bus> Cpu<B> {
                 self.reads |= place::MMX << number;
                 self.mmx[usize::from(number & 7)]
             }
+            Operand::Mask(number) => self.mask(number).low(op.bits[index]),
             Operand::Immediate(value) => Word::public(value),
             Operand::None => Word::ZERO,
-            Operand::Vector(_) | Operand::Memory => self.get_vector(op, index)[0],
+            Operand::Vector(_) | Operand::Memory => self.get_vector::<1>(op, index)[0],
         }
     }
 
@@ -229,35 +276,54 @@ impl<B: Bus> Cpu<B> {
                 self.writes |= place::MMX << number;
                 self.mmx[usize::from(number & 7)] = word;
             }
-            _ => self.put_vector(op, index, [word, Word::ZERO, Word::ZERO, Word::ZERO]),
+            Operand::Mask(number) => self.set_mask(number, word),
+            Operand::Vector(number) => self.set_vector(number, &[word]),
+            Operand::Memory => self.store(op, bits, &[word]),
+            Operand::Immediate(_) | Operand::None => self.fail(Violation::UnknownInstruction),
         }
     }
 
-    /// The lanes of operand `index`. Those past its width mean nothing.
+    /// The low `N` lanes of operand `index`. Those past its width mean nothing.
     #[inline(always)]
-    pub(crate) fn get_vector(&mut self, op: &Decoded, index: usize) -> Vector {
-        let mut lanes = [Word::ZERO; 4];
+    pub(crate) fn get_vector<const N: usize>(&mut self, op: &Decoded, index: usize) -> [Word; N] {
+        let mut lanes = [Word::ZERO; N];
         match op.operands[index] {
             Operand::Vector(number) => {
                 self.reads |= place::VECTOR << number;
-                lanes = self.vectors[usize::from(number & 15)];
+                lanes.copy_from_slice(&self.vectors[usize::from(number & 31)][..N]);
             }
-            Operand::Memory => self.load(op, op.bits[index], &mut lanes),
+            Operand::Memory => {
+                self.load(op, op.bits[index], &mut lanes);
+                if N > VEX_LANES && op.is_broadcast {
+                    lanes = [lanes[0].repeated(op.bits[index]); N];
+                }
+            }
             _ => self.fail(Violation::UnknownInstruction),
         }
         lanes
     }
 
+    /// The two sources. An instruction with one has zeros as the other.
     #[inline(always)]
-    pub(crate) fn put_vector(&mut self, op: &Decoded, index: usize, mut lanes: Vector) {
-        match op.operands[index] {
-            Operand::Vector(number) => {
-                if op.bits[index] == 128 {
-                    lanes[2..].fill(Word::ZERO);
-                }
-                self.set_vector(number, lanes);
-            }
-            Operand::Memory => self.store(op, op.bits[index], &lanes),
+    pub(crate) fn sources<const N: usize>(&mut self, op: &Decoded) -> ([Word; N], [Word; N]) {
+        let has_two = matches!(op.operands[2], Operand::Vector(_) | Operand::Memory);
+        (self.get_vector(op, 1), if has_two { self.get_vector(op, 2) } else { [Word::ZERO; N] })
+    }
+
+    /// Writes operand `index`. A register's lanes past the operand's width become zero.
+    #[inline(always)]
+    pub(crate) fn put_vector<const N: usize>(
+        &mut self,
+        op: &Decoded,
+        index: usize,
+        lanes: [Word; N],
+    ) {
+        match (op.operands[index], op.bits[index]) {
+            // An arm for each width lets the compiler copy the lanes without a call.
+            (Operand::Vector(number), 128) => self.set_vector(number, &lanes[..2]),
+            (Operand::Vector(number), 256) => self.set_vector(number, &lanes[..4]),
+            (Operand::Vector(number), _) => self.set_vector(number, &lanes),
+            (Operand::Memory, bits) => self.store(op, bits, &lanes),
             _ => self.fail(Violation::UnknownInstruction),
         }
     }

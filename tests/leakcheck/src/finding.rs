@@ -14,13 +14,14 @@ pub enum Violation {
     ResultTooLarge,
     /// A branch depends on a marked value.
     SecretBranch,
-    /// An address depends on a marked value.
+    /// An address, or the writemask of an instruction that touches memory, is marked.
     SecretAddress,
     /// A marked value went into an instruction whose time depends on it.
     VariableTime,
     /// A register or flag is marked at the return, or anywhere else that an NMI is not scrubbed.
     SecretSurvives,
-    /// The master key reached a general register or flag, other than as one word briefly in `rax`.
+    /// The master key reached a general register, a mask register or a flag, other than as one
+    /// word briefly in `rax`.
     MasterKeyExposed,
     /// The stack pointer moved where an NMI may abandon the slice.
     StackMoved,
@@ -42,6 +43,8 @@ pub enum Violation {
     NotReached,
     /// An instruction that the checker does not know, or a jump to no instruction.
     UnknownInstruction,
+    /// An instruction needs a CPUID feature that the running code may not use.
+    BeyondFeatures,
     /// The slice did not end.
     Endless,
     /// The emulator disagrees with iced-x86 on what is read and written, or with the CPU on the result.

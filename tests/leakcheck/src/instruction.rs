@@ -1,5 +1,6 @@
 //! An instruction, decoded once into the form that the emulator runs.
 
+use crate::Features;
 use iced_x86::{
     Code, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
@@ -12,13 +13,20 @@ pub(crate) const RDI: u8 = 7;
 /// `rbx`, `rsp`, `rbp` and `r12` to `r15`.
 pub(crate) const CALLEE_SAVED: [usize; 7] = [3, 4, 5, 12, 13, 14, 15];
 
+/// How many 64-bit lanes a ZMM register has.
+pub(crate) const LANES: usize = 8;
+/// How many of them a VEX instruction can read: those of a YMM register.
+pub(crate) const VEX_LANES: usize = 4;
+
 /// Bits of a set of places that an instruction reads or writes.
 pub(crate) mod place {
     pub(crate) const GENERAL: u64 = 1;
     pub(crate) const VECTOR: u64 = 1 << 16;
-    pub(crate) const MMX: u64 = 1 << 32;
-    pub(crate) const MEMORY: u64 = 1 << 40;
-    pub(crate) const OTHER: u64 = 1 << 41;
+    pub(crate) const MMX: u64 = 1 << 48;
+    /// No instruction uses both an MMX and a mask register, so the two kinds share their bits.
+    pub(crate) const MASK: u64 = MMX;
+    pub(crate) const MEMORY: u64 = 1 << 56;
+    pub(crate) const OTHER: u64 = 1 << 57;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,9 +34,30 @@ pub(crate) enum Operand {
     General(u8),
     Mmx(u8),
     Vector(u8),
+    Mask(u8),
     Memory,
     Immediate(u64),
     None,
+}
+
+/// The part of the emulator that runs an instruction.
+#[derive(Clone, Copy)]
+pub(crate) enum Unit {
+    Scalar,
+    Vex,
+    Evex,
+    /// It has a mask register as an operand, and not only as its writemask.
+    Mask,
+}
+
+/// The mask register that selects which elements of its result an EVEX instruction writes.
+#[derive(Clone, Copy)]
+pub(crate) struct Writemask {
+    pub(crate) register: u8,
+    /// Whether the other elements become zero. If not, they keep their values.
+    pub(crate) is_zeroing: bool,
+    /// How many bits of the result each bit of the mask governs.
+    pub(crate) element_bits: u8,
 }
 
 pub(crate) struct Decoded {
@@ -43,8 +72,13 @@ pub(crate) struct Decoded {
     pub(crate) displacement: u64,
     /// The index of the instruction that a branch leads to.
     pub(crate) target: Option<usize>,
-    /// Whether the first operand, or the second, is an XMM or YMM register.
-    pub(crate) is_vector: bool,
+    pub(crate) unit: Unit,
+    /// The low byte of the immediate operand, or zero.
+    pub(crate) immediate: u8,
+    writemask: Option<Writemask>,
+    /// Whether the memory operand is one element, which stands for a vector of its copies.
+    pub(crate) is_broadcast: bool,
+    pub(crate) features: Features,
     /// What iced-x86 says of the instruction: [`place`]s, then `RflagsBits`.
     pub(crate) reads: u64,
     pub(crate) writes: u64,
@@ -57,8 +91,10 @@ pub(crate) struct Decoded {
 impl Decoded {
     pub(crate) fn new(iced: Instruction, target: Option<usize>) -> Self {
         let (mut operands, mut bits) = ([Operand::None; 4], [0; 4]);
-        let mut modelled = matches!(iced.encoding(), EncodingKind::Legacy | EncodingKind::VEX)
-            && iced.segment_prefix() == Register::None;
+        let mut modelled = matches!(
+            iced.encoding(),
+            EncodingKind::Legacy | EncodingKind::VEX | EncodingKind::EVEX
+        ) && iced.segment_prefix() == Register::None;
         for index in 0..iced.op_count().min(4) {
             match operand(&iced, index) {
                 Some(known) => (operands[index as usize], bits[index as usize]) = known,
@@ -71,6 +107,12 @@ impl Decoded {
                 modelled &= part.is_gpr64() || matches!(part, Register::None | Register::RIP);
                 part.is_gpr64().then_some((part.number() as u8, factor))
             });
+        let writemask = writemask(&iced);
+        modelled &= writemask.is_some() == iced.has_op_mask();
+        let immediate = operands.iter().find_map(|operand| match operand {
+            Operand::Immediate(value) => Some(*value as u8),
+            _ => None,
+        });
         let (reads, writes) = accesses(&iced);
         Self {
             iced,
@@ -80,7 +122,11 @@ impl Decoded {
             address,
             displacement: iced.memory_displacement64(),
             target,
-            is_vector: operands[..2].iter().any(|operand| matches!(operand, Operand::Vector(_))),
+            unit: unit(&iced, &operands),
+            immediate: immediate.unwrap_or(0),
+            writemask,
+            is_broadcast: iced.is_broadcast(),
+            features: Features::needed_by(&iced),
             reads,
             writes,
             flags_read: iced.rflags_read(),
@@ -88,6 +134,25 @@ impl Decoded {
             flags_computed: iced.rflags_written(),
             flags_undefined: iced.rflags_undefined(),
         }
+    }
+
+    /// The writemask, as code for vectors of `N` lanes sees it. Only the code for EVEX has more
+    /// than four, so the code for VEX spends no time on looking.
+    #[inline(always)]
+    pub(crate) fn writemask<const N: usize>(&self) -> Option<Writemask> {
+        self.writemask.filter(|_| N > VEX_LANES)
+    }
+
+    /// How many 64-bit lanes operand `index` has.
+    #[inline(always)]
+    pub(crate) fn lanes(&self, index: usize) -> usize {
+        self.bits[index] as usize / 64
+    }
+
+    /// `bits` bits of the immediate, from bit `shift` up.
+    #[inline(always)]
+    pub(crate) fn field(&self, shift: usize, bits: u32) -> usize {
+        (usize::from(self.immediate) >> shift) % (1 << bits)
     }
 
     /// Whether this is `mov rax, [...]`.
@@ -102,6 +167,50 @@ impl Decoded {
     }
 }
 
+fn unit(iced: &Instruction, operands: &[Operand; 4]) -> Unit {
+    match operands {
+        [Operand::Mask(_), ..] | [_, Operand::Mask(_), ..] => Unit::Mask,
+        _ if iced.encoding() == EncodingKind::EVEX => Unit::Evex,
+        [Operand::Vector(_), ..] | [_, Operand::Vector(_), ..] => Unit::Vex,
+        _ if iced.mnemonic() == Mnemonic::Vzeroall => Unit::Vex,
+        _ => Unit::Scalar,
+    }
+}
+
+/// The instruction's writemask, if it has one and the size of its elements is listed here.
+fn writemask(iced: &Instruction) -> Option<Writemask> {
+    use Mnemonic::*;
+    let element_bits = match iced.mnemonic() {
+        Vmovdqu8 | Vpalignr | Vpermb | Vpshufb => 8,
+        Vmovdqa32 | Vmovdqu32 | Vpxord | Vpandd | Vpandnd | Vpord | Vpaddd | Vpsubd | Vpslld
+        | Vpsrld | Vpshufd | Vpcmpeqd | Vpbroadcastd | Vbroadcasti32x4 | Vextracti32x4
+        | Vinserti32x4 => 32,
+        Vmovdqa64 | Vmovdqu64 | Vpxorq | Vpandq | Vpandnq | Vporq | Vpternlogq | Vpaddq
+        | Vpsubq | Vpmuludq | Vpmadd52luq | Vpmadd52huq | Vpsllq | Vpsrlq | Vpsraq | Vpsllvq
+        | Vpsrlvq | Vprolq | Vprorq | Valignq | Vpermq | Vpermt2q | Vpermi2q | Vpunpcklqdq
+        | Vpunpckhqdq | Vpbroadcastq | Vbroadcasti64x2 | Vbroadcasti64x4 | Vshufi64x2
+        | Vextracti64x2 | Vextracti64x4 | Vinserti64x2 | Vinserti64x4 | Vpblendmq | Vpcmpeqq
+        | Vpcmpgtq | Vpcmpq | Vpcmpuq | Vptestmq | Vptestnmq => 64,
+        _ => return None,
+    };
+    iced.has_op_mask().then(|| Writemask {
+        register: iced.op_mask().number() as u8,
+        is_zeroing: iced.zeroing_masking(),
+        element_bits,
+    })
+}
+
+/// How many bits of a mask register an instruction uses. A comparison, which is EVEX, writes all.
+/// The others are VEX, and the last letter of their names tells, as in `kmovb` and `kunpckbw`.
+fn mask_bits(iced: &Instruction) -> u32 {
+    match (iced.encoding(), format!("{:?}", iced.mnemonic()).pop()) {
+        (EncodingKind::VEX, Some('b')) => 8,
+        (EncodingKind::VEX, Some('w')) => 16,
+        (EncodingKind::VEX, Some('d')) => 32,
+        _ => 64,
+    }
+}
+
 fn operand(iced: &Instruction, index: u32) -> Option<(Operand, u32)> {
     match iced.op_kind(index) {
         OpKind::Register => {
@@ -111,7 +220,8 @@ fn operand(iced: &Instruction, index: u32) -> Option<(Operand, u32)> {
                 Register::AH | Register::BH | Register::CH | Register::DH => return None,
                 _ if register.is_gpr() => Operand::General(number),
                 _ if register.is_mm() => Operand::Mmx(number),
-                _ if register.is_vector_register() && iced.encoding() == EncodingKind::VEX => {
+                _ if register.is_k() => return Some((Operand::Mask(number), mask_bits(iced))),
+                _ if register.is_vector_register() && iced.encoding() != EncodingKind::Legacy => {
                     Operand::Vector(number)
                 }
                 _ => return None,
@@ -133,11 +243,16 @@ fn accesses(iced: &Instruction) -> (u64, u64) {
             _ if register.is_gpr() => place::GENERAL,
             _ if register.is_vector_register() => place::VECTOR,
             _ if register.is_mm() => place::MMX,
+            _ if register.is_k() => place::MASK,
             _ => return (place::OTHER, used.access()),
         };
         (first << register.number(), used.access())
     });
-    let memory = info.used_memory().iter().map(|used| (place::MEMORY, used.access()));
+    // A register that may keep its value counts as read. Memory that a masked store skips does not.
+    let memory = info.used_memory().iter().map(|used| match used.access() {
+        OpAccess::CondWrite => (place::MEMORY, OpAccess::Write),
+        access => (place::MEMORY, access),
+    });
     registers.chain(memory).fold((0, 0), |(reads, writes), (place, access)| match access {
         OpAccess::None | OpAccess::NoMemAccess => (reads, writes),
         OpAccess::Read | OpAccess::CondRead => (reads | place, writes),

@@ -74,11 +74,24 @@ impl Word {
         Self { value: operation(self.value, other.value), mark: self.mark.join(other.mark) }
     }
 
+    /// This value, as chosen by something that has `mark`.
+    pub(crate) fn depending_on(self, mark: Mark) -> Self {
+        Self { value: self.value, mark: self.mark.join(mark) }
+    }
+
     /// The low `bits`.
     pub(crate) fn low(self, bits: u32) -> Self {
         match bits {
             64.. => self,
             _ => self.map(|value| value & ((1 << bits) - 1)),
+        }
+    }
+
+    /// A lane full of copies of the low `bits`, which are 32 or 64.
+    pub(crate) fn repeated(self, bits: u32) -> Self {
+        match bits {
+            64.. => self,
+            _ => self.low(32).map(|half| half << 32 | half),
         }
     }
 

@@ -101,7 +101,7 @@ impl<B: Bus> Cpu<B> {
             | Cmovl | Cmovle | Cmovg | Cmovge => {
                 let (old, new, holds) = (self.get(op, 0), self.get(op, 1), self.condition(op));
                 let chosen = old.with(new, |old, new| if holds.value == 1 { new } else { old });
-                chosen.with(holds, |chosen, _| chosen)
+                chosen.depending_on(holds.mark)
             }
             _ => return self.execute_without_result(op),
         };

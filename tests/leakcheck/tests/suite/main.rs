@@ -5,9 +5,13 @@
 mod assembler;
 mod curves;
 mod debugreg;
+mod forms;
 mod keys;
+mod model;
 mod module;
+mod native;
 mod rewrap;
 mod seeded;
+mod seeded_avx512;
 mod source;
 mod traces;
