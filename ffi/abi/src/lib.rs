@@ -157,8 +157,8 @@ pub mod operation {
     /// Raises the input to the private exponent. Key: a wrapped key. Input and output: big-endian,
     /// as long as the modulus.
     pub const RSA_PRIVATE: u32 = 3;
-    /// Signs with ECDSA. Key: a wrapped P-256 or P-384 key. Input: the digest. Output: r and s,
-    /// each big-endian and as long as the order.
+    /// Signs with ECDSA. Key: a wrapped key on a curve that signs with ECDSA. Input: the digest.
+    /// Output: r and s, each big-endian and as long as the order.
     pub const ECDSA_SIGN: u32 = 4;
     /// Signs with Ed25519. Key: a wrapped key. Input: the message. Output: the signature.
     pub const EDDSA_SIGN: u32 = 5;
@@ -199,7 +199,7 @@ pub mod obstacle {
 pub mod protection {
     /// Register dumps in the kernel log leave the debug registers out.
     pub const LOG_GUARD: u32 = 1 << 0;
-    /// The module holds every hardware breakpoint slot. Only while unlocked.
+    /// The module has reserved every hardware breakpoint. It does so only while it is unlocked.
     pub const BREAKPOINT_SLOTS: u32 = 1 << 1;
     /// NMIs scrub the registers and abandon the slice.
     pub const NMI_SCRUB: u32 = 1 << 2;

@@ -93,6 +93,32 @@ impl Curve {
         bit_length(self.parameters().order)
     }
 
+    /// The lowest 64 bits of the order. They tell curves apart, so code that binds a curve to a
+    /// library's type compares them with the library's at compile time.
+    pub const fn low_word_of_order(self) -> u64 {
+        let (mut word, mut bytes) = (0, self.parameters().order);
+        while let [byte, rest @ ..] = bytes {
+            (word, bytes) = (word << 8 | *byte as u64, rest);
+        }
+        word
+    }
+
+    /// The size of an element of the field, in bits.
+    pub const fn field_bits(self) -> usize {
+        let bits = bit_length(self.parameters().field_size);
+        match self.shape() {
+            Shape::Weierstrass(_) | Shape::Edwards25519 | Shape::Montgomery25519 => bits,
+            // The size of a binary field is a power of two, which is one bit longer than any element.
+            Shape::Koblitz163 => bits - 1,
+        }
+    }
+
+    /// The strength in bits. The best known attack takes the square root of the order in steps, and
+    /// standards round that figure to a multiple of 16 bits.
+    pub const fn security_bits(self) -> usize {
+        (self.order_bits() / 2 + 8) / 16 * 16
+    }
+
     /// Whether points are written as in SEC 1, uncompressed. The others are written as in their RFC.
     pub const fn is_sec1(self) -> bool {
         match self.shape() {

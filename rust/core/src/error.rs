@@ -1,8 +1,12 @@
 //! Why a request failed, and how that crosses the ioctl boundary.
 
+use crate::algorithms::Curve;
+use crate::List;
 use core::fmt;
 use tinkey_abi::errno;
 
+/// Declares [`Error`] from one list of names, error numbers and messages. A message is a format
+/// string, which may name a constant or a unit structure.
 macro_rules! errors {
     ($($name:ident = $errno:ident, $text:literal;)*) => {
         /// Why a request failed.
@@ -31,9 +35,9 @@ macro_rules! errors {
 
         impl fmt::Display for Error {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self {
-                    $(Self::$name => $text,)*
-                })
+                match self {
+                    $(Self::$name => write!(f, $text),)*
+                }
             }
         }
     };
@@ -55,10 +59,21 @@ errors! {
     NmiStorm = EAGAIN, "non-maskable interrupts let the operation make no progress";
     Interrupted = EINTR, "a fatal signal ended the operation";
     ArenaNewKey = EROFS, "the tsx and copker backends cannot generate or import keys, or rekey: use the register backend";
-    ArenaCurve = EPFNOSUPPORT, "the tsx and copker backends do not offer K-163: use the register backend";
+    ArenaCurve = EPFNOSUPPORT, "the tsx and copker backends do not offer {CurvesOutsideArena}: use the register backend";
     ArenaMessage = EMSGSIZE, "the tsx and copker backends sign at most 4 KiB with Ed25519: use the register backend";
     Aborted = ECANCELED, "every transaction of the tsx backend aborted, so nothing was computed";
     WrongMasterKey = EACCES, "the master key that was given is not the unlocked one";
 }
 
 impl core::error::Error for Error {}
+
+/// Prints the titles of the curves that only the register backend offers.
+struct CurvesOutsideArena;
+
+impl fmt::Display for CurvesOutsideArena {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let descriptors = Curve::ALL.iter().map(|curve| curve.descriptor());
+        let items = descriptors.filter(|curve| !curve.in_arena).map(|curve| curve.title);
+        List { items, conjunction: "or" }.fmt(f)
+    }
+}

@@ -1,30 +1,28 @@
 //! What the kernel module and the client agree on: the table of algorithms, requests, the
-//! wrapped-key format, and the trait that backends implement. Nothing here allocates, or panics on
-//! input.
+//! wrapped-key format, and the trait that backends implement. Nothing here allocates memory, and
+//! no input makes it panic.
 
 #![no_std]
 #![forbid(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 pub mod algorithms;
+mod backend;
 pub mod curve;
 pub mod descriptor;
 mod error;
 pub mod key;
+mod kind;
+mod list;
 mod request;
 pub mod rsa;
 pub mod subkey;
+mod vault;
 
+pub use backend::Backend;
 pub use error::Error;
+pub use kind::KeyKind;
+pub use list::List;
 pub use request::Request;
-
-/// Identifies a vault: the block [`subkey::VAULT_ID`] encrypted under its master key.
-pub type VaultId = [u8; 16];
-
-/// A master key in RAM, which only a rewrap brings to a backend.
-pub type MasterKey = [u8; 32];
-
-/// One way to compute with private keys without exposing them.
-pub trait Backend {
-    /// Performs `request`, and returns how many bytes of `output` hold the result.
-    fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error>;
-}
+pub use vault::{MasterKey, VaultId};
