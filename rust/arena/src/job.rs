@@ -1,7 +1,6 @@
 //! Which requests fit an arena, and how they get there.
 
 use tinkey_abi::operation;
-use tinkey_core::curve::Curve;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::{Error, Request, VaultId};
@@ -26,7 +25,8 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// Admits a request for a key of `vault`, or names what is wrong with it.
     ///
-    /// For ECDSA's nonce, `fresh` comes from a random generator and `count` never repeats.
+    /// ECDSA's nonce is drawn from `fresh` and `count`. So `fresh` should come from a random
+    /// generator, and `count` should never repeat.
     pub fn new(
         request: &Request<'a>,
         vault: &VaultId,
@@ -40,12 +40,17 @@ impl<'a> Job<'a> {
                 return Err(Error::ArenaMessage)
             }
             Request::Eddsa { key, message, .. } => (operation::EDDSA_SIGN, key, message),
-            Request::Derive { peer, .. } if peer.curve() == Curve::K163 => {
-                return Err(Error::ArenaCurve)
-            }
             Request::Derive { key, peer, .. } => (operation::DERIVE, key, peer.as_bytes()),
-            _ => return Err(Error::ArenaNewKey),
+            Request::Import { .. }
+            | Request::ImportOnCurve { .. }
+            | Request::GenerateRsa { .. }
+            | Request::GenerateOnCurve { .. }
+            | Request::Rewrap { .. } => return Err(Error::ArenaNewKey),
         };
+        let (algorithm, _) = key.public.encoding();
+        if !algorithm.descriptor().in_arena {
+            return Err(Error::ArenaCurve);
+        }
         let job = Self { operation, key, input, fresh, count };
         (key.vault == vault).then_some(job).ok_or(Error::OtherVault)
     }

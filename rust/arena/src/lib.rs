@@ -1,11 +1,13 @@
 //! The code of the tsx and copker backends: a whole private-key operation, from the master key to
 //! the result, that writes nothing but one small [`Arena`]. See `docs/backends.md`.
 //!
-//! Secrets are plaintext here. Keeping the arena out of RAM is the caller's business. No branch and
-//! no address depends on a secret, except where `declassify` says so.
+//! Secrets are plaintext here, so the caller must keep the arena out of RAM. No branch and no
+//! address depends on a secret, except where a comment with the word `declassify` says so.
 
 #![no_std]
 #![deny(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 #[cfg(feature = "compute")]
 mod compute;

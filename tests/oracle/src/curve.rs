@@ -1,5 +1,6 @@
 //! The curves, by OpenSSL.
 
+use openssl::asn1::Asn1Object;
 use openssl::bn::{BigNum, BigNumContext};
 use openssl::derive::Deriver;
 use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
@@ -8,15 +9,29 @@ use openssl::nid::Nid;
 use openssl::pkey::{HasPublic, Id, PKey, Private};
 use openssl::sign::Signer;
 use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Shape;
+
+/// OpenSSL's number for the curve. It is found by the object identifier in the table of algorithms,
+/// so a test fails if that entry's identifier and constants are of different curves.
+fn nid(curve: Curve) -> Nid {
+    Asn1Object::from_str(curve.descriptor().oid).unwrap().nid()
+}
 
 /// The group of a SEC 1 curve.
 pub fn group(curve: Curve) -> EcGroup {
-    let name = match curve {
-        Curve::P256 => Nid::X9_62_PRIME256V1,
-        Curve::P384 => Nid::SECP384R1,
-        _ => Nid::SECT163K1,
+    EcGroup::from_curve_name(nid(curve)).unwrap()
+}
+
+/// A random key.
+pub fn generate(curve: Curve) -> PKey<Private> {
+    let key = match curve.shape() {
+        Shape::Weierstrass(_) | Shape::Koblitz163 => {
+            EcKey::generate(&group(curve)).and_then(PKey::from_ec_key)
+        }
+        Shape::Edwards25519 => PKey::generate_ed25519(),
+        Shape::Montgomery25519 => PKey::generate_x25519(),
     };
-    EcGroup::from_curve_name(name).unwrap()
+    key.unwrap()
 }
 
 /// A point in uncompressed form.
@@ -37,7 +52,7 @@ impl Reference {
     /// The key with this private part: a little-endian scalar, or 32 raw bytes and any padding.
     pub fn new(curve: Curve, private: &[u8]) -> Self {
         if !curve.is_sec1() {
-            let id = if curve == Curve::Ed25519 { Id::ED25519 } else { Id::X25519 };
+            let id = Id::from_raw(nid(curve).as_raw());
             let key = PKey::private_key_from_raw_bytes(&private[..32], id).unwrap();
             return Self { public: key.raw_public_key().unwrap(), key };
         }

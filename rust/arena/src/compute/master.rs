@@ -1,17 +1,23 @@
-//! What the master key is used for. Each function keeps its round keys in a frame of its own, so
-//! that they take no room while the arithmetic runs.
+//! What the master key is used for. The functions are not inlined, so that their round keys are off
+//! the stack again while the arithmetic runs.
 
-use super::{read_limbs, Private};
+use super::bytes::read_limbs;
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes256Enc;
 use crypto_bigint::Limb;
 use polyval::universal_hash::UniversalHash;
 use polyval::Polyval;
 use subtle::ConstantTimeEq;
+use tinkey_core::curve::DRAW_BITS;
 use tinkey_core::key::WrappedKey;
+use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::{subkey, Error};
 
 type Block = [u8; 16];
+/// Room for the longest private part. That is RSA's five numbers, each half as long as the modulus.
+type Private = [Limb; 5 * MAX_MODULUS_LEN / 2 / Limb::BYTES];
+/// The secret random number that an ECDSA nonce is made from.
+pub(super) type Draw = [Limb; DRAW_BITS / 64];
 
 pub(super) struct MasterKey<'a>(pub(super) &'a [u8; 32]);
 
@@ -63,10 +69,10 @@ impl MasterKey<'_> {
         bool::from(cipher.encrypt(sum).ct_eq(key.tag)).then_some(&*private).ok_or(Error::DamagedKey)
     }
 
-    /// 512 secret bits: the blocks (index, count) under the subkey for nonces.
+    /// Makes a draw by encrypting the blocks (index, count) under the subkey for nonces.
     #[inline(never)]
-    pub(super) fn draw_for_nonce(&self, fresh: &[u8; 15], count: u64) -> [Limb; 8] {
-        let (mut cipher, mut draw) = (Cipher::new(self.0), [Limb::ZERO; 8]);
+    pub(super) fn draw_for_nonce(&self, fresh: &[u8; 15], count: u64) -> Draw {
+        let (mut cipher, mut draw) = (Cipher::new(self.0), Draw::default());
         cipher.descend(subkey::NONCE, fresh);
         for (index, limbs) in (0..).zip(draw.chunks_mut(2)) {
             read_limbs(limbs, &cipher.encrypt((u128::from(count) << 64 | index).to_le_bytes()));

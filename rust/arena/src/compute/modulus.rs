@@ -1,7 +1,7 @@
 //! Montgomery arithmetic on numbers whose length is known only at run time, so that one piece of
 //! code serves every size of key. crypto-bigint's own `pow` copies its table, and does not fit.
 
-use super::row::add_product;
+use super::row::{add_product, Adx};
 use crypto_bigint::{Limb, UintRef};
 use subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
 use tinkey_core::rsa::MAX_MODULUS_LEN;
@@ -15,6 +15,7 @@ pub(super) const ZERO: Number = [Limb::ZERO; MAX_LIMBS];
 
 /// An odd modulus m of a multiple of 8 limbs, with R = 2^(64 limbs). A *residue* is x R mod m.
 pub(super) struct Modulus<'a> {
+    adx: Adx,
     m: &'a [Limb],
     /// -1/m mod 2^64.
     negated_inverse: Limb,
@@ -24,11 +25,12 @@ pub(super) struct Modulus<'a> {
 }
 
 impl<'a> Modulus<'a> {
-    /// Is of no use until [`Modulus::prepare`]. Two steps, as a move would take twice the stack.
-    pub(super) fn new(m: &'a [Limb]) -> Self {
+    /// The result is of no use until [`Modulus::prepare`] has run. These are two steps because
+    /// returning a finished modulus would move it, and so take twice the stack.
+    pub(super) fn new(adx: Adx, m: &'a [Limb]) -> Self {
         let newton = |x: u64, _| x.wrapping_mul(2u64.wrapping_sub(m[0].0.wrapping_mul(x)));
         let negated_inverse = Limb((0..6).fold(1, newton).wrapping_neg());
-        Self { m, negated_inverse, radix: ZERO, product: [Limb::ZERO; _] }
+        Self { adx, m, negated_inverse, radix: ZERO, product: [Limb::ZERO; _] }
     }
 
     /// Works out R² mod m, given a public `floor` with 2^floor < m. The length of m stays secret.
@@ -47,7 +49,7 @@ impl<'a> Modulus<'a> {
 
     /// Turns any number below R into its residue.
     pub(super) fn enter(&mut self, a: &mut Number) {
-        multiply(&mut self.product, &a[..self.m.len()], &self.radix[..self.m.len()]);
+        multiply(self.adx, &mut self.product, &a[..self.m.len()], &self.radix[..self.m.len()]);
         self.divide_by_radix(a);
     }
 
@@ -74,21 +76,22 @@ impl<'a> Modulus<'a> {
     pub(super) fn subtract(&mut self, a: &mut Number, b: &Number) {
         let len = self.m.len();
         let borrow = subtract(&mut a[..len], &b[..len]);
-        add_product(&mut a[..len], self.m, Limb(borrow.0 & 1));
+        add_product(self.adx, &mut a[..len], self.m, Limb(borrow.0 & 1));
     }
 
     /// `a = a b / R mod m`, where one of the two is below m.
     pub(super) fn multiply(&mut self, a: &mut Number, b: &[Limb]) {
-        multiply(&mut self.product, &a[..self.m.len()], &b[..self.m.len()]);
+        multiply(self.adx, &mut self.product, &a[..self.m.len()], &b[..self.m.len()]);
         self.divide_by_radix(a);
     }
 
     fn square(&mut self, a: &mut Number) {
-        multiply(&mut self.product, &a[..self.m.len()], &a[..self.m.len()]);
+        multiply(self.adx, &mut self.product, &a[..self.m.len()], &a[..self.m.len()]);
         self.divide_by_radix(a);
     }
 
-    /// Raises a residue to a secret exponent: fixed windows, and a table that is scanned whole.
+    /// Raises a residue to a secret exponent. So that no branch or address gives the exponent away,
+    /// every window has the same width, and every look-up reads the whole table.
     #[inline(never)]
     pub(super) fn power(&mut self, a: &mut Number, exponent: &[Limb]) {
         let len = self.m.len();
@@ -129,7 +132,7 @@ impl<'a> Modulus<'a> {
         let (len, mut carry) = (self.m.len(), Limb::ZERO);
         for row in 0..len {
             let (low, high) = self.product[row..].split_at_mut(len);
-            let top = add_product(low, self.m, low[0].wrapping_mul(self.negated_inverse));
+            let top = add_product(self.adx, low, self.m, low[0].wrapping_mul(self.negated_inverse));
             (high[0], carry) = high[0].carrying_add(top, carry);
         }
         result[..len].copy_from_slice(&self.product[len..2 * len]);
@@ -147,11 +150,11 @@ impl<'a> Modulus<'a> {
 
 /// `product = a b`, for numbers of equal length.
 #[inline(never)]
-pub(super) fn multiply(product: &mut [Limb], a: &[Limb], b: &[Limb]) {
+pub(super) fn multiply(adx: Adx, product: &mut [Limb], a: &[Limb], b: &[Limb]) {
     product[..a.len()].fill(Limb::ZERO);
     for (row, &limb) in b.iter().enumerate() {
         let (low, high) = product[row..].split_at_mut(a.len());
-        high[0] = add_product(low, a, limb);
+        high[0] = add_product(adx, low, a, limb);
     }
 }
 

@@ -1,7 +1,8 @@
 //! The RSA private operation, and its check.
 
+use super::bytes::{fill, little_endian};
 use super::modulus::{self, Modulus, Number, ZERO};
-use super::{fill, little_endian};
+use super::row::Adx;
 use crate::job::Output;
 use crypto_bigint::Limb;
 use subtle::ConstantTimeEq;
@@ -13,6 +14,7 @@ use tinkey_core::Error;
 /// result in RAM would factor the modulus.
 #[inline(never)]
 pub(super) fn private(
+    adx: Adx,
     public: &Public<'_>,
     private: &[Limb],
     input: &[u8],
@@ -20,11 +22,12 @@ pub(super) fn private(
 ) -> Result<usize, Error> {
     let (key, mut root) = (public.rsa()?, number(input));
     match public {
-        Public::RsaCrt(_) => crt_root(&mut root, private, key.bits()),
-        _ => plain_root(&mut root, private, &key),
+        Public::RsaCrt(_) => crt_root(adx, &mut root, private, key.bits()),
+        Public::RsaPlain(_) => plain_root(adx, &mut root, private, &key),
+        Public::Curve(_) => return Err(Error::WrongKeyType),
     }
     // declassify: whether the result passed its check.
-    if !is_root(&root, input, &key) {
+    if !is_root(adx, &root, input, &key) {
         return Err(Error::Fault);
     }
     // declassify: the result.
@@ -34,19 +37,19 @@ pub(super) fn private(
 
 /// Replaces `value` with its root, by Garner's formula: `m_q + q ((m_p - m_q) qinv mod p)`.
 #[inline(never)]
-fn crt_root(value: &mut Number, private: &[Limb], bits: usize) {
+fn crt_root(adx: Adx, value: &mut Number, private: &[Limb], bits: usize) {
     let len = private.len() / 5;
     let [p, q, dp, dq, qinv] = [0, 1, 2, 3, 4].map(|index| &private[index * len..][..len]);
     // Each prime is above n / R, as the other is below R.
     let floor = bits - 1 - 64 * len;
     let (mut root_q, mut root_p) = (ZERO, ZERO);
 
-    with_modulus(q, floor, |q| {
+    with_modulus(adx, q, floor, |q| {
         q.residue_of_wide(&mut root_q, value);
         q.power(&mut root_q, dq);
         q.leave(&mut root_q);
     });
-    with_modulus(p, floor, |p| {
+    with_modulus(adx, p, floor, |p| {
         p.residue_of_wide(&mut root_p, value);
         p.power(&mut root_p, dp);
         *value = root_q;
@@ -54,13 +57,13 @@ fn crt_root(value: &mut Number, private: &[Limb], bits: usize) {
         p.subtract(&mut root_p, value);
         p.multiply(&mut root_p, qinv);
     });
-    modulus::multiply(value, &root_p[..len], q);
+    modulus::multiply(adx, value, &root_p[..len], q);
     modulus::add(value, &root_q);
 }
 
 #[inline(never)]
-fn plain_root(value: &mut Number, d: &[Limb], key: &PublicKey<'_>) {
-    with_public_modulus(key, |n| {
+fn plain_root(adx: Adx, value: &mut Number, d: &[Limb], key: &PublicKey<'_>) {
+    with_public_modulus(adx, key, |n| {
         n.enter(value);
         n.power(value, d);
         n.leave(value);
@@ -69,11 +72,11 @@ fn plain_root(value: &mut Number, d: &[Limb], key: &PublicKey<'_>) {
 
 /// Whether `root` is below n, and its power is `input`.
 #[inline(never)]
-fn is_root(root: &Number, input: &[u8], key: &PublicKey<'_>) -> bool {
+fn is_root(adx: Adx, root: &Number, input: &[u8], key: &PublicKey<'_>) -> bool {
     let mut power = *root;
     power[key.modulus_width() / Limb::BYTES..].fill(Limb::ZERO);
     let mut reduced = ZERO;
-    with_public_modulus(key, |n| {
+    with_public_modulus(adx, key, |n| {
         n.enter(&mut power);
         reduced = power;
         n.leave(&mut reduced);
@@ -85,14 +88,15 @@ fn is_root(root: &Number, input: &[u8], key: &PublicKey<'_>) -> bool {
     (equal(&reduced, root) & equal(&power, &number(input))).into()
 }
 
-fn with_public_modulus(key: &PublicKey<'_>, work: impl FnOnce(&mut Modulus<'_>)) {
-    with_modulus(&number(key.modulus())[..key.modulus_width() / Limb::BYTES], key.bits() - 1, work);
+fn with_public_modulus(adx: Adx, key: &PublicKey<'_>, work: impl FnOnce(&mut Modulus<'_>)) {
+    let limbs = key.modulus_width() / Limb::BYTES;
+    with_modulus(adx, &number(key.modulus())[..limbs], key.bits() - 1, work);
 }
 
-/// Has a frame of its own, so that two moduli share their room.
+/// This is not inlined, so that one modulus after another takes the same room on the stack.
 #[inline(never)]
-fn with_modulus(m: &[Limb], floor: usize, work: impl FnOnce(&mut Modulus<'_>)) {
-    let mut modulus = Modulus::new(m);
+fn with_modulus(adx: Adx, m: &[Limb], floor: usize, work: impl FnOnce(&mut Modulus<'_>)) {
+    let mut modulus = Modulus::new(adx, m);
     modulus.prepare(floor);
     work(&mut modulus);
 }

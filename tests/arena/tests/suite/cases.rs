@@ -6,6 +6,7 @@ use openssl::rsa::Rsa;
 use std::sync::LazyLock;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT, RSA_PRIVATE};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::descriptor::Shape;
 use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::Native;
@@ -39,7 +40,7 @@ pub static PAIRS: LazyLock<Vec<[Case; 2]>> = LazyLock::new(|| {
             pairs.push(keys.each_ref().map(|(seed, key)| Case::rsa(*seed, key, algorithm, &input)));
         }
     }
-    for curve in [Curve::P256, Curve::P384] {
+    for curve in weierstrass_curves() {
         pairs.push([0, 1].map(|seed| Case::ecdsa(seed, curve, &bytes(9, 32))));
         pairs.push([0, 1].map(|seed| Case::ecdh(seed, curve)));
     }
@@ -47,6 +48,12 @@ pub static PAIRS: LazyLock<Vec<[Case; 2]>> = LazyLock::new(|| {
     pairs.push([0, 1].map(Case::x25519));
     pairs
 });
+
+/// The Weierstrass curves that the arena offers.
+pub fn weierstrass_curves() -> impl Iterator<Item = Curve> {
+    let offered = Curve::ALL.into_iter().filter(|curve| curve.descriptor().in_arena);
+    offered.filter(|curve| matches!(curve.shape(), Shape::Weierstrass(_)))
+}
 
 pub fn named(name: &str) -> &'static [Case; 2] {
     PAIRS.iter().find(|pair| pair[0].name == name).unwrap()

@@ -1,6 +1,6 @@
 //! One suite for all three backends: the same key files give OpenSSL's results, and the same errors.
 
-use crate::cases::{bytes, named, rsa_key, Case, COUNT, FRESH, PAIRS};
+use crate::cases::{bytes, named, rsa_key, weierstrass_curves, Case, COUNT, FRESH, PAIRS};
 use crate::machine::Machine;
 use crate::program::Form;
 use crate::rounds;
@@ -74,7 +74,7 @@ fn curves_with_random_keys_and_lengths() {
     let mut backends = Backends::new();
     for seed in 0..rounds(50) {
         let len = seed as usize % 70;
-        for curve in [Curve::P256, Curve::P384] {
+        for curve in weierstrass_curves() {
             let digest = if seed % 3 == 0 { vec![0xff; len + 1] } else { bytes(seed, len + 1) };
             backends.all_agree(&Case::ecdsa(seed, curve, &digest));
             backends.all_agree(&Case::ecdh(seed, curve));
@@ -98,7 +98,8 @@ fn bad_keys_and_points_give_the_same_errors() {
     let [ed25519, x25519] = ["Ed25519", "X25519"].map(|name| &named(name)[0]);
     backends.all_agree(&failing(ed25519, Error::DamagedKey, |case| case.key[40] ^= 1));
     backends.all_agree(&failing(x25519, Error::InvalidPoint, |case| case.input.fill(0)));
-    for [case, _] in ["ECDH P256", "ECDH P384"].map(named) {
+    for curve in weierstrass_curves() {
+        let [case, _] = named(&format!("ECDH {curve:?}"));
         backends.all_agree(&failing(case, Error::InvalidPoint, |case| case.input[9] ^= 1));
     }
 }

@@ -266,10 +266,11 @@ impl Machine {
             self.strike = u64::MAX;
         }
         cpu.gregs[REG_RCX as usize] = self.rewind() as i64;
-        match self.mode {
-            Mode::Transaction if struck => self.abort(cpu, CONFLICT),
-            Mode::Cached if struck => self.nmi(cpu),
-            _ => {}
+        if struck {
+            match self.mode {
+                Mode::Transaction => self.abort(cpu, CONFLICT),
+                Mode::Cached => self.nmi(cpu),
+            }
         }
     }
 }

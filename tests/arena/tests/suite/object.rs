@@ -36,10 +36,11 @@ pub static OBJECT: LazyLock<Object> = LazyLock::new(|| {
     Object { constants: base..text, code, run: run..end, abandon }
 });
 
-/// Fresh zeros that are never unmapped.
+/// Maps fresh zeros, which are never unmapped.
 pub fn map(address: u64, len: usize, protection: i32, flags: i32) -> &'static mut [u8] {
+    assert_eq!(flags & libc::MAP_FIXED, 0, "that flag could replace memory that is in use");
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: No caller's flags let it replace a mapping, and the result is checked.
+    // SAFETY: Without `MAP_FIXED` it replaces no mapping, and the result is checked.
     unsafe {
         let start = libc::mmap(address as _, len, protection, flags, -1, 0);
         assert_ne!(start, libc::MAP_FAILED);

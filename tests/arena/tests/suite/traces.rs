@@ -26,11 +26,14 @@ fn ways(trace: &Trace) -> usize {
 #[test]
 fn every_operation_stays_in_the_arena_fits_l1_and_ignores_the_key() {
     let mut machine = Machine::new(Form::Traced);
-    // These two take the same code as the others, for ten times as long.
-    let is_long =
-        |name: &str| crate::rounds(1) == 1 && ["RsaPlain 3072", "RsaPlain 4096"].contains(&name);
-    for pair in PAIRS.iter().filter(|pair| !is_long(&pair[0].name)) {
+    for pair in PAIRS.iter() {
         let name = &pair[0].name;
+        if !tinkey_oracle::soak() && ["RsaPlain 3072", "RsaPlain 4096"].contains(&name.as_str()) {
+            let why =
+                "it runs the code of the smaller sizes for ten times as long; set TINKEY_SOAK=1";
+            tinkey_oracle::skip(format_args!("the trace of {name}"), why);
+            continue;
+        }
         let [first, second] = pair.each_ref().map(|case| machine.run(case, Mode::Transaction));
         assert_eq!((first.events, first.digest), (second.events, second.digest), "{name}");
         let written = LINE * first.lines.iter().filter(|&&line| line == 3).count();

@@ -6,7 +6,6 @@ use crate::object::OBJECT;
 use crate::program::Form;
 use crate::rounds;
 use iced_x86::{Code, Instruction as I, Mnemonic};
-use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tinkey_arena::{retry, Arena, Mode, COMPLETED};
 use tinkey_core::Error;
@@ -65,13 +64,12 @@ fn persist(machine: &mut Machine, case: &Case) -> Result<Vec<u8>, Error> {
     retry::persist(attempt, |_| std::thread::yield_now(), Error::Aborted)
 }
 
-/// Whether this CPU has RTM that commits. If not, says what is skipped, past the test's capture.
-#[allow(clippy::explicit_write, reason = "the test harness would hide `eprintln!`")]
+/// Whether this CPU has RTM that commits. If it has not, this says what is skipped.
 fn has_rtm(skipped: &str) -> bool {
     let works = std::arch::x86_64::__cpuid_count(7, 0).ebx >> 11 & 1 == 1
         && persist(&mut Machine::new(Form::Native), &named("X25519")[0]).is_ok();
     if !works {
-        writeln!(std::io::stderr(), "skipped {skipped}: this CPU has no RTM that commits").unwrap();
+        tinkey_oracle::skip(skipped, "this CPU has no RTM that commits");
     }
     works
 }
