@@ -16,7 +16,7 @@ pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let key = match token {
         Token::PemFile => "rsa.pem".into(),
-        _ => format!(
+        Token::Tinkey | Token::SoftHsm => format!(
             "engine:pkcs11:pkcs11:token={};object=rsa;type=private;pin-value={PIN}",
             token.name()
         ),

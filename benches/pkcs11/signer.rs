@@ -83,7 +83,11 @@ fn open(label: &str) -> impl FnMut() -> Vec<u8> {
     call!(C_FindObjects(session, &mut key, 1, &mut count));
     call!(C_FindObjectsFinal(session));
 
-    let mechanism = if label == "rsa" { CKM_RSA_PKCS } else { CKM_ECDSA };
+    let mechanism = match label {
+        "rsa" => CKM_RSA_PKCS,
+        "p256" => CKM_ECDSA,
+        _ => panic!("no mechanism is known for the key {label}"),
+    };
     let mut mechanism = CK_MECHANISM { mechanism, pParameter: null_mut(), ulParameterLen: 0 };
     move || {
         let (mut digest, mut signature, mut length) = (DIGEST, [0; 256], 256);
@@ -94,7 +98,7 @@ fn open(label: &str) -> impl FnMut() -> Vec<u8> {
 }
 
 fn check(label: &str, mut signature: Vec<u8>) {
-    if label != "rsa" {
+    if label == "p256" {
         let [r, s] = [0, 32].map(|at| BigNum::from_slice(&signature[at..][..32]).unwrap());
         signature = EcdsaSig::from_private_components(r, s).unwrap().to_der().unwrap();
     }

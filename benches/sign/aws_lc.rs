@@ -7,7 +7,7 @@ use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair};
 use tinkey::{KeyType, PublicKey};
 
-/// It has no K-163.
+/// Gives `None` for a case that is not compared with it, such as K-163, which it lacks.
 pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
     let (der, random) = (keys.own.private_key_to_pkcs8().unwrap(), SystemRandom::new());
     let ecdsa = |algorithm| -> Operation {

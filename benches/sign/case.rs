@@ -1,10 +1,11 @@
 //! What is measured.
 
-use openssl::ec::{EcGroup, EcKey};
 use openssl::pkey::{PKey, Private};
-use openssl::{hash::MessageDigest, nid::Nid, rsa::Rsa, sign::Verifier};
+use openssl::{hash::MessageDigest, rsa::Rsa, sign::Verifier};
 use std::fmt;
-use tinkey::{Backend, KeyType};
+use tinkey::{Backend, Hash, KeyType};
+use tinkey_core::descriptor::Signing;
+use tinkey_core::KeyKind;
 
 pub const MESSAGE: &[u8] = &[0x5a; 32];
 
@@ -50,29 +51,42 @@ impl Case {
     }
 
     pub fn keys(self) -> Keys {
-        let on =
-            |curve| PKey::from_ec_key(EcKey::generate(EcGroup::from_curve_name(curve)?.as_ref())?);
-        let generate = || match self.key_type {
-            KeyType::Rsa { bits } => PKey::from_rsa(Rsa::generate(bits as u32)?),
-            KeyType::P256 => on(Nid::X9_62_PRIME256V1),
-            KeyType::P384 => on(Nid::SECP384R1),
-            KeyType::K163 => on(Nid::SECT163K1),
-            KeyType::Ed25519 => PKey::generate_ed25519(),
-            _ => PKey::generate_x25519(),
+        let generate = || match self.key_type.kind() {
+            KeyKind::Rsa { bits } => PKey::from_rsa(Rsa::generate(bits as u32).unwrap()).unwrap(),
+            KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
         };
-        let own = generate().unwrap();
-        let peer = if self.key_type.derives() { generate().unwrap() } else { own.clone() };
+        let own = generate();
+        let peer = if self.key_type.derives() { generate() } else { own.clone() };
         Keys { own, peer }
     }
 
-    /// ECDSA's results are random, and must verify. All others must equal OpenSSL's.
-    pub fn check(self, keys: &Keys, result: &[u8]) {
-        let digest = match (self.work, self.key_type) {
-            (Work::Sign, KeyType::P256) => MessageDigest::sha256(),
-            (Work::Sign, KeyType::P384) => MessageDigest::sha384(),
-            _ => return assert_eq!(result, crate::peers::openssl(self, keys)()),
-        };
-        assert!(Verifier::new(digest, &keys.own).unwrap().verify_oneshot(result, MESSAGE).unwrap());
+    /// How the case signs, or `None` if it derives.
+    pub fn signing(self) -> Option<Signing> {
+        match self.work {
+            Work::Sign => Some(self.key_type.descriptor().signing.expect("the key signs")),
+            Work::Derive => None,
+        }
+    }
+
+    /// The hash of the message. Ed25519 and key agreement ignore it.
+    pub fn hash(self) -> Hash {
+        match self.signing() {
+            Some(Signing::Ecdsa { hash, .. }) => hash.into(),
+            Some(Signing::Rsa | Signing::Ed25519) | None => Hash::Sha256,
+        }
+    }
+
+    /// ECDSA's results are random, so they must verify. All others must equal `expected`, which
+    /// gives OpenSSL's result.
+    pub fn check(self, keys: &Keys, result: &[u8], expected: impl FnOnce() -> Vec<u8>) {
+        match self.signing() {
+            Some(Signing::Ecdsa { .. }) => {
+                let digest = MessageDigest::from_name(&self.hash().to_string()).unwrap();
+                let mut verifier = Verifier::new(digest, &keys.own).unwrap();
+                assert!(verifier.verify_oneshot(result, MESSAGE).unwrap());
+            }
+            Some(Signing::Rsa | Signing::Ed25519) | None => assert_eq!(result, expected()),
+        }
     }
 }
 

@@ -3,13 +3,14 @@
 use crate::case::{Case, Keys, Work, MESSAGE};
 use openssl::pkey::PKey;
 use openssl::pkey_ctx::PkeyCtx;
-use openssl::{md::Md, md_ctx::MdCtx};
+use openssl::{md::Md, md_ctx::MdCtx, sha};
 use std::hint::black_box;
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
-use tinkey::{Hash, Hsm, KeyType, MasterKey, PrivateKey, PublicKey};
+use tinkey::{Hsm, KeyType, MasterKey, PrivateKey, PublicKey};
+use tinkey_core::descriptor::{Sha2, Signing};
 
 /// The peer that the ratios refer to.
 pub const TINKEY: &str = "tinkey";
@@ -26,7 +27,7 @@ pub type Operation = Box<dyn FnMut() -> Vec<u8>>;
 pub fn all(case: Case) -> Vec<(&'static str, Timer)> {
     let keys = case.keys();
     let checked = |mut operation: Operation| {
-        case.check(&keys, &operation());
+        case.check(&keys, &operation(), || openssl(case, &keys)());
         timer(operation)
     };
     let ours = checked(Box::new(tinkey(case, &keys)));
@@ -69,7 +70,7 @@ fn tinkey(case: Case, keys: &Keys) -> impl Fn() -> Vec<u8> + Sync {
     let key = hsm.import(&key).unwrap();
     let hsm = hsm.with_backend(case.backend).unwrap();
     let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
-    let hash = if case.key_type == KeyType::P384 { Hash::Sha384 } else { Hash::Sha256 };
+    let hash = case.hash();
     move || match case.work {
         Work::Sign => hsm.sign(&key, case.key_type.scheme(hash).unwrap(), MESSAGE).unwrap(),
         Work::Derive => hsm.derive(&key, &peer).unwrap().to_vec(),
@@ -79,29 +80,32 @@ fn tinkey(case: Case, keys: &Keys) -> impl Fn() -> Vec<u8> + Sync {
 /// Sets its context up once, as `openssl speed` does. So it checks the peer's key only once.
 pub fn openssl(case: Case, keys: &Keys) -> Operation {
     let mut context = PkeyCtx::new(&keys.own).unwrap();
-    match (case.work, case.key_type) {
-        (Work::Derive, _) => {
+    match case.signing() {
+        None => {
             context.derive_init().unwrap();
             context.derive_set_peer(&keys.peer).unwrap();
             filling(move |output| context.derive(Some(output)).unwrap())
         }
-        (Work::Sign, KeyType::Ed25519) => {
+        Some(Signing::Ed25519) => {
             let mut context = MdCtx::new().unwrap();
             context.digest_sign_init(None, &keys.own).unwrap();
             filling(move |output| context.digest_sign(MESSAGE, Some(output)).unwrap())
         }
-        (Work::Sign, KeyType::P384) => {
+        Some(Signing::Ecdsa { hash, .. }) => {
             context.sign_init().unwrap();
             filling(move |output| {
-                context.sign(&openssl::sha::sha384(MESSAGE), Some(output)).unwrap()
+                let digest: &[u8] = match hash {
+                    Sha2::Sha256 => &sha::sha256(MESSAGE),
+                    Sha2::Sha384 => &sha::sha384(MESSAGE),
+                    Sha2::Sha512 => &sha::sha512(MESSAGE),
+                };
+                context.sign(digest, Some(output)).unwrap()
             })
         }
-        (Work::Sign, _) => {
+        Some(Signing::Rsa) => {
             context.sign_init().unwrap();
             context.set_signature_md(Md::sha256()).unwrap();
-            filling(move |output| {
-                context.sign(&openssl::sha::sha256(MESSAGE), Some(output)).unwrap()
-            })
+            filling(move |output| context.sign(&sha::sha256(MESSAGE), Some(output)).unwrap())
         }
     }
 }

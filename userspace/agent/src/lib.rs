@@ -4,6 +4,8 @@
 //! request reads the store, so keys that are added or deleted count at once.
 
 #![forbid(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod keys;
 mod signature;
@@ -84,6 +86,7 @@ impl Agent {
         Ok(())
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "every other request is refused")]
     fn respond(&self, mut request: &[u8]) -> Result<Response> {
         match Request::decode(&mut request).context("a request is malformed or unknown")? {
             Request::RequestIdentities => {

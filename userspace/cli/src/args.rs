@@ -1,11 +1,13 @@
 //! The command line. Scripts are written against it: add to it, but change nothing.
 
-use crate::cert;
-use anyhow::{bail, ensure, Result};
+use anyhow::{bail, ensure, Context, Result};
 use clap::{Parser, Subcommand, ValueEnum};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 use tinkey::{Backend, Hash, KdfCost, KeyType};
+use tinkey_core::List;
+use x509_cert::der::asn1::Ia5String;
 use x509_cert::{ext::pkix::name::GeneralName, name::Name};
 
 /// A software HSM that keeps private keys out of RAM
@@ -70,8 +72,7 @@ pub enum Command {
     Keygen {
         /// The new key's name
         name: String,
-        /// rsa2048, rsa3072, rsa4096, p256, p384, ed25519, x25519 or k163
-        #[arg(long = "type", value_name = "TYPE")]
+        #[arg(long = "type", value_name = "TYPE", help = key_types())]
         key_type: KeyType,
     },
     /// Wrap an existing private key into the store
@@ -166,10 +167,10 @@ pub enum Cert {
         /// The key's name
         name: String,
         /// Such as 'CN=example.org,O=Example,C=US'
-        #[arg(long, value_name = "DN", value_parser = cert::subject)]
+        #[arg(long, value_name = "DN", value_parser = subject)]
         subject: Name,
         /// A DNS name or an IP address that the certificate is to cover; may be repeated
-        #[arg(long = "alt-name", value_name = "HOST", value_parser = cert::alt_name)]
+        #[arg(long = "alt-name", value_name = "HOST", value_parser = alt_name)]
         alt_names: Vec<GeneralName>,
         #[command(flatten)]
         output: Output,
@@ -268,7 +269,12 @@ pub enum EncryptionPadding {
     None,
 }
 
-/// Strict, so that no stray value of the variable turns protection off.
+/// The help of `--type`, which names every type that can be generated.
+fn key_types() -> String {
+    List { items: KeyType::GENERATED, conjunction: "or" }.to_string()
+}
+
+/// Parses `--unprotected`. It is strict, so that no stray value of the variable turns protection off.
 fn switch(text: &str) -> Result<bool> {
     match text {
         "1" | "true" => Ok(true),
@@ -285,4 +291,23 @@ fn seconds(text: &str) -> Result<Duration> {
     let time = Duration::try_from_secs_f64(text.parse()?)?;
     ensure!(!time.is_zero(), "it must be above 0");
     Ok(time)
+}
+
+/// Parses `--subject`.
+fn subject(text: &str) -> Result<Name> {
+    let name = text.parse::<Name>().ok().filter(|name| !name.is_empty());
+    name.context("write it as in RFC 4514, such as 'CN=example.org,O=Example\\, Inc.,C=US'")
+}
+
+/// Parses `--alt-name`.
+fn alt_name(text: &str) -> Result<GeneralName> {
+    if let Ok(address) = text.parse::<IpAddr>() {
+        return Ok(address.into());
+    }
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.*".contains(&byte);
+    ensure!(
+        !text.is_empty() && text.bytes().all(allowed),
+        "give one IP address or DNS name, in its xn-- form if it is not ASCII"
+    );
+    Ok(GeneralName::DnsName(Ia5String::new(text)?))
 }

@@ -4,10 +4,10 @@ use crate::args::{Cert, Output};
 use crate::files;
 use crate::session::Session;
 use anyhow::{ensure, Context, Result};
-use std::net::IpAddr;
 use std::path::Path;
-use tinkey::{Certificate, Error, Hash, KeyType};
-use x509_cert::der::asn1::{Any, BitString, Ia5String, OctetString};
+use tinkey::{Certificate, Error, Hash, KeyType, Scheme};
+use tinkey_core::descriptor::{Sha2, Signing};
+use x509_cert::der::asn1::{Any, BitString, OctetString};
 use x509_cert::der::oid::db::{rfc5912, rfc8410};
 use x509_cert::der::{oid::AssociatedOid, pem::LineEnding, Decode, Encode, EncodePem};
 use x509_cert::ext::pkix::{name::GeneralName, SubjectAltName};
@@ -51,16 +51,7 @@ fn request(
     output: &Output,
 ) -> Result<()> {
     let key = session.key(name)?;
-    let key_type = key.public_key().key_type();
-    let (hash, oid, parameters) = match key_type {
-        KeyType::Rsa { .. } => {
-            (Hash::Sha256, rfc5912::SHA_256_WITH_RSA_ENCRYPTION, Some(Any::null()))
-        }
-        KeyType::P256 => (Hash::Sha256, rfc5912::ECDSA_WITH_SHA_256, None),
-        KeyType::P384 => (Hash::Sha384, rfc5912::ECDSA_WITH_SHA_384, None),
-        KeyType::Ed25519 => (Hash::Sha512, rfc8410::ID_ED_25519, None),
-        _ => anyhow::bail!("{key_type} keys cannot sign a request"),
-    };
+    let (scheme, algorithm) = signature_algorithm(key.public_key().key_type())?;
     let mut attributes = Attributes::new();
     if !alt_names.is_empty() {
         let extn_value = OctetString::new(SubjectAltName(alt_names).to_der()?)?;
@@ -69,27 +60,30 @@ fn request(
     }
     let public_key = SubjectPublicKeyInfo::from_der(&key.public_key().to_der())?;
     let info = CertReqInfo { version: Version::V1, subject, public_key, attributes };
-    let signature = session.hsm()?.sign(&key, key_type.scheme(hash)?, &info.to_der()?)?;
+    let signature = session.hsm()?.sign(&key, scheme, &info.to_der()?)?;
     let signature = BitString::from_bytes(&signature)?;
-    let request = CertReq { info, algorithm: AlgorithmIdentifier { oid, parameters }, signature };
+    let request = CertReq { info, algorithm, signature };
     files::write(&output.path, request.to_pem(LineEnding::LF)?.as_bytes(), 0o666)
 }
 
-/// Parses `--subject`.
-pub fn subject(text: &str) -> Result<Name> {
-    let name = text.parse::<Name>().ok().filter(|name| !name.is_empty());
-    name.context("write it as in RFC 4514, such as 'CN=example.org,O=Example\\, Inc.,C=US'")
-}
-
-/// Parses `--alt-name`.
-pub fn alt_name(text: &str) -> Result<GeneralName> {
-    if let Ok(address) = text.parse::<IpAddr>() {
-        return Ok(address.into());
-    }
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.*".contains(&byte);
-    ensure!(
-        !text.is_empty() && text.bytes().all(allowed),
-        "give one IP address or DNS name, in its xn-- form if it is not ASCII"
-    );
-    Ok(GeneralName::DnsName(Ia5String::new(text)?))
+/// The scheme that a key signs a request with, and the identifier that X.509 has for that scheme.
+fn signature_algorithm(key_type: KeyType) -> Result<(Scheme, AlgorithmIdentifier)> {
+    let signing = key_type.descriptor().signing;
+    let signing = signing.with_context(|| format!("{key_type} keys cannot sign a request"))?;
+    let (scheme, oid, parameters) = match signing {
+        Signing::Rsa => {
+            let oid = rfc5912::SHA_256_WITH_RSA_ENCRYPTION;
+            (Scheme::Pkcs1v15(Hash::Sha256), oid, Some(Any::null()))
+        }
+        Signing::Ecdsa { hash, .. } => {
+            let oid = match hash {
+                Sha2::Sha256 => rfc5912::ECDSA_WITH_SHA_256,
+                Sha2::Sha384 => rfc5912::ECDSA_WITH_SHA_384,
+                Sha2::Sha512 => rfc5912::ECDSA_WITH_SHA_512,
+            };
+            (Scheme::Ecdsa(hash.into()), oid, None)
+        }
+        Signing::Ed25519 => (Scheme::Ed25519, rfc8410::ID_ED_25519, None),
+    };
+    Ok((scheme, AlgorithmIdentifier { oid, parameters }))
 }

@@ -13,6 +13,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 use tinkey::{Error, Hsm, ImportError, Key, KeyType, PrivateKey, Store};
+use tinkey_core::{KeyKind, List};
 
 pub fn keygen(session: &Session, name: &str, key_type: KeyType) -> Result<()> {
     let (store, hsm) = prepare_new_key(session, name)?;
@@ -23,18 +24,34 @@ pub fn keygen(session: &Session, name: &str, key_type: KeyType) -> Result<()> {
 }
 
 fn warn_if_weak(key_type: KeyType) {
-    if key_type == KeyType::K163 {
-        files::note(
-            "warning: k163 is too small for new keys (80-bit security): use p256 or x25519",
-        );
+    if !key_type.descriptor().is_weak {
+        return;
+    }
+    let strength = match key_type.kind() {
+        KeyKind::Rsa { bits } => format!("a modulus of {bits} bits"),
+        KeyKind::Curve(curve) => format!("{}-bit security", curve.security_bits()),
+    };
+    let better = List { items: [KeyType::P256, KeyType::X25519], conjunction: "or" };
+    files::note(format_args!(
+        "warning: {key_type} is too small for new keys ({strength}): use {better}"
+    ));
+}
+
+/// The width of a column that can hold the name of any key type.
+pub fn type_width() -> usize {
+    KeyType::GENERATED.iter().map(|key_type| key_type.to_string().len()).max().unwrap_or(0)
+}
+
+/// Generates a key. Only RSA's search for primes takes long enough to need a display of progress.
+pub fn generate(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
+    match key_type.kind() {
+        KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type),
+        KeyKind::Curve(_) => Ok(hsm.generate(key_type)?),
     }
 }
 
-/// Generates a key, and shows the progress: in place on a terminal, and else a line now and then.
-pub fn generate(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
-    if !matches!(key_type, KeyType::Rsa { .. }) {
-        return Ok(hsm.generate(key_type)?);
-    }
+/// On a terminal, the progress is one line that is rewritten. Elsewhere it is a new line now and then.
+fn generate_with_progress(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
     let progress = &AtomicU32::new(0);
     let in_place = io::stderr().is_terminal();
     let (period, end) = if in_place { (100, '\r') } else { (2000, '\n') };
@@ -119,8 +136,9 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
         files::note(format_args!("There are no keys in {}.", store.dir().display()));
     } else {
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        let type_width = type_width();
         let lines = keys.iter().map(|(name, key_type, _)| {
-            format!("{name:width$}  {key_type:7}  {}\n", Store::pkcs11_uri(name))
+            format!("{name:width$}  {key_type:type_width$}  {}\n", Store::pkcs11_uri(name))
         });
         files::print(lines.collect::<String>())?;
     }

@@ -1,6 +1,8 @@
 //! The `tinkey` command. docs/cli.md is its manual.
 
 #![deny(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod agent;
 mod args;

@@ -7,6 +7,7 @@ use anyhow::{bail, Context, Result};
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use tinkey::{Hash, Key, Oaep, Padding, PublicKey, Scheme};
+use tinkey_core::descriptor::Signing;
 
 /// Far more than any signature, ciphertext or public key has.
 const MAX_BLOCK_LEN: usize = 64 << 10;
@@ -52,17 +53,21 @@ pub fn derive(session: &Session, name: &str, peer: &Path, output: &Output) -> Re
     files::write(&output.path, &session.hsm()?.derive(&key, &peer)?, 0o600)
 }
 
-/// Refuses an option that would have no effect.
+/// The scheme that the options ask for. An option that would have no effect is refused.
 fn scheme(key: &Key, message: &Message) -> Result<Scheme> {
-    let key_type = key.public_key().key_type();
-    match (key_type.scheme(message.hash.unwrap_or(Hash::Sha256))?, message.padding) {
-        (Scheme::Pkcs1v15(hash), Some(SignaturePadding::Pss)) => Ok(Scheme::Pss(hash)),
-        (scheme @ Scheme::Pkcs1v15(_), _) => Ok(scheme),
-        (_, Some(_)) => bail!("--padding is for RSA keys, and this one is {key_type}"),
-        (Scheme::Ed25519, _) if message.hash.is_some() => {
+    let (key_type, hash) = (key.public_key().key_type(), message.hash.unwrap_or(Hash::Sha256));
+    let signing = key_type.descriptor().signing;
+    match (signing.with_context(|| format!("{key_type} keys cannot sign"))?, message.padding) {
+        (Signing::Rsa, None | Some(SignaturePadding::Pkcs1)) => Ok(Scheme::Pkcs1v15(hash)),
+        (Signing::Rsa, Some(SignaturePadding::Pss)) => Ok(Scheme::Pss(hash)),
+        (Signing::Ecdsa { .. } | Signing::Ed25519, Some(_)) => {
+            bail!("--padding is for RSA keys, and this one is {key_type}")
+        }
+        (Signing::Ecdsa { .. }, None) => Ok(Scheme::Ecdsa(hash)),
+        (Signing::Ed25519, None) if message.hash.is_some() => {
             bail!("Ed25519 signs the message itself: leave out --hash")
         }
-        (scheme, _) => Ok(scheme),
+        (Signing::Ed25519, None) => Ok(Scheme::Ed25519),
     }
 }
 

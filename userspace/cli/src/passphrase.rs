@@ -65,6 +65,7 @@ impl Source<'_> {
 }
 
 /// Explains a wrong passphrase, if its shape suggests a slip in saving it.
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other error is passed on unchanged")]
 pub fn explain(error: Error, passphrase: &[u8]) -> anyhow::Error {
     match error {
         Error::WrongPassphrase if has_stray_blanks(passphrase) => {

@@ -3,7 +3,7 @@
 use crate::args::Options;
 use crate::passphrase::{self, Source};
 use crate::{files, process};
-use anyhow::{anyhow, Context, Result};
+use anyhow::{anyhow, bail, Context, Result};
 use tinkey::{Backend, Error, Hsm, Key, MasterKey, Store};
 
 pub struct Session(Options);
@@ -66,10 +66,12 @@ impl Session {
             files::note("warning: --unprotected keeps the master key in RAM, and protects nothing");
             Hsm::unprotected(&master_key()?)?
         } else {
-            Hsm::device().map_err(|error| match error {
-                Error::DeviceMissing => anyhow!("{error}, or try tinkey with --unprotected"),
-                _ => error.into(),
-            })?
+            match Hsm::device() {
+                Err(error @ Error::DeviceMissing) => {
+                    bail!("{error}, or try tinkey with --unprotected")
+                }
+                opened => opened?,
+            }
         };
         Ok(hsm.with_backend(self.0.backend)?)
     }

@@ -15,11 +15,12 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     hsm.vault_id()?;
     // Only this backend makes keys.
     let maker = hsm.clone().with_backend(Backend::Register)?;
-    let has_k163 = session.backend() == Backend::Register;
+    let width = keys::type_width();
     let mut results = Vec::new();
     for &key_type in &args.types {
-        if key_type == KeyType::K163 && args.types == KeyType::GENERATED && !has_k163 {
-            files::note("k163 is left out: only the register backend has it");
+        // A type that the user has asked for by name is not left out, but fails below.
+        if args.types == KeyType::GENERATED && !session.backend().supports(key_type) {
+            files::note(format_args!("{key_type} is left out: only the register backend has it"));
             continue;
         }
         let key = keys::generate(&maker, key_type)?;
@@ -28,7 +29,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
                 results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));
                 return Ok(());
             }
-            files::print(format!("{key_type:7}  {op:6}  {rate:9.1} per second\n"))
+            files::print(format!("{key_type:width$}  {op:6}  {rate:9.1} per second\n"))
         };
         if let Ok(scheme) = key_type.scheme(Hash::Sha256) {
             report("sign", per_second(args, || hsm.sign(&key, scheme, &[0; 32]))?)?;

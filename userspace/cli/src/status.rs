@@ -52,7 +52,7 @@ impl Report {
             Protection::ALL.iter().map(|&p| (p.to_string(), status.is_on(p))).collect()
         };
         let backends = |status: &Status| -> Value {
-            let entry = |backend| json!({"available": status.offers(backend), "reason": reason(status, backend)});
+            let entry = |backend| json!({"available": status.offers(backend), "reason": status.reason(backend)});
             Backend::ALL.iter().map(|&backend| (backend.to_string(), entry(backend))).collect()
         };
         json!({
@@ -123,15 +123,6 @@ impl Report {
     }
 }
 
-/// Why `backend` is available or not.
-fn reason(status: &Status, backend: Backend) -> &'static str {
-    status.obstacle(backend).unwrap_or(match backend {
-        Backend::Tsx => "a trial transaction committed",
-        Backend::Copker => "enabled, but it stalls every CPU, and DMA can read the master key",
-        _ => "the CPU has all that it needs",
-    })
-}
-
 /// Two columns.
 #[derive(Default)]
 struct Text(String);
@@ -146,7 +137,7 @@ impl Text {
         self.heading("backends");
         for &backend in Backend::ALL {
             let state = if status.offers(backend) { "available" } else { "unavailable" };
-            self.item(backend, format!("{state}: {}", reason(status, backend)));
+            self.item(backend, format!("{state}: {}", status.reason(backend)));
         }
         if status.offers(Backend::Tsx) {
             let counts = status.transactions();
@@ -159,10 +150,11 @@ impl Text {
         }
         self.heading("protections");
         for &protection in Protection::ALL {
-            let state = match protection {
-                _ if status.is_on(protection) => "on",
-                Protection::BreakpointSlots if !unlocked => "off (held only while unlocked)",
-                _ => "off",
+            let is_idle = protection == Protection::BreakpointSlots && !unlocked;
+            let state = match (status.is_on(protection), is_idle) {
+                (true, _) => "on",
+                (false, true) => "off (held only while unlocked)",
+                (false, false) => "off",
             };
             self.item(protection, state);
         }

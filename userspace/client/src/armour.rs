@@ -38,6 +38,7 @@ pub fn decode(label: &str, text: &[u8], damaged: fn(&'static str) -> Error) -> R
 }
 
 /// Every PEM block in `text`. The parser's own messages are dropped, as they would quote a key.
+#[expect(clippy::wildcard_enum_match_arm, reason = "every arm is an error")]
 pub fn blocks(text: &[u8]) -> Result<Vec<Pem>, &'static str> {
     pem::parse_many(text).map_err(|error| match error {
         PemError::InvalidHeader(_) => "it has a blank line inside a PEM block",

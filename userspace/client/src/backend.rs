@@ -1,8 +1,7 @@
-//! Backends by name.
+//! The backends, and what each one offers.
 
-use crate::{error, Error, Result};
+use crate::KeyType;
 use std::fmt;
-use std::str::FromStr;
 
 /// Where secrets live during an operation. Parses from and prints as its name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +20,16 @@ impl Backend {
     /// Every backend of this release.
     pub const ALL: &'static [Self] = &[Self::Register, Self::Tsx, Self::Copker];
 
+    /// Whether this backend can sign, decrypt or derive with keys of this type. Whether the
+    /// backend itself can be used on this machine is for [`Status::offers`](crate::Status::offers)
+    /// to say. Only the register backend makes and imports keys.
+    pub fn supports(self, key_type: KeyType) -> bool {
+        match self {
+            Self::Register => true,
+            Self::Tsx | Self::Copker => key_type.descriptor().in_arena,
+        }
+    }
+
     pub(crate) fn number(self) -> u32 {
         match self {
             Self::Register => tinkey_abi::backend::REGISTER,
@@ -37,13 +46,5 @@ impl fmt::Display for Backend {
             Self::Tsx => "tsx",
             Self::Copker => "copker",
         })
-    }
-}
-
-impl FromStr for Backend {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        error::by_name("backend", Self::ALL, name)
     }
 }

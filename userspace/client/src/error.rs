@@ -1,8 +1,10 @@
 //! What can go wrong. Each message names the cause and, where there is one, the fix.
 
 use crate::KeyType;
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use tinkey_core::List;
 
 /// The result of this crate's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -158,9 +160,7 @@ pub enum ImportError {
     #[error("{form} cannot be imported: convert it with `{fix}`")]
     #[non_exhaustive]
     Form { form: &'static str, fix: &'static str },
-    #[error(
-        "the key's algorithm is {0}, and tinkey has RSA, P-256, P-384, Ed25519, X25519 and K-163"
-    )]
+    #[error("the key's algorithm is {0}, and tinkey has {all}", all = algorithms())]
     Algorithm(String),
     #[error("the RSA key has {0} bits, and only 1024 to 4096 are supported")]
     RsaSize(usize),
@@ -168,8 +168,23 @@ pub enum ImportError {
     Inconsistent(&'static str),
 }
 
+/// The titles of all algorithms, as a sentence lists them.
+fn algorithms() -> impl Display {
+    let mut items: Vec<_> = KeyType::GENERATED.iter().map(|key| key.descriptor().title).collect();
+    // RSA comes once for each size.
+    items.dedup();
+    List { items, conjunction: "and" }
+}
+
+impl KeyType {
+    /// The error that says that such keys cannot do `action`.
+    pub(crate) fn cannot(self, action: &'static str) -> Error {
+        Error::WrongKeyType { key_type: self, action }
+    }
+}
+
 impl Error {
-    /// For `map_err`.
+    /// Gives a function for `map_err`, which adds the action and the path to an error.
     pub(crate) fn io<'a>(action: &'static str, path: &'a Path) -> impl Fn(io::Error) -> Self + 'a {
         move |source| Self::Io { action, path: path.into(), source }
     }
@@ -187,6 +202,7 @@ impl Error {
         Self::Unsupported(format!("the {what} is in a later release's format: upgrade tinkey"))
     }
 
+    #[expect(clippy::wildcard_enum_match_arm, reason = "any other error keeps its own message")]
     pub(crate) fn from_backend(error: tinkey_core::Error) -> Self {
         use tinkey_core::Error as Core;
         match error {
@@ -204,12 +220,4 @@ impl Error {
             other => Self::Unsupported(other.to_string()),
         }
     }
-}
-
-/// The one of `all` that is called `name`, or an error that lists the choices.
-pub(crate) fn by_name<T: Copy + ToString>(what: &str, all: &[T], name: &str) -> Result<T> {
-    all.iter().copied().find(|item| item.to_string().eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let choices = all.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
-        Error::Unsupported(format!("this release has no {what} {name:?}: it offers {choices}"))
-    })
 }

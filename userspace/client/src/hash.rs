@@ -1,10 +1,10 @@
-//! Hash functions by name.
+//! The hash functions.
 
-use crate::{error, Error, Result};
 use sha2::digest::const_oid::{AssociatedOid, ObjectIdentifier};
 use sha2::digest::DynDigest;
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
-use std::{fmt, str::FromStr};
+use tinkey_core::descriptor::Sha2;
 
 /// A hash function. Parses from and prints as OpenSSL's name for it, such as `sha256`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +92,17 @@ impl Hash {
     }
 }
 
+#[doc(hidden)]
+impl From<Sha2> for Hash {
+    fn from(hash: Sha2) -> Self {
+        match hash {
+            Sha2::Sha256 => Self::Sha256,
+            Sha2::Sha384 => Self::Sha384,
+            Sha2::Sha512 => Self::Sha512,
+        }
+    }
+}
+
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -103,13 +114,5 @@ impl fmt::Display for Hash {
             Self::Sha512_224 => "sha512-224",
             Self::Sha512_256 => "sha512-256",
         })
-    }
-}
-
-impl FromStr for Hash {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        error::by_name("hash", Self::ALL, name)
     }
 }

@@ -1,6 +1,6 @@
 //! Private-key operations, the same over the device and the unprotected engine.
 
-use crate::public_key::Kind;
+use crate::public_key::Method;
 use crate::{curve, rsa};
 use crate::{Backend, Device, Error, Key, KeyType, MasterKey, Padding, PrivateKey, PublicKey};
 use crate::{Result, Scheme, VaultId};
@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 use tinkey_abi::{operation, MAX_KEY};
-use tinkey_core::{key::Algorithm, rsa::GENERATED_BITS, Request};
+use tinkey_core::{key::Algorithm, rsa::GENERATED_BITS, KeyKind, Request};
 use tinkey_engine::Engine;
 use zeroize::Zeroizing;
 
@@ -80,12 +80,14 @@ impl Hsm {
 
     /// As [`Hsm::generate`]. Another thread can watch `progress` count the prime candidates tested.
     pub fn generate_with_progress(&self, key_type: KeyType, progress: &AtomicU32) -> Result<Key> {
-        let (algorithm, size) = match (key_type.curve(), key_type) {
-            (Some(curve), _) => (curve.into(), Vec::new()),
-            (_, KeyType::Rsa { bits }) if GENERATED_BITS.contains(&bits) => {
+        let (algorithm, size) = match key_type.kind() {
+            KeyKind::Curve(curve) => (curve.into(), Vec::new()),
+            KeyKind::Rsa { bits } if GENERATED_BITS.contains(&bits) => {
                 (Algorithm::RsaCrt, (bits as u16).to_le_bytes().into())
             }
-            _ => return Err(Error::Unsupported(format!("{key_type} keys cannot be generated"))),
+            KeyKind::Rsa { .. } => {
+                return Err(Error::Unsupported(format!("{key_type} keys cannot be generated")))
+            }
         };
         self.new_key(operation::GENERATE, &[algorithm as u8], &size, Some(progress))
     }
@@ -112,8 +114,10 @@ impl Hsm {
 
     /// Unlocks the device for a rekey. The unprotected engine keeps the master key that it has.
     pub(crate) fn load(&self, master_key: &MasterKey) -> Result<()> {
-        let Executor::Device(device) = &*self.executor else { return Ok(()) };
-        device.unlock(master_key).map_err(denied_rekey)
+        match &*self.executor {
+            Executor::Device(device) => device.unlock(master_key).map_err(denied_rekey),
+            Executor::Unprotected(..) => Ok(()),
+        }
     }
 
     /// Signs a message. The signature is in the form that OpenSSL's `dgst -sign` writes.
@@ -129,27 +133,22 @@ impl Hsm {
     }
 
     fn sign_input(&self, key: &Key, scheme: Scheme, input: &[u8]) -> Result<Vec<u8>> {
-        scheme.check(key.public_key().key_type(), input)?;
-        let sign = |operation, input: &[u8], length| {
+        let method = key.public_key().method(scheme, input)?;
+        let key_type = key.public_key().key_type();
+        let length = key_type.kind().signature_len().ok_or(key_type.cannot("sign"))?;
+        let sign = |operation, input: &[u8]| {
             let mut signature = vec![0; length];
             self.perform(operation, key.as_bytes(), input, &mut signature, None).map(|_| signature)
         };
-        let curve = match &key.public_key().0 {
-            Kind::Rsa(public) => {
-                let block = rsa::signing::encode(public, scheme, input)?;
-                return sign(operation::RSA_PRIVATE, &block, block.len());
+        match method {
+            Method::Rsa(public, encoding) => {
+                sign(operation::RSA_PRIVATE, &rsa::signing::encode(public, encoding, input)?)
             }
-            Kind::Curve(public) => public.curve,
-        };
-        let length = 2 * curve.element_len();
-        if scheme == Scheme::Ed25519 {
-            return sign(operation::EDDSA_SIGN, input, length);
-        }
-        let fixed =
-            sign(operation::ECDSA_SIGN, &curve::signing::ecdsa_input(curve, input)?, length)?;
-        match scheme {
-            Scheme::EcdsaRaw => Ok(fixed),
-            _ => curve::signing::ecdsa_der(curve, &fixed),
+            Method::Ecdsa(&curve::Public { curve, .. }, encoding) => {
+                let digest = curve::signing::ecdsa_input(curve, input)?;
+                curve::signing::encode_ecdsa(curve, encoding, sign(operation::ECDSA_SIGN, &digest)?)
+            }
+            Method::Ed25519(_) => sign(operation::EDDSA_SIGN, input),
         }
     }
 
@@ -158,11 +157,11 @@ impl Hsm {
     /// small order is [`Error::InvalidPoint`].
     pub fn derive(&self, key: &Key, peer: &PublicKey) -> Result<Zeroizing<Vec<u8>>> {
         let own = key.public_key().key_type();
-        let peer = match &peer.0 {
-            _ if !own.derives() => return Err(own.cannot("derive")),
-            Kind::Curve(point) if peer.key_type() == own => point,
-            _ => return Err(Error::PeerType { own, peer: peer.key_type() }),
-        };
+        if !own.derives() {
+            return Err(own.cannot("derive"));
+        }
+        let point = peer.on_curve().filter(|_| peer.key_type() == own);
+        let peer = point.ok_or(Error::PeerType { own, peer: peer.key_type() })?;
         let mut secret = Zeroizing::new(vec![0; peer.curve.element_len()]);
         self.perform(operation::DERIVE, key.as_bytes(), &peer.point, &mut secret, None)?;
         Ok(secret)
@@ -176,8 +175,9 @@ impl Hsm {
         padding: &Padding,
         ciphertext: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>> {
-        let public = key.public_key();
-        let modulus = public.modulus().ok_or(public.key_type().cannot("decrypt"))?;
+        let key_type = key.public_key().key_type();
+        let modulus = key.public_key().modulus().filter(|_| key_type.descriptor().decrypts);
+        let modulus = modulus.ok_or(key_type.cannot("decrypt"))?;
         Error::check_length("ciphertext", ciphertext, modulus.len())?;
         let mut block = Zeroizing::new(vec![0; ciphertext.len()]);
         self.perform(operation::RSA_PRIVATE, key.as_bytes(), ciphertext, &mut block, None)?;
@@ -224,16 +224,17 @@ impl Hsm {
     ) -> Result<usize, tinkey_core::Error> {
         match self.backend {
             Backend::Register => engine.perform(request, output, progress),
-            _ => engine.perform_as_arena(request, output),
+            Backend::Tsx | Backend::Copker => engine.perform_as_arena(request, output),
         }
     }
 }
 
+/// The device's refusal speaks of unlocking, but here it is a rekey that lacks the privilege.
 fn denied_rekey(error: Error) -> Error {
-    match error {
-        Error::NotAdministrator => Error::RekeyDenied,
-        other => other,
+    if matches!(error, Error::NotAdministrator) {
+        return Error::RekeyDenied;
     }
+    error
 }
 
 impl fmt::Debug for Hsm {

@@ -28,10 +28,11 @@ impl Key {
 
     /// Reads a wrapped key as the device takes it: without armour and checksum.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let key = WrappedKey::parse(bytes).map_err(|error| match error {
-            tinkey_core::Error::Unsupported => Error::newer_format("key"),
-            _ => Error::DamagedKey("its fields are malformed"),
-        })?;
+        let key = match WrappedKey::parse(bytes) {
+            Ok(key) => key,
+            Err(tinkey_core::Error::Unsupported) => return Err(Error::newer_format("key")),
+            Err(_) => return Err(Error::DamagedKey("its fields are malformed")),
+        };
         Ok(Self {
             wrapped: bytes.into(),
             vault: VaultId(*key.vault),

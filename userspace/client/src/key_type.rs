@@ -1,8 +1,10 @@
-//! Key types by name, and what each can do.
+//! The public names of the entries in the table of algorithms.
 
-use crate::{error, Error, Hash, Result, Scheme};
-use std::{fmt, str::FromStr};
+use std::fmt;
 use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Descriptor;
+use tinkey_core::rsa::GENERATED_BITS;
+use tinkey_core::{for_every_curve, KeyKind};
 
 /// The algorithm and size of a key. Prints as its name, such as `rsa2048`, and parses from the
 /// names of [`KeyType::GENERATED`].
@@ -26,35 +28,12 @@ pub enum KeyType {
     K163,
 }
 
+/// These serve tinkey's own command, agent and PKCS#11 library. They are no part of the stable API,
+/// because the types of `tinkey_core` gain variants from one release to the next.
+#[doc(hidden)]
 impl KeyType {
-    /// The types that this release can generate.
-    pub const GENERATED: &'static [Self] = &[
-        Self::Rsa { bits: 2048 },
-        Self::Rsa { bits: 3072 },
-        Self::Rsa { bits: 4096 },
-        Self::P256,
-        Self::P384,
-        Self::Ed25519,
-        Self::X25519,
-        Self::K163,
-    ];
-
-    /// The scheme that OpenSSL signs with by default, if such keys sign. Ed25519 ignores `hash`.
-    pub fn scheme(self, hash: Hash) -> Result<Scheme> {
-        match self {
-            Self::Rsa { .. } => Ok(Scheme::Pkcs1v15(hash)),
-            Self::P256 | Self::P384 => Ok(Scheme::Ecdsa(hash)),
-            Self::Ed25519 => Ok(Scheme::Ed25519),
-            Self::X25519 | Self::K163 => Err(self.cannot("sign")),
-        }
-    }
-
-    /// Whether such keys work with [`Hsm::derive`](crate::Hsm::derive).
-    pub fn derives(self) -> bool {
-        matches!(self, Self::P256 | Self::P384 | Self::X25519 | Self::K163)
-    }
-
-    pub(crate) fn on(curve: Curve) -> Self {
+    /// The type of the keys on `curve`.
+    pub const fn on(curve: Curve) -> Self {
         match curve {
             Curve::P256 => Self::P256,
             Curve::P384 => Self::P384,
@@ -64,32 +43,56 @@ impl KeyType {
         }
     }
 
-    pub(crate) fn curve(self) -> Option<Curve> {
-        Curve::ALL.into_iter().find(|&curve| Self::on(curve) == self)
+    /// The same type, in a form that another crate can match on without a catch-all.
+    pub const fn kind(self) -> KeyKind {
+        match self {
+            Self::Rsa { bits } => KeyKind::Rsa { bits },
+            Self::P256 => KeyKind::Curve(Curve::P256),
+            Self::P384 => KeyKind::Curve(Curve::P384),
+            Self::Ed25519 => KeyKind::Curve(Curve::Ed25519),
+            Self::X25519 => KeyKind::Curve(Curve::X25519),
+            Self::K163 => KeyKind::Curve(Curve::K163),
+        }
     }
 
-    pub(crate) fn cannot(self, action: &'static str) -> Error {
-        Error::WrongKeyType { key_type: self, action }
+    /// What such keys are called, and what they can do.
+    pub const fn descriptor(self) -> &'static Descriptor {
+        self.kind().descriptor()
+    }
+}
+
+for_every_curve!(|curve| assert!(
+    matches!(KeyType::on(curve).kind(), KeyKind::Curve(same) if same as u8 == curve as u8),
+    "`KeyType::on` and `KeyType::kind` disagree"
+));
+
+impl KeyType {
+    /// The types that this release can generate.
+    pub const GENERATED: &'static [Self] = &{
+        let mut types = [Self::Rsa { bits: 0 }; GENERATED_BITS.len() + Curve::ALL.len()];
+        let mut index = 0;
+        while index < types.len() {
+            types[index] = match index.checked_sub(GENERATED_BITS.len()) {
+                None => Self::Rsa { bits: GENERATED_BITS[index] },
+                Some(curve) => Self::on(Curve::ALL[curve]),
+            };
+            index += 1;
+        }
+        types
+    };
+
+    /// Whether such keys work with [`Hsm::derive`](crate::Hsm::derive).
+    pub fn derives(self) -> bool {
+        self.descriptor().derives
     }
 }
 
 impl fmt::Display for KeyType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rsa { bits } => f.pad(&format!("rsa{bits}")),
-            Self::P256 => f.pad("p256"),
-            Self::P384 => f.pad("p384"),
-            Self::Ed25519 => f.pad("ed25519"),
-            Self::X25519 => f.pad("x25519"),
-            Self::K163 => f.pad("k163"),
+        let name = self.descriptor().name;
+        match self.kind() {
+            KeyKind::Rsa { bits } => f.pad(&format!("{name}{bits}")),
+            KeyKind::Curve(_) => f.pad(name),
         }
-    }
-}
-
-impl FromStr for KeyType {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        error::by_name("key type", Self::GENERATED, name)
     }
 }

@@ -36,6 +36,8 @@
 //! what a program that handles them has to add.
 
 #![deny(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod armour;
 mod backend;
@@ -49,7 +51,10 @@ mod import;
 mod key;
 mod key_type;
 mod master_key;
+mod names;
+mod private_key;
 mod public_key;
+mod random;
 mod rsa;
 #[cfg(feature = "rustls")]
 pub mod rustls;
@@ -66,10 +71,10 @@ pub use device::Device;
 pub use error::{Error, ImportError, Result};
 pub use hash::Hash;
 pub use hsm::Hsm;
-pub use import::PrivateKey;
 pub use key::Key;
 pub use key_type::KeyType;
 pub use master_key::{MasterKey, VaultId};
+pub use private_key::PrivateKey;
 pub use public_key::PublicKey;
 pub use scheme::{Oaep, Padding, Scheme};
 pub use scrub::scrubbed;
@@ -79,7 +84,3 @@ pub use status::{Protection, Status, Transactions};
 pub use store::Store;
 pub use vault::{passphrase_in_file, KdfCost, Vault};
 pub use zeroize::Zeroizing;
-
-fn fill_random(bytes: &mut [u8]) -> Result<()> {
-    getrandom::fill(bytes).map_err(|error| Error::Random(error.into()))
-}

@@ -1,6 +1,6 @@
 //! The master key in RAM, and the public identifier that derives from it.
 
-use crate::{scrubbed, Result};
+use crate::{random, scrubbed, Result};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use std::fmt;
 use tinkey_core::subkey;
@@ -15,7 +15,7 @@ pub struct MasterKey {
 impl MasterKey {
     /// Draws a master key from the system's random generator.
     pub fn generate() -> Result<Self> {
-        Self::fill(|bytes| crate::fill_random(bytes))
+        Self::fill(|bytes| random::fill(bytes))
     }
 
     /// Has `fill` write the key where it will stay.

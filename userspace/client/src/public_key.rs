@@ -8,26 +8,33 @@ use pkcs1::{RsaPublicKey, UintRef};
 use pkcs8::SubjectPublicKeyInfoRef;
 use ssh_key::public::{self as ssh, KeyData};
 use ssh_key::Mpint;
-use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::Public;
 
 const LABEL: &str = "PUBLIC KEY";
 
 /// The public half of a [`Key`](crate::Key), or a peer's. Using it needs neither device nor vault.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PublicKey(pub(crate) Kind);
+pub struct PublicKey(Numbers);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+enum Numbers {
     Rsa(rsa::Public),
     Curve(curve::Public),
+}
+
+/// A public key, together with a way of signing that suits it.
+pub(crate) enum Method<'a> {
+    Rsa(&'a rsa::Public, rsa::signing::Encoding),
+    Ecdsa(&'a curve::Public, curve::signing::Encoding),
+    Ed25519(&'a curve::Public),
 }
 
 impl PublicKey {
     pub(crate) fn new(public: Public<'_>) -> Self {
         Self(match public {
-            Public::RsaCrt(key) | Public::RsaPlain(key) => Kind::Rsa(rsa::Public::new(key)),
-            Public::Curve(point) => Kind::Curve(curve::Public::new(point)),
+            Public::RsaCrt(key) | Public::RsaPlain(key) => Numbers::Rsa(rsa::Public::new(key)),
+            Public::Curve(point) => Numbers::Curve(curve::Public::new(point)),
         })
     }
 
@@ -52,13 +59,13 @@ impl PublicKey {
         let malformed = |_| Error::PublicKey("it is not a valid SubjectPublicKeyInfo");
         let info = SubjectPublicKeyInfoRef::from_der(der).map_err(malformed)?;
         let bytes = info.subject_public_key.as_bytes().ok_or(Error::InvalidPoint)?;
-        if info.algorithm.oid == pkcs1::ALGORITHM_OID {
+        if info.algorithm.oid == rsa::ALGORITHM.oid {
             let key = pkcs1::RsaPublicKeyRef::from_der(bytes).map_err(malformed)?;
             let mut buffer = [0; tinkey_core::rsa::MAX_PUBLIC_LEN];
             let (n, e) = (key.modulus.as_bytes(), key.public_exponent.as_bytes());
             let key = tinkey_core::rsa::PublicKey::encode(&mut buffer, n, e)
                 .map_err(|_| Error::PublicKey("it is no RSA key of 1024 to 4096 bits"))?;
-            return Ok(Self(Kind::Rsa(rsa::Public::new(key))));
+            return Ok(Self(Numbers::Rsa(rsa::Public::new(key))));
         }
         let curve = curve::identify(&info.algorithm).map_err(|name| {
             Error::Unsupported(format!("the public key's algorithm is {name}, which tinkey lacks"))
@@ -66,18 +73,18 @@ impl PublicKey {
         Self::from_point(KeyType::on(curve), bytes)
     }
 
-    /// Takes a point as [`PublicKey::point`] gives it or, on P-256 and P-384, compressed. Whether
-    /// it is on the curve may show only when it is used.
+    /// Takes a point as [`PublicKey::point`] gives it or, on a prime curve such as P-256,
+    /// compressed. Whether it is on the curve may show only when it is used.
     pub fn from_point(key_type: KeyType, point: &[u8]) -> Result<Self> {
-        let curve = key_type.curve().ok_or(key_type.cannot("be made from a point"))?;
-        Ok(Self(Kind::Curve(curve::Public::parse(curve, point)?)))
+        let curve = key_type.kind().curve().ok_or(key_type.cannot("be made from a point"))?;
+        Ok(Self(Numbers::Curve(curve::Public::parse(curve, point)?)))
     }
 
     /// The algorithm and size.
     pub fn key_type(&self) -> KeyType {
         match &self.0 {
-            Kind::Rsa(key) => KeyType::Rsa { bits: key.bits },
-            Kind::Curve(key) => KeyType::on(key.curve),
+            Numbers::Rsa(key) => KeyType::Rsa { bits: key.bits },
+            Numbers::Curve(key) => KeyType::on(key.curve),
         }
     }
 
@@ -93,16 +100,20 @@ impl PublicKey {
 
     /// The point of a key on a curve: SEC 1's uncompressed form, or the 32 bytes of a 25519 key.
     pub fn point(&self) -> Option<&[u8]> {
+        self.on_curve().map(|key| &key.point[..])
+    }
+
+    pub(crate) fn on_curve(&self) -> Option<&curve::Public> {
         match &self.0 {
-            Kind::Rsa(_) => None,
-            Kind::Curve(key) => Some(&key.point),
+            Numbers::Rsa(_) => None,
+            Numbers::Curve(key) => Some(key),
         }
     }
 
     fn rsa(&self) -> Option<&rsa::Public> {
         match &self.0 {
-            Kind::Rsa(key) => Some(key),
-            Kind::Curve(_) => None,
+            Numbers::Rsa(key) => Some(key),
+            Numbers::Curve(_) => None,
         }
     }
 
@@ -118,23 +129,55 @@ impl PublicKey {
     }
 
     fn verify_input(&self, scheme: Scheme, input: &[u8], signature: &[u8]) -> Result<()> {
-        scheme.check(self.key_type(), input)?;
-        match &self.0 {
-            Kind::Rsa(key) => rsa::signing::verify(key, scheme, input, signature),
-            Kind::Curve(key) => curve::signing::verify(key, scheme, input, signature),
+        match self.method(scheme, input)? {
+            Method::Rsa(key, encoding) => rsa::signing::verify(key, encoding, input, signature),
+            Method::Ecdsa(key, encoding) => {
+                curve::signing::verify_ecdsa(key, encoding, input, signature)
+            }
+            Method::Ed25519(key) => curve::signing::verify_ed25519(key, input, signature),
         }
+    }
+
+    /// Checks that this key may sign `input` by `scheme`, and says how that is done.
+    pub(crate) fn method(&self, scheme: Scheme, input: &[u8]) -> Result<Method<'_>> {
+        use {curve::signing::Encoding as Ecdsa, rsa::signing::Encoding as Rsa};
+        let key_type = self.key_type();
+        let signing = key_type.descriptor().signing;
+        let rsa = |encoding| {
+            let method = self.rsa().map(|key| Method::Rsa(key, encoding));
+            method.ok_or(key_type.cannot("make RSA signatures"))
+        };
+        let ecdsa = |encoding| {
+            let key = self.on_curve().filter(|_| matches!(signing, Some(Signing::Ecdsa { .. })));
+            let method = key.map(|key| Method::Ecdsa(key, encoding));
+            method.ok_or(key_type.cannot("make ECDSA signatures"))
+        };
+        let method = match scheme {
+            Scheme::Pkcs1v15(hash) => rsa(Rsa::Pkcs1v15(hash)),
+            Scheme::Pkcs1v15Raw => rsa(Rsa::DigestInfo),
+            Scheme::Pss(hash) => rsa(Rsa::Pss(hash, None)),
+            Scheme::PssWithSalt(hash, salt_len) => rsa(Rsa::Pss(hash, Some(salt_len))),
+            Scheme::RsaRaw => rsa(Rsa::Raw),
+            Scheme::Ecdsa(_) => ecdsa(Ecdsa::Der),
+            Scheme::EcdsaRaw => ecdsa(Ecdsa::Fixed),
+            Scheme::Ed25519 => {
+                let key = self.on_curve().filter(|_| signing == Some(Signing::Ed25519));
+                key.map(Method::Ed25519).ok_or(key_type.cannot("make Ed25519 signatures"))
+            }
+        }?;
+        scheme.check_input(input).map(|()| method)
     }
 
     /// The SubjectPublicKeyInfo, as DER.
     pub fn to_der(&self) -> Vec<u8> {
         let encode = || -> der::Result<_> {
             let (algorithm, key) = match &self.0 {
-                Kind::Rsa(key) => {
+                Numbers::Rsa(key) => {
                     let modulus = UintRef::new(&key.modulus)?;
                     let public_exponent = UintRef::new(&key.exponent)?;
-                    (pkcs1::ALGORITHM_ID, RsaPublicKey { modulus, public_exponent }.to_der()?)
+                    (rsa::ALGORITHM, RsaPublicKey { modulus, public_exponent }.to_der()?)
                 }
-                Kind::Curve(key) => (curve::algorithm(key.curve), key.point.clone()),
+                Numbers::Curve(key) => (curve::algorithm(key.curve), key.point.clone()),
             };
             let subject_public_key = BitStringRef::from_bytes(&key)?;
             SubjectPublicKeyInfoRef { algorithm, subject_public_key }.to_der()
@@ -147,25 +190,29 @@ impl PublicKey {
         armour::pem(LABEL, self.to_der())
     }
 
-    /// The key as in `authorized_keys`, without a comment or a line end. SSH has no form for X25519
-    /// and K-163.
+    /// The key as in `authorized_keys`, without a comment or a line end. It fails for a type that
+    /// SSH has no name for, such as X25519.
     pub fn to_openssh(&self) -> Result<String> {
-        let encode = || -> ssh_key::Result<_> {
-            let data: KeyData = match &self.0 {
-                Kind::Rsa(key) => {
-                    let [e, n] = [&key.exponent, &key.modulus].map(|x| Mpint::from_bytes(x));
-                    ssh::RsaPublicKey::new(e?, n?)?.into()
-                }
-                Kind::Curve(curve::Public { curve, point }) => match curve {
-                    Curve::P256 | Curve::P384 => {
-                        ssh::EcdsaPublicKey::from_sec1_bytes(point)?.into()
-                    }
-                    Curve::Ed25519 => ssh::Ed25519PublicKey::try_from(&point[..])?.into(),
-                    Curve::X25519 | Curve::K163 => return Err(ssh_key::Error::AlgorithmUnknown),
-                },
-            };
-            ssh::PublicKey::from(data).to_openssh()
-        };
-        encode().map_err(|_| self.key_type().cannot("be used in SSH"))
+        let key_type = self.key_type();
+        // The library tells ECDSA curves apart by the length of a point alone, so it could mistake
+        // one curve for another. The name in the table decides.
+        self.to_ssh()
+            .filter(|data| Some(data.algorithm().as_str()) == key_type.descriptor().ssh)
+            .and_then(|data| ssh::PublicKey::from(data).to_openssh().ok())
+            .ok_or(key_type.cannot("be used in SSH"))
+    }
+
+    fn to_ssh(&self) -> Option<KeyData> {
+        Some(match &self.0 {
+            Numbers::Rsa(key) => {
+                let [e, n] = [&key.exponent, &key.modulus].map(|x| Mpint::from_bytes(x).ok());
+                ssh::RsaPublicKey::new(e?, n?).ok()?.into()
+            }
+            Numbers::Curve(curve::Public { curve, point }) => match curve.shape() {
+                Shape::Weierstrass(_) => ssh::EcdsaPublicKey::from_sec1_bytes(point).ok()?.into(),
+                Shape::Edwards25519 => ssh::Ed25519PublicKey::try_from(&point[..]).ok()?.into(),
+                Shape::Montgomery25519 | Shape::Koblitz163 => return None,
+            },
+        })
     }
 }

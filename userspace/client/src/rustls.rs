@@ -1,11 +1,12 @@
 //! Keys for [rustls](https://docs.rs/rustls), with the cargo feature `rustls`. They work with any
 //! `CryptoProvider`. `examples/https.rs` is a whole server.
 
-use crate::{Error, Hash, Hsm, Key, KeyType, Result, Scheme, Store};
+use crate::{Error, Hash, Hsm, Key, Result, Scheme, Store};
 use ::rustls::pki_types::SubjectPublicKeyInfoDer;
 use ::rustls::sign::{self, CertifiedKey};
 use ::rustls::{OtherError, SignatureAlgorithm, SignatureScheme};
 use std::sync::Arc;
+use tinkey_core::descriptor::Signing;
 
 /// The key `name` with the certificates that the store has for it.
 pub fn certified_key(hsm: Hsm, store: &Store, name: &str) -> Result<CertifiedKey> {
@@ -25,18 +26,20 @@ pub struct SigningKey {
     hsm: Hsm,
     key: Key,
     algorithm: SignatureAlgorithm,
-    /// By preference.
+    /// The schemes that the key signs with. The preferred one comes first.
     schemes: Vec<(SignatureScheme, Scheme)>,
 }
 
 impl SigningKey {
-    /// Takes an RSA, P-256, P-384 or Ed25519 key.
+    /// Takes any key that TLS has a signature scheme for, such as an RSA, P-256 or Ed25519 key.
     pub fn new(hsm: Hsm, key: Key) -> Result<Self> {
         use {Hash::*, SignatureAlgorithm::*, SignatureScheme as Tls};
         // TLS fixes the salt's length.
         let pss = |hash: Hash| Scheme::PssWithSalt(hash, hash.len());
-        let (algorithm, schemes) = match key.public_key().key_type() {
-            KeyType::Rsa { .. } => (
+        let key_type = key.public_key().key_type();
+        let signing = key_type.descriptor().signing.ok_or(key_type.cannot("sign"))?;
+        let (algorithm, schemes) = match signing {
+            Signing::Rsa => (
                 RSA,
                 vec![
                     (Tls::RSA_PSS_SHA256, pss(Sha256)),
@@ -47,10 +50,11 @@ impl SigningKey {
                     (Tls::RSA_PKCS1_SHA512, Scheme::Pkcs1v15(Sha512)),
                 ],
             ),
-            KeyType::P256 => (ECDSA, vec![(Tls::ECDSA_NISTP256_SHA256, Scheme::Ecdsa(Sha256))]),
-            KeyType::P384 => (ECDSA, vec![(Tls::ECDSA_NISTP384_SHA384, Scheme::Ecdsa(Sha384))]),
-            KeyType::Ed25519 => (ED25519, vec![(Tls::ED25519, Scheme::Ed25519)]),
-            other => return Err(other.cannot("sign")),
+            Signing::Ecdsa { hash, tls } => {
+                let number = tls.ok_or(key_type.cannot("be used in TLS"))?;
+                (ECDSA, vec![(Tls::from(number), Scheme::Ecdsa(hash.into()))])
+            }
+            Signing::Ed25519 => (ED25519, vec![(Tls::ED25519, Scheme::Ed25519)]),
         };
         Ok(Self { hsm, key, algorithm, schemes })
     }

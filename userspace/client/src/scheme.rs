@@ -2,6 +2,7 @@
 
 use crate::{Error, Hash, KeyType, Result};
 use std::borrow::Cow;
+use tinkey_core::descriptor::Signing;
 
 /// A signature scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +15,7 @@ pub enum Scheme {
     Pss(Hash),
     /// As [`Scheme::Pss`], with a salt of exactly this many bytes.
     PssWithSalt(Hash, usize),
-    /// ECDSA on P-256 or P-384. The signature is DER.
+    /// ECDSA, on a curve such as P-256. The signature is DER.
     Ecdsa(Hash),
     /// Ed25519, of a whole message of up to [`Scheme::MAX_ED25519_MESSAGE_LEN`] bytes.
     Ed25519,
@@ -43,29 +44,23 @@ impl Scheme {
         }
     }
 
-    /// What is signed for `message`: its digest, or else itself.
+    /// What is signed for `message`. That is its digest if the scheme hashes, and otherwise itself.
     pub(crate) fn input(self, message: &[u8]) -> Cow<'_, [u8]> {
         self.hash().map_or(message.into(), |hash| hash.digest(&[message]).into())
     }
 
+    /// Fails if the scheme needs the whole message.
     pub(crate) fn check_takes_digest(self) -> Result<()> {
         match self {
             Self::Ed25519 => Err(KeyType::Ed25519.cannot("sign a digest in place of the message")),
-            _ => Ok(()),
+            Self::Pkcs1v15(_) | Self::Pss(_) | Self::PssWithSalt(..) | Self::Ecdsa(_) => Ok(()),
+            Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw => Ok(()),
         }
     }
 
-    /// Checks that a key of this type may sign `input`.
-    pub(crate) fn check(self, key_type: KeyType, input: &[u8]) -> Result<()> {
-        let (suits, action) = match self {
-            Self::Ecdsa(_) | Self::EcdsaRaw => {
-                (matches!(key_type, KeyType::P256 | KeyType::P384), "make ECDSA signatures")
-            }
-            Self::Ed25519 => (key_type == KeyType::Ed25519, "make Ed25519 signatures"),
-            _ => (matches!(key_type, KeyType::Rsa { .. }), "make RSA signatures"),
-        };
+    /// Checks all that can be said of [`Scheme::input`]'s result without knowing the key.
+    pub(crate) fn check_input(self, input: &[u8]) -> Result<()> {
         match self.hash() {
-            _ if !suits => Err(key_type.cannot(action)),
             Some(Hash::Sha1) => {
                 Err(Error::Unsupported("SHA-1 is too weak for signatures: use SHA-2".into()))
             }
@@ -75,6 +70,17 @@ impl Scheme {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl KeyType {
+    /// The scheme that OpenSSL signs with by default, if such keys sign. Ed25519 ignores `hash`.
+    pub fn scheme(self, hash: Hash) -> Result<Scheme> {
+        Ok(match self.descriptor().signing.ok_or(self.cannot("sign"))? {
+            Signing::Rsa => Scheme::Pkcs1v15(hash),
+            Signing::Ecdsa { .. } => Scheme::Ecdsa(hash),
+            Signing::Ed25519 => Scheme::Ed25519,
+        })
     }
 }
 

@@ -24,7 +24,7 @@ pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
         }
     }
 
-    /// Keeps the locals of `work` out of the caller's frame, which is not wiped.
+    /// Only the stack below the caller is wiped, so the locals of `work` must not be inlined into it.
     #[inline(never)]
     fn below<T>(work: impl FnOnce() -> T) -> T {
         work()
@@ -36,7 +36,7 @@ pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
 
 /// At each context switch the kernel saves the vector registers, to memory that it later frees
 /// unwiped. XSAVE skips a component that is in its initial state, so zeroed registers would leave
-/// the old copy there. Hence: fill them with ones, and get switched out.
+/// the old copy there. So this fills them with ones, and then gets the thread switched out.
 fn scrub_vector_registers() {
     let before = voluntary_switches();
     // A short sleep can be over before the thread is switched out.
@@ -48,7 +48,8 @@ fn scrub_vector_registers() {
     }
 }
 
-/// One block, so that the compiler can put no `vzeroupper` between the filling and the sleep.
+/// This is one block of assembly, so that the compiler can put no `vzeroupper` between the filling
+/// and the sleep.
 fn sleep_with_full_registers(time: &libc::timespec) {
     // SAFETY: each group of instructions runs only if the CPU has it, and writes only registers
     // that are declared as clobbered. `nanosleep` reads `time` and writes no memory.

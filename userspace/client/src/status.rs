@@ -40,6 +40,15 @@ impl Status {
         (!self.offers(backend)).then(|| describe(obstacle))
     }
 
+    /// Why `backend` can or cannot be used, in words.
+    pub fn reason(&self, backend: Backend) -> &'static str {
+        self.obstacle(backend).unwrap_or(match backend {
+            Backend::Register => "the CPU has all that it needs",
+            Backend::Tsx => "a trial transaction committed",
+            Backend::Copker => "enabled, but it stalls every CPU, and DMA can read the master key",
+        })
+    }
+
     /// The counts of the tsx backend.
     pub fn transactions(&self) -> Transactions {
         let [conflict_aborts, capacity_aborts, other_aborts] = self.0.tsx_aborts.map(u64::from);
@@ -58,7 +67,7 @@ impl Status {
 pub enum Protection {
     /// Register dumps in the kernel log leave the debug registers out.
     LogGuard,
-    /// The module holds every hardware breakpoint slot. On only while unlocked.
+    /// The module has reserved every hardware breakpoint. It does so only while it is unlocked.
     BreakpointSlots,
     /// NMIs scrub the registers and abandon the slice.
     NmiScrub,

@@ -1,6 +1,6 @@
 //! The vault: the master key under a passphrase. docs/formats.md has the layout.
 
-use crate::{armour, scrubbed, Error, MasterKey, Result, VaultId};
+use crate::{armour, random, scrubbed, Error, MasterKey, Result, VaultId};
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
 use subtle::ConstantTimeEq;
@@ -25,7 +25,7 @@ impl Vault {
     /// Encrypts `master_key` under `passphrase`, which must not be empty.
     pub fn new(master_key: &MasterKey, passphrase: &[u8], cost: KdfCost) -> Result<Self> {
         let mut salt = [0; 16];
-        crate::fill_random(&mut salt)?;
+        random::fill(&mut salt)?;
         Self::with_salt(master_key, passphrase, cost, salt)
     }
 
@@ -47,7 +47,7 @@ impl Vault {
         salt: [u8; 16],
     ) -> Result<Self> {
         let (id, mut nonce) = (master_key.vault_id(), [0; 12]);
-        crate::fill_random(&mut nonce)?;
+        random::fill(&mut nonce)?;
         let header = Self { id, cost, salt, nonce, ciphertext: [0; 32], tag: [0; 16] };
         scrubbed(|| {
             let cipher = header.cipher(passphrase)?;

@@ -18,6 +18,7 @@ pub fn describe(error: &Error) -> String {
 
 /// The return value for an error of the client crate. A peer can cause those of the first group at
 /// will, so they print nothing.
+#[expect(clippy::wildcard_enum_match_arm, reason = "every arm is an error")]
 pub fn explain(error: Error) -> CK_RV {
     let value = match error {
         Error::Length { .. } | Error::TooLong { .. } => return CKR_DATA_LEN_RANGE,

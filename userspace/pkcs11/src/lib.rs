@@ -2,16 +2,19 @@
 //! docs/pkcs11.md is its manual.
 //!
 //! `exports` turns C's pointers into values, and `lock` and `process` call the C library. The rest is
-//! safe code. All state is in one `Library`, whose lock is held only to look things up: never while
-//! computing or reading a file.
+//! safe code. All state is in one `Library`, which other files reach through `state`. Its lock is
+//! held only to look things up, and never while computing or reading a file.
 
 #![deny(unsafe_code)]
+// A catch-all would give a new variant the behaviour of an old one, and still compile.
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod curve;
 mod decrypt;
 mod derive;
 mod error;
 mod exports;
+mod family;
 mod generate;
 mod info;
 mod library;
@@ -22,5 +25,6 @@ mod process;
 mod search;
 mod settings;
 mod sign;
+mod state;
 mod template;
 mod token;

@@ -1,11 +1,13 @@
 //! The mechanisms that the token offers, and the keys that each takes.
 
-use crate::error::{ensure, Result};
-use crate::object::{Object, Pair};
+use crate::curve;
+use crate::error::Result;
+use crate::family::Family;
 use cryptoki_sys::*;
-use std::sync::Arc;
 use tinkey::Hash::{self, *};
 use tinkey::KeyType;
+use tinkey_core::descriptor::Signing;
+use tinkey_core::{rsa, KeyKind};
 use Method::*;
 
 pub struct Mechanism {
@@ -24,7 +26,7 @@ pub enum Method {
     Ecdsa,
     Eddsa,
     Ecdh,
-    Generate(CK_KEY_TYPE),
+    Generate(Family),
 }
 
 pub enum Parameters<'a> {
@@ -54,10 +56,10 @@ pub const ALL: &[Mechanism] = &[
     hashed(CKM_ECDSA_SHA512, Ecdsa, Sha512),
     plain(CKM_EDDSA, Eddsa),
     plain(CKM_ECDH1_DERIVE, Ecdh),
-    plain(CKM_RSA_PKCS_KEY_PAIR_GEN, Generate(CKK_RSA)),
-    plain(CKM_EC_KEY_PAIR_GEN, Generate(CKK_EC)),
-    plain(CKM_EC_EDWARDS_KEY_PAIR_GEN, Generate(CKK_EC_EDWARDS)),
-    plain(CKM_EC_MONTGOMERY_KEY_PAIR_GEN, Generate(CKK_EC_MONTGOMERY)),
+    plain(CKM_RSA_PKCS_KEY_PAIR_GEN, Generate(Family::Rsa)),
+    plain(CKM_EC_KEY_PAIR_GEN, Generate(Family::Ec)),
+    plain(CKM_EC_EDWARDS_KEY_PAIR_GEN, Generate(Family::Edwards)),
+    plain(CKM_EC_MONTGOMERY_KEY_PAIR_GEN, Generate(Family::Montgomery)),
 ];
 
 const fn plain(kind: CK_MECHANISM_TYPE, method: Method) -> Mechanism {
@@ -72,7 +74,7 @@ pub fn find(kind: CK_MECHANISM_TYPE) -> Result<&'static Mechanism> {
     ALL.iter().find(|mechanism| mechanism.kind == kind).ok_or(CKR_MECHANISM_INVALID)
 }
 
-/// The mechanisms that work with a type of key. There is at least one.
+/// The mechanisms that work with an existing key of this type.
 pub fn taking(key: KeyType) -> impl Iterator<Item = &'static Mechanism> {
     ALL.iter().filter(move |mechanism| mechanism.takes(key))
 }
@@ -93,44 +95,52 @@ pub fn hashes(digest: CK_MECHANISM_TYPE, mask: CK_RSA_PKCS_MGF_TYPE) -> Result<(
 }
 
 impl Mechanism {
+    /// Whether the mechanism does what the flag `purpose`, such as `CKF_SIGN`, stands for.
     pub fn serves(&self, purpose: CK_FLAGS) -> bool {
-        self.info().flags & purpose != 0
+        self.purposes() & purpose != 0
     }
 
-    /// The key in `object`, if this mechanism can use it for `purpose`.
-    pub fn key_for(&self, purpose: CK_FLAGS, object: Option<Object>) -> Result<Arc<Pair>> {
-        ensure(self.serves(purpose), CKR_MECHANISM_INVALID)?;
-        let pair = match (object.ok_or(CKR_KEY_HANDLE_INVALID)?, purpose == CKF_VERIFY) {
-            (Object::Private(pair), false) | (Object::Public(pair), true) => pair,
-            _ => return Err(CKR_KEY_FUNCTION_NOT_PERMITTED),
-        };
-        self.takes(pair.key_type()).then_some(pair).ok_or(CKR_KEY_TYPE_INCONSISTENT)
+    /// Whether the mechanism works with an existing key of this type.
+    pub fn takes(&self, key: KeyType) -> bool {
+        !self.serves(CKF_GENERATE_KEY_PAIR) && self.covers(key.kind())
     }
 
+    /// The range of sizes and the flags for curves follow from the keys that the mechanism covers.
     pub fn info(&self) -> CK_MECHANISM_INFO {
-        const SIGNATURES: CK_FLAGS = CKF_SIGN | CKF_VERIFY;
-        const PRIME: CK_FLAGS = CKF_EC_F_P | CKF_EC_OID | CKF_EC_UNCOMPRESS;
-        let (min, max, flags) = match self.method {
-            Pkcs1 | RawRsa if self.hash.is_none() => (1024, 4096, SIGNATURES | CKF_DECRYPT),
-            Pkcs1 | RawRsa | Pss => (1024, 4096, SIGNATURES),
-            Oaep => (1024, 4096, CKF_DECRYPT),
-            Ecdsa => (256, 384, SIGNATURES | PRIME),
-            Eddsa => (255, 255, SIGNATURES),
-            Ecdh => (163, 384, CKF_DERIVE | PRIME | CKF_EC_F_2M),
-            Generate(CKK_RSA) => (2048, 4096, CKF_GENERATE_KEY_PAIR),
-            Generate(CKK_EC) => (163, 384, CKF_GENERATE_KEY_PAIR | PRIME | CKF_EC_F_2M),
-            Generate(_) => (255, 255, CKF_GENERATE_KEY_PAIR),
-        };
-        CK_MECHANISM_INFO { ulMinKeySize: min, ulMaxKeySize: max, flags }
+        let mut keys: Vec<_> = KeyType::GENERATED.iter().map(|key| key.kind()).collect();
+        if !self.serves(CKF_GENERATE_KEY_PAIR) {
+            // An imported RSA key may have a size that is never generated.
+            keys.extend([*rsa::BITS.start(), *rsa::BITS.end()].map(|bits| KeyKind::Rsa { bits }));
+        }
+        keys.retain(|&key| self.covers(key));
+        let sizes = || keys.iter().map(|key| key.bits() as CK_ULONG);
+        let curves = keys.iter().filter_map(|key| key.curve());
+        CK_MECHANISM_INFO {
+            ulMinKeySize: sizes().min().unwrap_or(0),
+            ulMaxKeySize: sizes().max().unwrap_or(0),
+            flags: curves.fold(self.purposes(), |flags, own| flags | curve::flags(own)),
+        }
     }
 
-    fn takes(&self, key: KeyType) -> bool {
+    fn purposes(&self) -> CK_FLAGS {
         match self.method {
-            Pkcs1 | Pss | Oaep | RawRsa => matches!(key, KeyType::Rsa { .. }),
-            Ecdsa => matches!(key, KeyType::P256 | KeyType::P384),
-            Eddsa => key == KeyType::Ed25519,
-            Ecdh => key.derives(),
-            Generate(_) => false,
+            Pkcs1 | RawRsa if self.hash.is_none() => CKF_SIGN | CKF_VERIFY | CKF_DECRYPT,
+            Pkcs1 | RawRsa | Pss | Ecdsa | Eddsa => CKF_SIGN | CKF_VERIFY,
+            Oaep => CKF_DECRYPT,
+            Ecdh => CKF_DERIVE,
+            Generate(_) => CKF_GENERATE_KEY_PAIR,
+        }
+    }
+
+    /// Whether the mechanism uses or makes such keys.
+    fn covers(&self, key: KeyKind) -> bool {
+        let descriptor = key.descriptor();
+        match self.method {
+            Pkcs1 | Pss | Oaep | RawRsa => Family::of(key) == Family::Rsa,
+            Ecdsa => matches!(descriptor.signing, Some(Signing::Ecdsa { .. })),
+            Eddsa => descriptor.signing == Some(Signing::Ed25519),
+            Ecdh => descriptor.derives,
+            Generate(family) => Family::of(key) == family,
         }
     }
 }

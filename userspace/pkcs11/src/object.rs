@@ -1,10 +1,13 @@
 //! The objects on the token, and their attributes.
 
-use crate::error::Result;
-use crate::{curve, mechanism};
+use crate::curve;
+use crate::error::{ensure, Result};
+use crate::family::Family;
+use crate::mechanism::{self, Mechanism};
 use cryptoki_sys::*;
 use std::sync::Arc;
 use tinkey::{Certificate, Key, KeyType, Zeroizing};
+use tinkey_core::KeyKind;
 
 /// A key of the store or of a session. Its objects share the label and the ID.
 #[derive(PartialEq)]
@@ -79,7 +82,7 @@ impl Pair {
     fn key_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
         let (public, key_type) = (self.key.public_key(), self.key_type());
         match kind {
-            CKA_KEY_TYPE => number(curve::of(key_type).map_or(CKK_RSA, |curve| curve.kind)),
+            CKA_KEY_TYPE => number(Family::of(key_type.kind()).number()),
             CKA_DERIVE => self.can(CKF_DERIVE),
             CKA_LOCAL => flag(!self.stored),
             CKA_KEY_GEN_MECHANISM => number(CK_UNAVAILABLE_INFORMATION),
@@ -88,11 +91,11 @@ impl Pair {
             }
             CKA_MODULUS => public.modulus().map(Vec::from),
             CKA_PUBLIC_EXPONENT => public.exponent().map(Vec::from),
-            CKA_MODULUS_BITS => match key_type {
-                KeyType::Rsa { bits } => number(bits as CK_ULONG),
-                _ => None,
+            CKA_MODULUS_BITS => match key_type.kind() {
+                KeyKind::Rsa { bits } => number(bits as CK_ULONG),
+                KeyKind::Curve(_) => None,
             },
-            CKA_EC_PARAMS => Some(curve::of(key_type)?.spellings[0].into()),
+            CKA_EC_PARAMS => curve::parameters(key_type.kind().curve()?),
             CKA_EC_POINT => curve::encode_point(public),
             _ => self.shared_attribute(kind),
         }
@@ -168,7 +171,9 @@ impl Object {
     /// Whether a search for this value of an attribute finds the object.
     pub fn has(&self, kind: CK_ATTRIBUTE_TYPE, wanted: &[u8]) -> bool {
         let curve = (kind == CKA_EC_PARAMS).then(|| curve::spelled(wanted)).flatten();
-        let wanted = curve.map_or(wanted, |curve| curve.spellings[0]);
+        // A curve has several spellings, and the object has the token's own.
+        let respelled = curve.and_then(curve::parameters);
+        let wanted = respelled.as_deref().unwrap_or(wanted);
         self.attribute(kind).is_ok_and(|value| **value == *wanted)
     }
 
@@ -176,9 +181,26 @@ impl Object {
         match self {
             Self::Private(_) => matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT),
             Self::Secret(secret) => kind == CKA_VALUE && (secret.sensitive || !secret.extractable),
-            _ => false,
+            Self::Public(_) | Self::Certificate(_) => false,
         }
     }
+}
+
+/// The key in `object`, if `mechanism` can use it for `purpose`.
+pub fn key_for(
+    mechanism: &Mechanism,
+    purpose: CK_FLAGS,
+    object: Option<Object>,
+) -> Result<Arc<Pair>> {
+    ensure(mechanism.serves(purpose), CKR_MECHANISM_INVALID)?;
+    let pair = match object.ok_or(CKR_KEY_HANDLE_INVALID)? {
+        Object::Private(pair) if purpose != CKF_VERIFY => pair,
+        Object::Public(pair) if purpose == CKF_VERIFY => pair,
+        Object::Private(_) | Object::Public(_) | Object::Certificate(_) | Object::Secret(_) => {
+            return Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
+        }
+    };
+    mechanism.takes(pair.key_type()).then_some(pair).ok_or(CKR_KEY_TYPE_INCONSISTENT)
 }
 
 fn flag(value: bool) -> Value {

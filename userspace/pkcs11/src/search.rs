@@ -4,13 +4,13 @@ use crate::error::{describe, Result};
 use crate::object::{Object, Pair};
 use crate::settings::Settings;
 use crate::template::Template;
-use crate::{library, process};
+use crate::{process, state};
 use cryptoki_sys::*;
 use std::io::ErrorKind;
 use tinkey::Error;
 
 pub fn find(template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
-    let settings = library::settings()?;
+    let settings = state::settings()?;
     let is_listing = [CKA_LABEL, CKA_ID, CKA_KEY_TYPE].iter().all(|&a| template.bytes(a).is_none());
     let unlisted = |object: &Object| {
         let has_type = |kind: CK_KEY_TYPE| object.has(CKA_KEY_TYPE, &kind.to_ne_bytes());
@@ -20,14 +20,14 @@ pub fn find(template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
     };
     let wanted = |object: &Object| template.matches(object) && !unlisted(object);
 
-    let mut found = library::with(|library| {
+    let mut found = state::with(|library| {
         let mut handles = library.session_objects();
         handles.retain(|&handle| library.object(handle).is_some_and(wanted));
         Ok(handles)
     })?;
     for name in candidates(&settings, template)? {
         let pair = read(&settings, &name);
-        library::with(|library| {
+        state::with(|library| {
             let handles = match pair {
                 Ok(pair) => library.add_stored(pair),
                 // A server's worker goes on with what it read before it gave up its privileges.
@@ -72,7 +72,7 @@ pub fn with_id(settings: &Settings, id: &[u8]) -> Result<Vec<String>> {
 fn all_names(settings: &Settings) -> Result<Vec<String>> {
     let listed = settings.keys.as_ref().map(|keys| Ok(keys.iter().cloned().collect()));
     listed.unwrap_or_else(|| settings.store.names()).or_else(|error| {
-        let known = library::with(|library| Ok(library.stored_names()))?;
+        let known = state::with(|library| Ok(library.stored_names()))?;
         // A user who has no store has no keys.
         if known.is_empty() && io_kind(&error) != Some(ErrorKind::NotFound) {
             process::say(describe(&error));
@@ -101,8 +101,6 @@ fn is_denied(error: &Error) -> bool {
 }
 
 fn io_kind(error: &Error) -> Option<ErrorKind> {
-    match error {
-        Error::Io { source, .. } => Some(source.kind()),
-        _ => None,
-    }
+    let Error::Io { source, .. } = error else { return None };
+    Some(source.kind())
 }

@@ -3,44 +3,45 @@
 use crate::error::{ensure, explain, Result};
 use crate::mechanism::{Mechanism, Method, Parameters};
 use crate::object::Pair;
-use crate::token;
 use cryptoki_sys::*;
 use sha2::digest::DynDigest;
 use std::sync::Arc;
-use tinkey::{Hash, KeyType, Scheme};
+use tinkey::{Hash, Hsm, Scheme};
 
 pub struct Signing {
     pair: Arc<Pair>,
     scheme: Scheme,
-    /// Takes the data if the mechanism hashes. Otherwise that gathers in `data`.
+    signature_len: usize,
+    /// If the mechanism hashes, the data goes into this as it arrives. Otherwise it gathers in `data`.
     hasher: Option<Box<dyn DynDigest + Send>>,
     data: Vec<u8>,
 }
 
 impl Signing {
     pub fn new(pair: Arc<Pair>, mechanism: &Mechanism, parameters: Parameters<'_>) -> Result<Self> {
-        let scheme = match (mechanism.method, parameters) {
-            (Method::Pkcs1, _) => mechanism.hash.map_or(Scheme::Pkcs1v15Raw, Scheme::Pkcs1v15),
-            (Method::Pss, Parameters::Pss { hash, salt_len }) => {
+        let scheme = match mechanism.method {
+            Method::Pkcs1 => mechanism.hash.map_or(Scheme::Pkcs1v15Raw, Scheme::Pkcs1v15),
+            Method::Pss => {
+                let Parameters::Pss { hash, salt_len } = parameters else {
+                    return Err(CKR_MECHANISM_INVALID);
+                };
                 let agrees = mechanism.hash.is_none_or(|own| own == hash);
                 ensure(agrees && hash != Hash::Sha1, CKR_MECHANISM_PARAM_INVALID)?;
                 Scheme::PssWithSalt(hash, salt_len)
             }
-            (Method::RawRsa, _) => Scheme::RsaRaw,
-            (Method::Ecdsa, _) => Scheme::EcdsaRaw,
-            (Method::Eddsa, _) => Scheme::Ed25519,
-            _ => return Err(CKR_MECHANISM_INVALID),
+            Method::RawRsa => Scheme::RsaRaw,
+            Method::Ecdsa => Scheme::EcdsaRaw,
+            Method::Eddsa => Scheme::Ed25519,
+            Method::Oaep | Method::Ecdh | Method::Generate(_) => return Err(CKR_MECHANISM_INVALID),
         };
+        let signature_len = pair.key_type().kind().signature_len();
+        let signature_len = signature_len.ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
         let hasher = mechanism.hash.map(hasher).transpose()?;
-        Ok(Self { pair, scheme, hasher, data: Vec::new() })
+        Ok(Self { pair, scheme, signature_len, hasher, data: Vec::new() })
     }
 
     pub fn signature_len(&self) -> usize {
-        match self.pair.key_type() {
-            KeyType::Rsa { bits } => bits.div_ceil(8),
-            KeyType::P384 => 96,
-            _ => 64,
-        }
+        self.signature_len
     }
 
     pub fn update(&mut self, data: &[u8]) -> Result {
@@ -55,8 +56,8 @@ impl Signing {
         Ok(())
     }
 
-    pub fn sign(&mut self) -> Result<Vec<u8>> {
-        let (hsm, input) = (token::hsm()?, self.input());
+    pub fn sign(&mut self, hsm: &Hsm) -> Result<Vec<u8>> {
+        let input = self.input();
         match self.scheme.hash() {
             Some(_) => hsm.sign_digest(&self.pair.key, self.scheme, &input),
             None => hsm.sign(&self.pair.key, self.scheme, &input),
@@ -87,6 +88,7 @@ impl Signing {
     }
 }
 
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other hash is refused")]
 fn hasher(hash: Hash) -> Result<Box<dyn DynDigest + Send>> {
     Ok(match hash {
         Hash::Sha224 => Box::<sha2::Sha224>::default(),

@@ -1,24 +1,24 @@
 //! Starting and ending, and the way to the device or the unprotected engine.
 
 use crate::error::{describe, ensure, explain, Result};
-use crate::library::{self, Library};
+use crate::library::Library;
 use crate::settings::{self, Settings};
-use crate::{lock, process};
+use crate::{lock, process, state};
 use cryptoki_sys::*;
 use tinkey::Hsm;
 
 pub fn initialize() -> Result {
     lock::watch_forks();
-    if let Ok(inherited) = library::with(|library| Ok((library.pid, library.settings.clone()))) {
+    if let Ok(inherited) = state::with(|library| Ok((library.pid, library.settings.clone()))) {
         return initialize_again(inherited.0, &inherited.1);
     }
     let library = Settings::load().and_then(start).map_err(|message| {
         process::say(message);
         CKR_FUNCTION_FAILED
     })?;
-    let mut state = lock::lock();
-    ensure(state.is_none(), CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
-    *state = Some(library);
+    let mut current = lock::lock();
+    ensure(current.is_none(), CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
+    *current = Some(library);
     Ok(())
 }
 
@@ -44,7 +44,7 @@ fn initialize_again(initialized_by: u32, settings: &Settings) -> Result {
     let pid = std::process::id();
     ensure(pid != initialized_by, CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
     let own = (!settings.unprotected).then(|| open_device(settings).ok()).flatten();
-    library::with(|library| {
+    state::with(|library| {
         ensure(library.pid != pid, CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
         library.pid = pid;
         library.close_all_sessions();
@@ -63,7 +63,7 @@ pub fn finalize() -> Result {
 
 /// Any PIN will do, unless it has to open the vault.
 pub fn log_in(session: CK_SESSION_HANDLE, user: CK_USER_TYPE, pin: &[u8]) -> Result {
-    let (settings, logged_in) = library::with(|library| {
+    let (settings, logged_in) = state::with(|library| {
         library.session(session)?;
         Ok((library.settings.clone(), library.logged_in))
     })?;
@@ -71,7 +71,7 @@ pub fn log_in(session: CK_SESSION_HANDLE, user: CK_USER_TYPE, pin: &[u8]) -> Res
     ensure(!(settings.needs_pin() && logged_in), CKR_USER_ALREADY_LOGGED_IN)?;
     let engine = settings.needs_pin().then(|| open_engine(&settings, pin));
     let engine = engine.transpose().map_err(explain)?;
-    library::with(|library| {
+    state::with(|library| {
         library.logged_in = true;
         library.hsm = engine.or(library.hsm.take());
         Ok(())
@@ -80,15 +80,15 @@ pub fn log_in(session: CK_SESSION_HANDLE, user: CK_USER_TYPE, pin: &[u8]) -> Res
 
 /// What computes with the keys.
 pub fn hsm() -> Result<Hsm> {
-    let open = library::with(|library| Ok(library.hsm.clone()))?;
+    let open = state::with(|library| Ok(library.hsm.clone()))?;
     open.map_or_else(open_device_late, Ok)
 }
 
 fn open_device_late() -> Result<Hsm> {
-    let settings = library::settings()?;
+    let settings = state::settings()?;
     ensure(!settings.unprotected, CKR_USER_NOT_LOGGED_IN)?;
     let hsm = open_device(&settings).map_err(explain)?;
-    library::with(|library| Ok(library.hsm.get_or_insert(hsm).clone()))
+    state::with(|library| Ok(library.hsm.get_or_insert(hsm).clone()))
 }
 
 fn open_device(settings: &Settings) -> tinkey::Result<Hsm> {

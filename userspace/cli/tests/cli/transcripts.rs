@@ -88,7 +88,7 @@ fn operations() {
 #[test]
 fn missing_device() {
     if Path::new("/dev/tinkey").exists() {
-        return eprintln!("skipped: this machine has /dev/tinkey");
+        return tinkey_oracle::skip("a missing device", "this machine has /dev/tinkey");
     }
     replay("missing-device", Sandbox::with_key());
 }

@@ -3,25 +3,30 @@
 
 pub mod private;
 pub mod signing;
+mod weierstrass;
 
 use crate::{Error, KeyType, Result};
-use p256::elliptic_curve::sec1::ToSec1Point;
 use pkcs8::der::asn1::AnyRef;
-use pkcs8::der::oid::db::{rfc5912, rfc8410};
+use pkcs8::der::oid::db::rfc5912;
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use tinkey_core::curve::{Curve, Point, UNCOMPRESSED};
 
 /// The algorithm whose parameter names the curve.
 pub const EC: ObjectIdentifier = rfc5912::ID_EC_PUBLIC_KEY;
 
+/// The curve's object identifier. The table's dotted forms are parsed at compile time, so one that
+/// is malformed does not build.
 fn oid(curve: Curve) -> &'static ObjectIdentifier {
-    match curve {
-        Curve::P256 => &rfc5912::SECP_256_R_1,
-        Curve::P384 => &rfc5912::SECP_384_R_1,
-        Curve::Ed25519 => &rfc8410::ID_ED_25519,
-        Curve::X25519 => &rfc8410::ID_X_25519,
-        Curve::K163 => &rfc5912::SECT_163_K_1,
-    }
+    static OIDS: [ObjectIdentifier; Curve::ALL.len()] = {
+        let (mut oids, mut index) = ([EC; _], 0);
+        while index < Curve::ALL.len() {
+            let curve = Curve::ALL[index];
+            oids[curve as usize] = ObjectIdentifier::new_unwrap(curve.descriptor().oid);
+            index += 1;
+        }
+        oids
+    };
+    &OIDS[curve as usize]
 }
 
 /// How SubjectPublicKeyInfo and PKCS#8 name the curve (RFC 5480 and RFC 8410).
@@ -43,6 +48,7 @@ pub fn identify(identifier: &AlgorithmIdentifierRef<'_>) -> Result<Curve, String
     })
 }
 
+/// What to call an algorithm that tinkey lacks. One that is not listed goes by its identifier.
 fn name(oid: ObjectIdentifier) -> String {
     let oid = oid.to_string();
     let name = match oid.as_str() {
@@ -74,17 +80,12 @@ impl Public {
         Self { curve: point.curve(), point: point.as_bytes().into() }
     }
 
-    /// Also takes SEC 1's compressed form, on the prime curves.
+    /// Checks the encoding of a point. On a Weierstrass curve it also takes SEC 1's compressed form.
     pub fn parse(curve: Curve, bytes: &[u8]) -> Result<Self> {
-        let point = match curve {
-            _ if !is_compressed(curve, bytes) => Some(bytes.to_vec()),
-            Curve::P256 => p256::PublicKey::from_sec1_bytes(bytes)
-                .ok()
-                .map(|key| key.to_sec1_point(false).as_bytes().into()),
-            Curve::P384 => p384::PublicKey::from_sec1_bytes(bytes)
-                .ok()
-                .map(|key| key.to_sec1_point(false).as_bytes().into()),
-            _ => {
+        let point = match (is_compressed(curve, bytes), weierstrass::binding(curve)) {
+            (false, _) => bytes.to_vec(),
+            (true, Some(binding)) => (binding.decompress)(bytes).ok_or(Error::InvalidPoint)?,
+            (true, None) => {
                 return Err(Error::Unsupported(format!(
                     "compressed {} points are not supported: convert the key with \
                      `openssl ec -conv_form uncompressed`",
@@ -92,7 +93,6 @@ impl Public {
                 )))
             }
         };
-        let point = point.ok_or(Error::InvalidPoint)?;
         Point::parse(curve, &point).map(Self::new).map_err(Error::from_backend)
     }
 }

@@ -76,11 +76,12 @@ pub fn new<'a>(
 
     let mut points = Vec::new();
     for claim in claims {
-        let public = Public::parse(curve, claim).map_err(|error| match error {
-            Error::InvalidPoint => ImportError::Inconsistent("its public key is no point").into(),
-            other => other,
-        })?;
-        points.push(public.point);
+        points.push(match Public::parse(curve, claim) {
+            Err(Error::InvalidPoint) => {
+                return Err(ImportError::Inconsistent("its public key is no point").into())
+            }
+            parsed => parsed?.point,
+        });
     }
     points.dedup();
     if points.len() > 1 {

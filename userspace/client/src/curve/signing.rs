@@ -1,28 +1,22 @@
-//! The encodings of ECDSA signatures, and the verification of those and of Ed25519's. All is public.
+//! The encodings of ECDSA signatures, and the verification of ECDSA and Ed25519. Nothing here is
+//! secret.
 
+use super::weierstrass::binding;
 use super::Public;
-use crate::{Error, Result, Scheme};
-use signature::hazmat::PrehashVerifier;
+use crate::{Error, Result};
 use tinkey_core::curve::Curve;
 
-/// Runs `$body` with `$ecdsa` naming the ECDSA module of the curve's crate.
-macro_rules! with_ecdsa {
-    ($curve:expr, $ecdsa:ident => $body:expr) => {
-        match $curve {
-            Curve::P256 => {
-                use p256::ecdsa as $ecdsa;
-                $body
-            }
-            Curve::P384 => {
-                use p384::ecdsa as $ecdsa;
-                $body
-            }
-            _ => None,
-        }
-    };
+/// How the two numbers of an ECDSA signature, r and s, are written.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    /// As a DER sequence of two integers.
+    Der,
+    /// Side by side, each as wide as the curve's order. The backends return this.
+    Fixed,
 }
 
-/// The number that ECDSA signs, as wide as the order: a longer digest gives its leftmost bits.
+/// The number that ECDSA signs, which is as wide as the order. Of a longer digest, only the leftmost
+/// bits count.
 pub fn ecdsa_input(curve: Curve, digest: &[u8]) -> Result<Vec<u8>> {
     if digest.is_empty() {
         return Err(Error::Length { what: "digest", expected: curve.element_len(), actual: 0 });
@@ -31,35 +25,30 @@ pub fn ecdsa_input(curve: Curve, digest: &[u8]) -> Result<Vec<u8>> {
     Ok([&vec![0; curve.element_len() - digest.len()], digest].concat())
 }
 
-/// r and s, from side by side to minimal DER.
-pub fn ecdsa_der(curve: Curve, fixed: &[u8]) -> Result<Vec<u8>> {
-    let der = with_ecdsa!(curve, ecdsa => {
-        ecdsa::Signature::from_slice(fixed).ok().map(|both| both.to_der().as_bytes().into())
-    });
-    der.ok_or(Error::Fault)
+/// Writes a signature from a backend as `encoding` asks.
+pub fn encode_ecdsa(curve: Curve, encoding: Encoding, fixed: Vec<u8>) -> Result<Vec<u8>> {
+    match encoding {
+        Encoding::Der => binding(curve).and_then(|own| (own.to_der)(&fixed)).ok_or(Error::Fault),
+        Encoding::Fixed => Ok(fixed),
+    }
 }
 
-/// `input` is the digest for ECDSA, and the message for Ed25519.
-pub fn verify(key: &Public, scheme: Scheme, input: &[u8], signature: &[u8]) -> Result<()> {
-    let verified = match scheme {
-        Scheme::Ed25519 => verify_ed25519(&key.point, input, signature),
-        _ => verify_ecdsa(key, scheme, &ecdsa_input(key.curve, input)?, signature),
-    };
+pub fn verify_ecdsa(
+    key: &Public,
+    encoding: Encoding,
+    digest: &[u8],
+    signature: &[u8],
+) -> Result<()> {
+    let input = ecdsa_input(key.curve, digest)?;
+    let verified = binding(key.curve).and_then(|own| match encoding {
+        Encoding::Der => (own.verify)(&key.point, &input, &(own.from_der)(signature)?),
+        Encoding::Fixed => (own.verify)(&key.point, &input, signature),
+    });
     verified.ok_or(Error::BadSignature)
 }
 
-fn verify_ecdsa(key: &Public, scheme: Scheme, input: &[u8], signature: &[u8]) -> Option<()> {
-    with_ecdsa!(key.curve, ecdsa => {
-        let signature = match scheme {
-            Scheme::EcdsaRaw => ecdsa::Signature::from_slice(signature),
-            _ => ecdsa::Signature::from_der(signature),
-        };
-        let key = ecdsa::VerifyingKey::from_sec1_bytes(&key.point).ok()?;
-        key.verify_prehash(input, &signature.ok()?).ok()
-    })
-}
-
-fn verify_ed25519(point: &[u8], message: &[u8], signature: &[u8]) -> Option<()> {
-    let key = ed25519_dalek::VerifyingKey::try_from(point).ok()?;
-    key.verify_strict(message, &ed25519_dalek::Signature::from_slice(signature).ok()?).ok()
+pub fn verify_ed25519(key: &Public, message: &[u8], signature: &[u8]) -> Result<()> {
+    let verified = ed25519_dalek::VerifyingKey::try_from(&key.point[..])
+        .and_then(|key| key.verify_strict(message, &signature.try_into()?));
+    verified.or(Err(Error::BadSignature))
 }

@@ -4,19 +4,10 @@ mod encrypted;
 mod openssh;
 mod pfx;
 
-use crate::{armour, curve, rsa, ImportError, Result};
+use crate::{armour, curve, rsa, ImportError, PrivateKey, Result};
 use pkcs8::der::{asn1::AnyRef, Decode, Tag, Tagged};
 use pkcs8::PrivateKeyInfoRef;
-use std::fmt;
 use zeroize::Zeroizing;
-
-/// A private key in plaintext, checked and ready for [`Hsm::import`](crate::Hsm::import). It is
-/// wiped on drop.
-pub struct PrivateKey {
-    /// The algorithm byte, then the public part.
-    pub(crate) public: Vec<u8>,
-    pub(crate) private: Zeroizing<Vec<u8>>,
-}
 
 impl PrivateKey {
     /// The size of the largest file that is read, in bytes.
@@ -33,12 +24,6 @@ impl PrivateKey {
     /// As [`PrivateKey::parse`], and also decrypts.
     pub fn parse_with_passphrase(file: &[u8], passphrase: &[u8]) -> Result<Self> {
         crate::scrubbed(|| from_file(file, Some(passphrase)))
-    }
-}
-
-impl fmt::Debug for PrivateKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PrivateKey").finish_non_exhaustive()
     }
 }
 
@@ -82,7 +67,7 @@ fn from_pem(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
 }
 
 fn why_no_key(file: &[u8], first_label: Option<&str>) -> ImportError {
-    let has = |text: &[u8]| file.windows(text.len()).any(|window| window == text);
+    let has = |text: &[u8]| file.windows(text.len()).any(|part| part == text);
     match first_label {
         _ if has(b"PRIVATE KEY") => {
             ImportError::Malformed("a BEGIN or END line is missing or wrong")
@@ -133,7 +118,7 @@ fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
 fn from_pkcs8(der: &[u8]) -> Result<PrivateKey> {
     let info = PrivateKeyInfoRef::from_der(der)
         .map_err(|_| ImportError::Malformed("it is not valid PKCS#8"))?;
-    if info.algorithm.oid == pkcs1::ALGORITHM_OID {
+    if info.algorithm.oid == rsa::ALGORITHM.oid {
         return Ok(rsa::private::parse(info.private_key.as_bytes())?);
     }
     curve::private::from_pkcs8(&info)

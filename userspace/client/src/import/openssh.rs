@@ -2,7 +2,7 @@
 
 use crate::{curve, rsa, Error, ImportError, PrivateKey, Result};
 use ssh_key::private::KeypairData;
-use ssh_key::{Algorithm, EcdsaCurve, Kdf};
+use ssh_key::{Algorithm, Kdf};
 use tinkey_core::curve::Curve;
 
 /// `ssh-keygen` takes 16 or 24 unless told otherwise.
@@ -16,19 +16,21 @@ const MALFORMED: ImportError = ImportError::Malformed("it is not a valid OpenSSH
 
 /// Takes the contents of the PEM block.
 pub fn parse(contents: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
-    let mut key = ssh_key::PrivateKey::from_bytes(contents).map_err(|error| match error {
-        ssh_key::Error::Encoding(ssh_key::encoding::Error::Label(_)) => UNKNOWN_NAME.into(),
+    let mut key = match ssh_key::PrivateKey::from_bytes(contents) {
+        Ok(key) => key,
+        Err(ssh_key::Error::Encoding(ssh_key::encoding::Error::Label(_))) => {
+            return Err(UNKNOWN_NAME.into())
+        }
         // The parser has a far higher limit of its own on the rounds.
-        ssh_key::Error::Crypto => TOO_COSTLY,
-        error => explain(&error).unwrap_or(MALFORMED).into(),
-    })?;
-    let curve = match key.algorithm() {
-        Algorithm::Rsa { .. } => None,
-        Algorithm::Ecdsa { curve: EcdsaCurve::NistP256 } => Some(Curve::P256),
-        Algorithm::Ecdsa { curve: EcdsaCurve::NistP384 } => Some(Curve::P384),
-        Algorithm::Ed25519 => Some(Curve::Ed25519),
-        other => return Err(ImportError::Algorithm(other.as_str().escape_debug().collect()).into()),
+        Err(ssh_key::Error::Crypto) => return Err(TOO_COSTLY),
+        Err(error) => return Err(explain(&error).unwrap_or(MALFORMED).into()),
     };
+    let algorithm = key.algorithm();
+    let name = algorithm.as_str();
+    let curve = Curve::ALL.into_iter().find(|curve| curve.descriptor().ssh == Some(name));
+    if curve.is_none() && !matches!(algorithm, Algorithm::Rsa { .. }) {
+        return Err(ImportError::Algorithm(name.escape_debug().collect()).into());
+    }
     if key.is_encrypted() {
         if matches!(key.kdf(), &Kdf::Bcrypt { rounds, .. } if rounds > MAX_BCRYPT_ROUNDS) {
             return Err(TOO_COSTLY);

@@ -7,7 +7,16 @@ pub mod signing;
 use crate::Hash;
 use crypto_bigint::modular::{BoxedMontyForm, BoxedMontyParams};
 use crypto_bigint::BoxedUint;
+use pkcs8::der::asn1::AnyRef;
+use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
+use tinkey_core::algorithms::RSA;
 use zeroize::Zeroizing;
+
+/// How SubjectPublicKeyInfo and PKCS#8 name RSA.
+pub const ALGORITHM: AlgorithmIdentifierRef<'static> = AlgorithmIdentifierRef {
+    oid: ObjectIdentifier::new_unwrap(RSA.oid),
+    parameters: Some(AnyRef::NULL),
+};
 
 /// A public key that [`tinkey_core`] accepted. The numbers are big-endian without leading zeros.
 #[derive(Clone, Debug, PartialEq, Eq)]

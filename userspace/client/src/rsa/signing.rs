@@ -1,10 +1,11 @@
-//! The encodings of signatures: EMSA-PKCS1-v1_5 and EMSA-PSS (RFC 8017, section 9). All is public.
+//! The encodings of signatures: EMSA-PKCS1-v1_5 and EMSA-PSS (RFC 8017, section 9). Nothing here is
+//! secret.
 //!
-//! `input` has passed [`Scheme::check`]. The smallest modulus has 128 bytes and the longest digest
-//! 64, so only a caller's own salt or DigestInfo can be too long.
+//! An `input` that is a digest has been checked to be as long as its hash says. The smallest modulus
+//! has 128 bytes and the longest digest 64, so only a caller's own salt or DigestInfo can be too long.
 
 use super::{mask, Public};
-use crate::{Error, Hash, Result, Scheme};
+use crate::{random, Error, Hash, Result};
 use pkcs12::DigestInfo;
 use pkcs8::der::asn1::{Any, OctetString};
 use pkcs8::der::Encode;
@@ -12,38 +13,52 @@ use pkcs8::spki::AlgorithmIdentifier;
 
 const PSS_TRAILER: u8 = 0xbc;
 
+/// How the input of a signature becomes a block that is as long as the modulus.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    /// EMSA-PKCS1-v1_5 of a digest.
+    Pkcs1v15(Hash),
+    /// EMSA-PKCS1-v1_5 of a DigestInfo that the caller has made.
+    DigestInfo,
+    /// EMSA-PSS of a digest, with the salt's length if the caller has fixed that.
+    Pss(Hash, Option<usize>),
+    /// The input is the block already.
+    Raw,
+}
+
 /// The block whose private power is the signature of `input`.
-pub fn encode(key: &Public, scheme: Scheme, input: &[u8]) -> Result<Vec<u8>> {
+pub fn encode(key: &Public, encoding: Encoding, input: &[u8]) -> Result<Vec<u8>> {
     let pss = |hash, salt_len| {
         let limit = max_salt_len(key, hash);
         if salt_len > limit {
             return Err(Error::TooLong { what: "salt", limit });
         }
         let mut salt = vec![0; salt_len];
-        crate::fill_random(&mut salt)?;
+        random::fill(&mut salt)?;
         Ok(encode_pss(key, hash, input, &salt))
     };
-    match scheme {
-        Scheme::Pkcs1v15(hash) => encode_pkcs1v15(key, &digest_info(hash, input)),
-        Scheme::Pkcs1v15Raw => encode_pkcs1v15(key, input),
-        Scheme::Pss(hash) => pss(hash, hash.len().min(max_salt_len(key, hash))),
-        Scheme::PssWithSalt(hash, salt_len) => pss(hash, salt_len),
-        _ => Error::check_length("block", input, key.len()).map(|()| input.into()),
+    match encoding {
+        Encoding::Pkcs1v15(hash) => encode_pkcs1v15(key, &digest_info(hash, input)),
+        Encoding::DigestInfo => encode_pkcs1v15(key, input),
+        Encoding::Pss(hash, None) => pss(hash, hash.len().min(max_salt_len(key, hash))),
+        Encoding::Pss(hash, Some(salt_len)) => pss(hash, salt_len),
+        Encoding::Raw => Error::check_length("block", input, key.len()).map(|()| input.into()),
     }
 }
 
 /// Encodes the input afresh and compares whole blocks, which leaves a forger no slack.
-pub fn verify(key: &Public, scheme: Scheme, input: &[u8], signature: &[u8]) -> Result<()> {
+pub fn verify(key: &Public, encoding: Encoding, input: &[u8], signature: &[u8]) -> Result<()> {
     let block = key.raise(signature).ok_or(Error::BadSignature)?;
     let pss = |hash, salt_len: Option<usize>| {
         let salt = pss_salt(key, hash, &block);
         let salt = salt.filter(|salt| salt_len.is_none_or(|length| length == salt.len()));
         salt.map(|salt| encode_pss(key, hash, input, &salt)).ok_or(Error::BadSignature)
     };
-    let expected = match scheme {
-        Scheme::Pss(hash) => pss(hash, None),
-        Scheme::PssWithSalt(hash, salt_len) => pss(hash, Some(salt_len)),
-        _ => encode(key, scheme, input),
+    let expected = match encoding {
+        Encoding::Pss(hash, salt_len) => pss(hash, salt_len),
+        Encoding::Pkcs1v15(_) | Encoding::DigestInfo | Encoding::Raw => {
+            encode(key, encoding, input)
+        }
     };
     (block == expected?).then_some(()).ok_or(Error::BadSignature)
 }

@@ -1,25 +1,26 @@
 //! The directory that holds a vault and key files.
 
+mod files;
 mod original;
 mod rekey;
 mod writer;
 
 use crate::{Certificate, Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
+use files::{read, remove_if_present, PRIVATE, PUBLIC};
 use percent_encoding::{utf8_percent_encode, AsciiSet, NON_ALPHANUMERIC};
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use writer::Writer;
 
 const VAULT: &str = "vault";
+/// The file that holds the new vault during a rekey, from before the first key file is replaced
+/// until after the last.
+const SUCCESSOR: &str = "vault.rekey";
 const KEY_SUFFIX: &str = ".key";
 const CERTIFICATE_EXTENSION: &str = "crt";
-const PRIVATE: u32 = 0o600;
-const PUBLIC: u32 = 0o644;
 const MAX_NAME_LEN: usize = 200;
-/// No more of a file is read: enough for its parser to see that it is too large.
-const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64 + 1;
 
 /// A directory with the file `vault`, a file `NAME.key` for each key, and a file `NAME.crt` for
 /// each key that has a certificate.
@@ -179,9 +180,11 @@ impl Store {
     /// Deletes the file of a key, damaged or not, its certificates and its ID.
     pub fn remove(&self, name: &str) -> Result<()> {
         let path = self.key_path(name)?;
-        let failed = |error: io::Error| match error.kind() {
-            ErrorKind::NotFound => self.key_missing(name),
-            _ => Error::io("delete", &path)(error),
+        let failed = |error: io::Error| {
+            if error.kind() == ErrorKind::NotFound {
+                return self.key_missing(name);
+            }
+            Error::io("delete", &path)(error)
         };
         path.symlink_metadata().map_err(failed)?;
         let writer = self.writer()?;
@@ -191,6 +194,19 @@ impl Store {
         }
         fs::remove_file(&path).map_err(failed)?;
         writer.sync()
+    }
+
+    /// Whether a [`Store::rekey`] is under way or was cut short. Until it is finished, some keys may
+    /// be under the new master key, and the store takes no new key or passphrase.
+    pub fn has_unfinished_rekey(&self) -> bool {
+        self.dir.join(SUCCESSOR).symlink_metadata().is_ok()
+    }
+
+    fn check_no_rekey(&self) -> Result<()> {
+        if self.has_unfinished_rekey() {
+            return Err(Error::RekeyUnfinished(self.dir.clone()));
+        }
+        Ok(())
     }
 
     fn key_missing(&self, name: &str) -> Error {
@@ -213,28 +229,8 @@ impl Store {
     }
 }
 
-fn remove_if_present(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        other => other,
-    }
-}
-
 fn is_key_name(name: &str) -> bool {
     (1..=MAX_NAME_LEN).contains(&name.len())
         && !name.starts_with('.')
         && !name.contains(|c: char| c == '/' || c.is_control())
-}
-
-fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match File::open(path).and_then(read_limited) {
-        Ok(text) => Ok(Some(text)),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::io("read", path)(error)),
-    }
-}
-
-fn read_limited(file: File) -> io::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    file.take(MAX_FILE_LEN).read_to_end(&mut text).map(|_| text)
 }

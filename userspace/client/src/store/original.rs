@@ -3,7 +3,7 @@
 //! Both come from one descriptor. Looked up by name twice, they could be those of two files, and
 //! root would hand the contents of one to the owner of the other.
 
-use super::read_limited;
+use super::files::read_limited;
 use crate::{Error, Result};
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind};

@@ -1,15 +1,13 @@
 //! Moves a store to a new master key. docs/formats.md has the order of the steps.
 
 use super::original::Original;
-use super::{Store, Writer, VAULT};
+use super::writer::Writer;
+use super::{Store, SUCCESSOR, VAULT};
 use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
-
-/// The new vault, from before the first key file is replaced until after the last.
-const SUCCESSOR: &str = "vault.rekey";
 
 impl Store {
     /// Draws a new master key, has `hsm` wrap every key under it, and replaces the vault. Returns the
@@ -68,19 +66,6 @@ impl Store {
     /// Where a rekey keeps the vault that it replaces. Key files in other directories may need it.
     pub fn retired_vault_path(&self, vault: VaultId) -> PathBuf {
         self.dir.join(format!("{VAULT}.old-{:.8}", vault.to_string()))
-    }
-
-    /// Whether a [`Store::rekey`] is under way or was cut short. Until it is finished, some keys may
-    /// be under the new master key, and the store takes no new key or passphrase.
-    pub fn has_unfinished_rekey(&self) -> bool {
-        self.dir.join(SUCCESSOR).symlink_metadata().is_ok()
-    }
-
-    pub(super) fn check_no_rekey(&self) -> Result<()> {
-        if self.has_unfinished_rekey() {
-            return Err(Error::RekeyUnfinished(self.dir.clone()));
-        }
-        Ok(())
     }
 
     fn successor(&self) -> Result<Option<Vault>> {
@@ -153,6 +138,7 @@ impl Store {
 }
 
 /// Names the file in an error that is about its contents.
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other error is passed on unchanged")]
 fn in_file(path: &Path) -> impl Fn(Error) -> Error + '_ {
     move |error| match error {
         Error::DamagedKey(_) | Error::DamagedVault(_) | Error::Utf16 | Error::Unsupported(_) => {

@@ -1,7 +1,7 @@
 //! Writes that are atomic and durable, one writer at a time.
 
+use super::files::{remove_if_present, PRIVATE};
 use super::original::Original;
-use super::{remove_if_present, PRIVATE};
 use crate::{Error, Result};
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};

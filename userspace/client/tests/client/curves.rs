@@ -4,29 +4,27 @@
 use crate::support::{assert_fails, bytes, hsm, Pair};
 use fastrand::Rng;
 use openssl::bn::{BigNum, BigNumContext};
-use openssl::ec::{EcGroup, EcKey, PointConversionForm};
+use openssl::ec::PointConversionForm;
 use openssl::ecdsa::EcdsaSig;
 use openssl::hash::MessageDigest;
 use openssl::pkey::{PKey, Private};
 use openssl::sign::{RsaPssSaltlen, Signer, Verifier};
-use openssl::{derive::Deriver, encrypt::Encrypter, nid::Nid, rsa};
+use openssl::{derive::Deriver, encrypt::Encrypter, rsa};
 use tinkey::signature::{Keypair, Signer as _, Verifier as _};
-use tinkey::{Error, Hash, Hsm, Key, KeyType, Oaep, Padding, PrivateKey, PublicKey, Scheme};
+use tinkey::{
+    Backend, Error, Hash, Hsm, Key, KeyType, Oaep, Padding, PrivateKey, PublicKey, Scheme,
+};
+use tinkey_core::{curve::Curve, KeyKind};
 
-pub const CURVES: [KeyType; 5] =
-    [KeyType::P256, KeyType::P384, KeyType::Ed25519, KeyType::X25519, KeyType::K163];
+pub fn curves() -> [KeyType; Curve::ALL.len()] {
+    Curve::ALL.map(KeyType::on)
+}
 
 pub fn openssl_key(key_type: KeyType) -> PKey<Private> {
-    let on = |nid| PKey::from_ec_key(EcKey::generate(EcGroup::from_curve_name(nid)?.as_ref())?);
-    let key = match key_type {
-        KeyType::Rsa { bits } => PKey::from_rsa(rsa::Rsa::generate(bits as u32).unwrap()),
-        KeyType::P256 => on(Nid::X9_62_PRIME256V1),
-        KeyType::P384 => on(Nid::SECP384R1),
-        KeyType::K163 => on(Nid::SECT163K1),
-        KeyType::Ed25519 => PKey::generate_ed25519(),
-        _ => PKey::generate_x25519(),
-    };
-    key.unwrap()
+    match key_type.kind() {
+        KeyKind::Rsa { bits } => PKey::from_rsa(rsa::Rsa::generate(bits as u32).unwrap()).unwrap(),
+        KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
+    }
 }
 
 pub fn import(hsm: &Hsm, key: &PKey<Private>) -> Key {
@@ -103,7 +101,7 @@ fn ed25519_equals_openssl_up_to_its_limit() {
 #[test]
 fn shared_secrets_equal_openssls_and_keep_leading_zeros() {
     let hsm = hsm();
-    for key_type in CURVES.into_iter().filter(|key_type| key_type.derives()) {
+    for key_type in curves().into_iter().filter(|key_type| key_type.derives()) {
         let key = hsm.generate(key_type).unwrap();
         let public = PKey::public_key_from_pem(key.public_key().to_pem().as_bytes()).unwrap();
         loop {
@@ -135,7 +133,7 @@ fn shared_secrets_equal_openssls_and_keep_leading_zeros() {
 #[test]
 fn each_type_of_key_does_only_its_own_work() {
     let hsm = hsm();
-    let types = CURVES.into_iter().chain([KeyType::Rsa { bits: 1024 }]);
+    let types = curves().into_iter().chain([KeyType::Rsa { bits: 1024 }]);
     let keys: Vec<_> = types.map(|key_type| import(&hsm, &openssl_key(key_type))).collect();
     for key in &keys {
         let (public, own) = (key.public_key(), key.public_key().key_type());
@@ -157,6 +155,28 @@ fn each_type_of_key_does_only_its_own_work() {
             }
         }
     }
+}
+
+#[test]
+fn a_backend_supports_just_the_types_that_it_computes_with() {
+    let hsm = hsm();
+    for key_type in curves().into_iter().chain([KeyType::Rsa { bits: 1024 }]) {
+        let key = import(&hsm, &openssl_key(key_type));
+        for &backend in Backend::ALL {
+            let hsm = hsm.clone().with_backend(backend).unwrap();
+            let outcome = match key_type.scheme(Hash::Sha256) {
+                Ok(scheme) => hsm.sign(&key, scheme, b"").map(drop),
+                Err(_) => hsm.derive(&key, key.public_key()).map(drop),
+            };
+            assert_eq!(outcome.is_ok(), backend.supports(key_type), "{key_type} on {backend}");
+        }
+    }
+    let key = import(&hsm, &openssl_key(KeyType::K163));
+    let refusal = hsm.with_backend(Backend::Tsx).unwrap().derive(&key, key.public_key());
+    assert_eq!(
+        refusal.unwrap_err().to_string(),
+        "the tsx and copker backends do not offer K-163: use the register backend"
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! docs/formats.md, implemented a second time on RustCrypto's crates.
 
-use crate::curves::{import, openssl_key, CURVES};
+use crate::curves::{curves, import, openssl_key};
 use crate::support::{assert_fails, number, pkcs1_der, random_parts, Pair};
 use aes::cipher::BlockCipherEncrypt;
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
@@ -125,7 +125,7 @@ fn a_version_1_store_opens_and_each_type_of_key_works() {
 #[test]
 fn keys_on_curves_are_laid_out_as_documented() {
     let hsm = fixture_hsm();
-    for (key_type, algorithm) in CURVES.into_iter().zip(3..) {
+    for (key_type, algorithm) in curves().into_iter().zip(3..) {
         let theirs = openssl_key(key_type);
         let mut private = match theirs.ec_key() {
             Ok(key) => key.private_key().to_vec().into_iter().rev().collect(),

@@ -1,6 +1,6 @@
 //! Key files that no tool writes on demand, and damaged ones. The CLI's transcripts have the rest.
 
-use crate::curves::{import, openssl_key, CURVES};
+use crate::curves::{curves, import, openssl_key};
 use crate::parsers::mutate;
 use crate::support::{assert_fails, hsm};
 use fastrand::Rng;
@@ -44,7 +44,7 @@ fn a_scalar_may_have_any_width_but_must_be_in_range_and_match() {
 #[test]
 fn pkcs8_version_2_must_carry_the_right_public_key() {
     let hsm = hsm();
-    for key_type in CURVES {
+    for key_type in curves() {
         let theirs = openssl_key(key_type);
         let der = theirs.private_key_to_pkcs8().unwrap();
         let claiming = |public: &PublicKey| {

@@ -88,7 +88,7 @@ fn access_control_lists_are_neither_lost_nor_gained() {
     let [shared, plain] = ["p256", "p384"].map(|name| store.key_path(name).unwrap());
     match xattr::set(&shared, ACL, &acl()) {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-            return eprintln!("skipped: the temporary directory has no ACLs");
+            return tinkey_oracle::skip("ACLs in a rekey", "the temporary directory has none");
         }
         result => result.unwrap(),
     }

@@ -1,7 +1,7 @@
 //! The caller's memory. A null pointer is an error here, never a crash.
 
 use crate::error::{ensure, Result};
-use crate::library::Progress;
+use crate::state::Progress;
 use crate::template::Template;
 use cryptoki_sys::*;
 use std::ptr::NonNull;
@@ -43,7 +43,7 @@ impl<T> Out<T> {
     }
 
     pub fn set(&self, value: T) {
-        // SAFETY: `new` was promised so.
+        // SAFETY: `new` is the only way to make an `Out`, and was promised that this is writable.
         unsafe { self.0.write_unaligned(value) }
     }
 }
@@ -83,7 +83,8 @@ impl<T: Copy> Buffer<T> {
         if !self.announce(items.len())? {
             return Ok(Progress::Active);
         }
-        // SAFETY: `announce` found room for the items, and they are in this library's own memory.
+        // SAFETY: `new` was promised `capacity` writable items, and `announce` found that these fit.
+        // The copy is of bytes and allows an overlap, so it asks nothing more of either side.
         unsafe { self.start.cast::<u8>().copy_from(items.as_ptr().cast(), size_of_val(items)) };
         Ok(Progress::Finished)
     }

@@ -5,22 +5,17 @@
 
 #![allow(unsafe_code, non_snake_case)]
 
+mod boundary;
 mod memory;
 mod objects;
 mod operations;
 mod parameters;
 mod sessions;
 
-use crate::error::Result;
+use boundary::boundary;
 use cryptoki_sys::*;
 use memory::Out;
-use std::panic::{catch_unwind, AssertUnwindSafe};
 use {objects::*, operations::*, sessions::*};
-
-/// The body of every function. No panic gets past it.
-fn boundary(body: impl FnOnce() -> Result) -> CK_RV {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(CKR_GENERAL_ERROR)).err().unwrap_or(CKR_OK)
-}
 
 #[no_mangle]
 unsafe extern "C" fn C_GetFunctionList(list: *mut *mut CK_FUNCTION_LIST) -> CK_RV {

@@ -1,10 +1,11 @@
 //! The functions that find, read, make and destroy objects.
 
+use super::boundary::boundary;
 use super::memory::{self, Buffer, Out};
-use super::{boundary, parameters};
+use super::parameters;
 use crate::error::{ensure, Result};
-use crate::library::{self, Place, Progress};
-use crate::{derive, generate, search};
+use crate::state::{self, Place, Progress};
+use crate::{derive, generate, object, search};
 use cryptoki_sys::*;
 
 const SEARCH: Place<std::vec::IntoIter<CK_OBJECT_HANDLE>> = |session| &mut session.search;
@@ -17,7 +18,7 @@ pub unsafe extern "C" fn C_FindObjectsInit(
     boundary(|| {
         // SAFETY: the contract.
         let template = unsafe { memory::template(template, count) }?;
-        library::begin(session, SEARCH, search::find(&template)?.into_iter())
+        state::begin(session, SEARCH, search::find(&template)?.into_iter())
     })
 }
 
@@ -32,7 +33,7 @@ pub unsafe extern "C" fn C_FindObjects(
         let most = capacity as usize;
         // SAFETY: the contract.
         let (handles, count) = unsafe { (Buffer::new(handles, &mut capacity)?, Out::new(count)?) };
-        library::resume(session, SEARCH, |remaining| {
+        state::resume(session, SEARCH, |remaining| {
             let next: Vec<_> = remaining.take(most).collect();
             count.set(next.len() as CK_ULONG);
             handles.deliver(&next).and(Ok(Progress::Active))
@@ -41,7 +42,7 @@ pub unsafe extern "C" fn C_FindObjects(
 }
 
 pub extern "C" fn C_FindObjectsFinal(session: CK_SESSION_HANDLE) -> CK_RV {
-    boundary(|| library::resume(session, SEARCH, |_| Ok(Progress::Finished)))
+    boundary(|| state::resume(session, SEARCH, |_| Ok(Progress::Finished)))
 }
 
 /// Fills in every attribute that it can, even after one that it cannot.
@@ -52,7 +53,7 @@ pub unsafe extern "C" fn C_GetAttributeValue(
     count: CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        let object = library::object(session, object)?.ok_or(CKR_OBJECT_HANDLE_INVALID)?;
+        let object = state::object(session, object)?.ok_or(CKR_OBJECT_HANDLE_INVALID)?;
         // SAFETY: the contract.
         let count = unsafe { memory::slice(template, count) }?.len();
         let mut outcome: Result = Ok(());
@@ -72,7 +73,7 @@ pub unsafe extern "C" fn C_GetAttributeValue(
 
 pub extern "C" fn C_DestroyObject(session: CK_SESSION_HANDLE, object: CK_OBJECT_HANDLE) -> CK_RV {
     boundary(|| {
-        library::with(|library| {
+        state::with(|library| {
             library.session(session)?;
             library.destroy_object(object)
         })
@@ -120,9 +121,9 @@ pub unsafe extern "C" fn C_DeriveKey(
         let ((mechanism, parameters), template, out) = unsafe {
             (parameters::read(mechanism)?, memory::template(template, count)?, Out::new(out)?)
         };
-        let key = mechanism.key_for(CKF_DERIVE, library::object(session, key)?)?;
+        let key = object::key_for(mechanism, CKF_DERIVE, state::object(session, key)?)?;
         let secret = derive::secret(&key, parameters, &template)?;
-        out.set(library::with(|library| library.add_session_object(session, secret))?);
+        out.set(state::with(|library| library.add_session_object(session, secret))?);
         Ok(())
     })
 }

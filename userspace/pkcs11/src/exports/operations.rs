@@ -1,13 +1,15 @@
 //! The functions that sign, verify and decrypt.
 
+use super::boundary::boundary;
 use super::memory::{slice, Buffer};
-use super::{boundary, parameters};
+use super::parameters;
 use crate::decrypt::Decryption;
 use crate::error::Result;
-use crate::library::{self, Place, Progress};
 use crate::mechanism::{Mechanism, Parameters};
-use crate::object::Pair;
+use crate::object::{self, Pair};
 use crate::sign::Signing;
+use crate::state::{self, Place, Progress};
+use crate::token;
 use cryptoki_sys::*;
 use std::sync::Arc;
 
@@ -27,18 +29,19 @@ unsafe fn start<T>(
     (purpose, place): (CK_FLAGS, Place<T>),
     new: fn(Arc<Pair>, &Mechanism, Parameters<'_>) -> Result<T>,
 ) -> Result {
-    let key = library::object(session, key)?;
+    let key = state::object(session, key)?;
     if mechanism.is_null() {
-        return library::resume(session, place, |_| Ok(Progress::Finished))
+        return state::resume(session, place, |_| Ok(Progress::Finished))
             .or(Err(CKR_ARGUMENTS_BAD));
     }
     // SAFETY: the contract.
     let (mechanism, parameters) = unsafe { parameters::read(mechanism) }?;
-    library::begin(session, place, new(mechanism.key_for(purpose, key)?, mechanism, parameters)?)
+    let pair = object::key_for(mechanism, purpose, key)?;
+    state::begin(session, place, new(pair, mechanism, parameters)?)
 }
 
 fn update(session: CK_SESSION_HANDLE, place: Place<Signing>, data: Result<&[u8]>) -> Result {
-    library::resume(session, place, |signing| signing.update(data?).and(Ok(Progress::Active)))
+    state::resume(session, place, |signing| signing.update(data?).and(Ok(Progress::Active)))
 }
 
 pub unsafe extern "C" fn C_SignInit(
@@ -58,7 +61,7 @@ pub unsafe extern "C" fn C_Sign(
     length: *mut CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        library::resume(session, SIGNING, |signing| {
+        state::resume(session, SIGNING, |signing| {
             // SAFETY: the contract.
             let out = unsafe { Buffer::new(out, length) }?;
             if !out.announce(signing.signature_len())? {
@@ -66,7 +69,7 @@ pub unsafe extern "C" fn C_Sign(
             }
             // SAFETY: the contract.
             signing.update(unsafe { slice(data, data_length) }?)?;
-            out.deliver(&signing.sign()?)
+            out.deliver(&signing.sign(&token::hsm()?)?)
         })
     })
 }
@@ -106,7 +109,7 @@ pub unsafe extern "C" fn C_Verify(
     length: CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        library::resume(session, VERIFICATION, |signing| {
+        state::resume(session, VERIFICATION, |signing| {
             // SAFETY: the contract.
             let [data, signature] = unsafe { [slice(data, data_length), slice(signature, length)] };
             signing.update(data?)?;
@@ -151,15 +154,15 @@ pub unsafe extern "C" fn C_Decrypt(
     length: *mut CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        library::resume(session, DECRYPTION, |decryption| {
+        state::resume(session, DECRYPTION, |decryption| {
             // SAFETY: the contract.
             let out = unsafe { Buffer::new(out, length) }?;
             if out.is_query() {
                 return out.announce(decryption.max_plaintext_len()).and(Ok(Progress::Active));
             }
             // SAFETY: the contract.
-            let plaintext = decryption.decrypt(unsafe { slice(data, data_length) }?)?;
-            out.deliver(&plaintext)
+            let ciphertext = unsafe { slice(data, data_length) }?;
+            out.deliver(&decryption.decrypt(&token::hsm()?, ciphertext)?)
         })
     })
 }

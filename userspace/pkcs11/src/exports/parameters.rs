@@ -41,14 +41,17 @@ pub unsafe fn read<'a>(given: *const CK_MECHANISM) -> Result<(&'static Mechanism
             let peer = unsafe { slice(ecdh.pPublicData, ecdh.ulPublicDataLen) };
             Parameters::Ecdh { peer: peer.or(Err(INVALID))? }
         }
-        _ if given.ulParameterLen == 0 => Parameters::None,
+        Method::Eddsa if given.ulParameterLen == 0 => Parameters::None,
         Method::Eddsa => {
             // SAFETY: the contract.
             let eddsa: CK_EDDSA_PARAMS = unsafe { structure(given) }?;
             ensure(eddsa.phFlag == CK_FALSE && eddsa.ulContextDataLen == 0, INVALID)?;
             Parameters::None
         }
-        _ => return Err(INVALID),
+        Method::Pkcs1 | Method::RawRsa | Method::Ecdsa | Method::Generate(_) => {
+            ensure(given.ulParameterLen == 0, INVALID)?;
+            Parameters::None
+        }
     };
     Ok((mechanism, parameters))
 }

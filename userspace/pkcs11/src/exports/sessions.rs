@@ -1,15 +1,15 @@
 //! The functions on the library, its slot and its sessions.
 
-use super::boundary;
+use super::boundary::boundary;
 use super::memory::{slice, Buffer, Out};
 use crate::error::{ensure, Result};
-use crate::library::{self, Library};
-use crate::{info, mechanism, token};
+use crate::library::Library;
+use crate::{info, mechanism, state, token};
 use cryptoki_sys::*;
 use std::ffi::c_void;
 
 fn with_slot<T>(slot: CK_SLOT_ID, look: impl FnOnce(&mut Library) -> T) -> Result<T> {
-    library::with(|library| ensure(slot == info::SLOT, CKR_SLOT_ID_INVALID).map(|()| look(library)))
+    state::with(|library| ensure(slot == info::SLOT, CKR_SLOT_ID_INVALID).map(|()| look(library)))
 }
 
 pub unsafe extern "C" fn C_Initialize(arguments: *mut c_void) -> CK_RV {
@@ -36,7 +36,7 @@ pub extern "C" fn C_Finalize(reserved: *mut c_void) -> CK_RV {
 pub unsafe extern "C" fn C_GetInfo(out: *mut CK_INFO) -> CK_RV {
     boundary(|| {
         // SAFETY: the contract.
-        unsafe { Out::new(out) }?.set(library::with(|_| Ok(info::library()))?);
+        unsafe { Out::new(out) }?.set(state::with(|_| Ok(info::library()))?);
         Ok(())
     })
 }
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn C_GetSlotList(
     count: *mut CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        library::with(|_| Ok(()))?;
+        state::with(|_| Ok(()))?;
         // SAFETY: the contract.
         unsafe { Buffer::new(slots, count) }?.deliver(&[info::SLOT]).map(drop)
     })
@@ -110,7 +110,7 @@ pub unsafe extern "C" fn C_OpenSession(
 }
 
 pub extern "C" fn C_CloseSession(session: CK_SESSION_HANDLE) -> CK_RV {
-    boundary(|| library::with(|library| library.close_session(session)))
+    boundary(|| state::with(|library| library.close_session(session)))
 }
 
 pub extern "C" fn C_CloseAllSessions(slot: CK_SLOT_ID) -> CK_RV {
@@ -123,7 +123,7 @@ pub unsafe extern "C" fn C_GetSessionInfo(
 ) -> CK_RV {
     boundary(|| {
         // SAFETY: the contract.
-        unsafe { Out::new(out) }?.set(library::with(|library| {
+        unsafe { Out::new(out) }?.set(state::with(|library| {
             let logged_in = library.logged_in;
             Ok(info::session(library.session(session)?, logged_in))
         })?);
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn C_Login(
 
 pub extern "C" fn C_Logout(session: CK_SESSION_HANDLE) -> CK_RV {
     boundary(|| {
-        library::with(|library| {
+        state::with(|library| {
             library.session(session)?;
             ensure(library.logged_in, CKR_USER_NOT_LOGGED_IN)?;
             library.log_out();
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn C_GenerateRandom(
     length: CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        library::with(|library| library.session(session).map(drop))?;
+        state::with(|library| library.session(session).map(drop))?;
         if length == 0 {
             return Ok(());
         }

@@ -123,6 +123,32 @@ fn null_pointers_are_refused() {
     session.assert_signs(key, b"all is well");
 }
 
+/// The library works these out from the table of algorithms. Clients choose mechanisms by them.
+#[test]
+fn mechanisms_give_their_sizes_and_flags() {
+    let _started = Token::start();
+    let (signs, makes) = (CKF_SIGN | CKF_VERIFY, CKF_GENERATE_KEY_PAIR);
+    let prime = CKF_EC_F_P | CKF_EC_OID | CKF_EC_UNCOMPRESS;
+    for (kind, expected) in [
+        (CKM_RSA_PKCS, (1024, 4096, signs | CKF_DECRYPT)),
+        (CKM_RSA_X_509, (1024, 4096, signs | CKF_DECRYPT)),
+        (CKM_SHA256_RSA_PKCS, (1024, 4096, signs)),
+        (CKM_RSA_PKCS_PSS, (1024, 4096, signs)),
+        (CKM_RSA_PKCS_OAEP, (1024, 4096, CKF_DECRYPT)),
+        (CKM_ECDSA, (256, 384, signs | prime)),
+        (CKM_EDDSA, (255, 255, signs)),
+        (CKM_ECDH1_DERIVE, (163, 384, CKF_DERIVE | prime | CKF_EC_F_2M)),
+        (CKM_RSA_PKCS_KEY_PAIR_GEN, (2048, 4096, makes)),
+        (CKM_EC_KEY_PAIR_GEN, (163, 384, makes | prime | CKF_EC_F_2M)),
+        (CKM_EC_EDWARDS_KEY_PAIR_GEN, (255, 255, makes)),
+        (CKM_EC_MONTGOMERY_KEY_PAIR_GEN, (255, 255, makes)),
+    ] {
+        let mut info = CK_MECHANISM_INFO::default();
+        call!(C_GetMechanismInfo(0, kind, &mut info)).unwrap();
+        assert_eq!((info.ulMinKeySize, info.ulMaxKeySize, info.flags), expected, "{kind:#x}");
+    }
+}
+
 /// A panic would come back as `CKR_GENERAL_ERROR`.
 #[test]
 fn random_mechanisms_keys_and_lengths_never_panic() {

@@ -131,7 +131,7 @@ fn one_key_among_10_000_takes_no_more_reads() {
         fs::hard_link(token.path("store/rsa.key"), token.path(&format!("store/{i}.key"))).unwrap();
     }
     let Some(listing) = reads(number(CKA_CLASS, CKO_PRIVATE_KEY), 10_000) else {
-        return println!("skipped: this kernel does not count reads");
+        return tinkey_oracle::skip("the cost of a search", "this kernel does not count reads");
     };
     assert!(listing > 10_000);
     for (alone, crowded) in alone.into_iter().flatten().zip(by_name().into_iter().flatten()) {
