@@ -66,8 +66,7 @@ impl<B: Bus> Cpu<B> {
         match op.unit {
             Unit::Scalar => branches = self.execute_scalar(op),
             Unit::Vex => self.execute_vector::<VEX_LANES>(op),
-            Unit::Evex => self.execute_vector::<LANES>(op),
-            Unit::Mask => self.execute_mask(op),
+            Unit::Avx512 => self.execute_avx512(op),
         }
         if !self.allowed.contains(op.features) {
             self.fail(Violation::BeyondFeatures);
@@ -76,6 +75,17 @@ impl<B: Bus> Cpu<B> {
             self.fail(Violation::Unfaithful);
         }
         self.violation.map_or(Ok(branches), Err)
+    }
+
+    /// This choice is made apart from that in `execute`. With four cases there, the compiler would
+    /// jump through a table, which slows every instruction.
+    #[inline(never)]
+    fn execute_avx512(&mut self, op: &Decoded) {
+        if op.has_mask_operand() {
+            self.execute_mask(op);
+        } else {
+            self.execute_vector::<LANES>(op);
+        }
     }
 
     /// What the NMI handler does to the registers.
@@ -142,11 +152,22 @@ impl<B: Bus> Cpu<B> {
         self.masks[usize::from(number & 7)] = word;
     }
 
+    #[inline(always)]
+    pub(crate) fn vector(&mut self, number: u8) -> &[Word; LANES] {
+        self.reads |= place::VECTOR << number;
+        &self.vectors[usize::from(number & 31)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn vector_mut(&mut self, number: u8) -> &mut [Word; LANES] {
+        self.writes |= place::VECTOR << number;
+        &mut self.vectors[usize::from(number & 31)]
+    }
+
     /// Gives a vector register its low `lanes`. The others become zero.
     #[inline(always)]
     pub(crate) fn set_vector(&mut self, number: u8, lanes: &[Word]) {
-        self.writes |= place::VECTOR << number;
-        let (low, high) = self.vectors[usize::from(number & 31)].split_at_mut(lanes.len());
+        let (low, high) = self.vector_mut(number).split_at_mut(lanes.len());
         low.copy_from_slice(lanes);
         high.fill(Word::ZERO);
     }
@@ -225,6 +246,7 @@ impl<B: Bus> Cpu<B> {
         self.or_fail(stored);
     }
 
+    #[inline]
     fn load(&mut self, op: &Decoded, bits: u32, lanes: &mut [Word]) {
         let address = self.address_to_read(op);
         if let (64, Some(&top), true) =
@@ -288,10 +310,7 @@ impl<B: Bus> Cpu<B> {
     pub(crate) fn get_vector<const N: usize>(&mut self, op: &Decoded, index: usize) -> [Word; N] {
         let mut lanes = [Word::ZERO; N];
         match op.operands[index] {
-            Operand::Vector(number) => {
-                self.reads |= place::VECTOR << number;
-                lanes.copy_from_slice(&self.vectors[usize::from(number & 31)][..N]);
-            }
+            Operand::Vector(number) => lanes.copy_from_slice(&self.vector(number)[..N]),
             Operand::Memory => {
                 self.load(op, op.bits[index], &mut lanes);
                 if N > VEX_LANES && op.is_broadcast {

@@ -45,9 +45,8 @@ pub(crate) enum Operand {
 pub(crate) enum Unit {
     Scalar,
     Vex,
-    Evex,
-    /// It has a mask register as an operand, and not only as its writemask.
-    Mask,
+    /// It is EVEX, or it works on mask registers.
+    Avx512,
 }
 
 /// The mask register that selects which elements of its result an EVEX instruction writes.
@@ -155,6 +154,12 @@ impl Decoded {
         (usize::from(self.immediate) >> shift) % (1 << bits)
     }
 
+    /// Whether a mask register is an operand, and not only the writemask.
+    #[inline]
+    pub(crate) fn has_mask_operand(&self) -> bool {
+        matches!(self.operands, [Operand::Mask(_), ..] | [_, Operand::Mask(_), ..])
+    }
+
     /// Whether this is `mov rax, [...]`.
     pub(crate) fn loads_rax(&self) -> bool {
         self.iced.code() == Code::Mov_r64_rm64
@@ -162,6 +167,7 @@ impl Decoded {
     }
 
     /// Whether two operands are one register, as in the idioms that clear it.
+    #[inline(always)]
     pub(crate) fn same(&self, a: usize, b: usize) -> bool {
         self.operands[a] == self.operands[b]
     }
@@ -169,8 +175,8 @@ impl Decoded {
 
 fn unit(iced: &Instruction, operands: &[Operand; 4]) -> Unit {
     match operands {
-        [Operand::Mask(_), ..] | [_, Operand::Mask(_), ..] => Unit::Mask,
-        _ if iced.encoding() == EncodingKind::EVEX => Unit::Evex,
+        [Operand::Mask(_), ..] | [_, Operand::Mask(_), ..] => Unit::Avx512,
+        _ if iced.encoding() == EncodingKind::EVEX => Unit::Avx512,
         [Operand::Vector(_), ..] | [_, Operand::Vector(_), ..] => Unit::Vex,
         _ if iced.mnemonic() == Mnemonic::Vzeroall => Unit::Vex,
         _ => Unit::Scalar,

@@ -9,7 +9,6 @@ use crate::Violation;
 use iced_x86::{Mnemonic::*, RflagsBits};
 
 impl<B: Bus> Cpu<B> {
-    #[inline(never)]
     pub(crate) fn execute_mask(&mut self, op: &Decoded) {
         let (bits, count) = (op.bits[0], u32::from(op.immediate));
         let result = match op.mnemonic {

@@ -6,7 +6,7 @@
 
 use crate::bus::Bus;
 use crate::cpu::Cpu;
-use crate::instruction::{Decoded, Operand};
+use crate::instruction::{Decoded, Operand, LANES};
 use crate::mark::{Mark, Word};
 use crate::scalar::flag;
 use aes::hazmat;
@@ -33,6 +33,7 @@ impl<B: Bus> Cpu<B> {
                 };
                 return self.set(op, 0, word);
             }
+            Vaesenc => return self.aes_round(op),
             Vptest => return self.test::<N>(op),
 
             Vmovdqu | Vmovdqa | Vmovdqu8 | Vmovdqu32 | Vmovdqu64 | Vmovdqa32 | Vmovdqa64 => {
@@ -108,7 +109,6 @@ impl<B: Bus> Cpu<B> {
                 let [a, b] = [a >> (64 * field(0, 1)), b >> (64 * field(4, 1))].map(|x| x as u64);
                 (0..64).fold(0, |sum, i| sum ^ u128::from(a * (b >> i & 1)) << i)
             }),
-            Vaesenc => self.blocks(op, round),
             Vaesenclast => {
                 let blocks = self.blocks(op, |state, key| last_round(state) ^ key);
                 self.mark_encryptions(op, blocks)
@@ -198,7 +198,7 @@ impl<B: Bus> Cpu<B> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn blocks<const N: usize>(
         &mut self,
         op: &Decoded,
@@ -206,13 +206,28 @@ impl<B: Bus> Cpu<B> {
     ) -> [Word; N] {
         let (a, b) = self.sources::<N>(op);
         let mut result = [Word::ZERO; N];
-        for low in (0..op.bits[0] as usize / 128).map(|block| 2 * block) {
-            let mark = a[low].mark.join(a[low + 1].mark).join(b[low].mark).join(b[low + 1].mark);
-            let value = operation(block(&a[low..]), block(&b[low..]));
-            result[low] = Word { value: value as u64, mark };
-            result[low + 1] = Word { value: (value >> 64) as u64, mark };
+        for low in (0..op.lanes(0)).step_by(2) {
+            [result[low], result[low + 1]] = mix(&a[low..], &b[low..], &operation);
         }
         result
+    }
+
+    /// Most vector instructions in a trace are this one, so it works on the registers in place. It
+    /// has no writemask, and each block of the result depends only on that block of the sources.
+    #[inline(always)]
+    fn aes_round(&mut self, op: &Decoded) {
+        let [Operand::Vector(to), Operand::Vector(state), Operand::Vector(key), _] = op.operands
+        else {
+            let result = self.blocks::<LANES>(op, round);
+            return self.put_vector(op, 0, result);
+        };
+        for index in 0..LANES / 2 {
+            let mut pair = |number| self.vector(number).as_chunks::<2>().0[index];
+            let is_used = 2 * index < op.lanes(0);
+            let result =
+                if is_used { mix(&pair(state), &pair(key), round) } else { [Word::ZERO; 2] };
+            self.vector_mut(to).as_chunks_mut().0[index] = result;
+        }
     }
 
     /// What a last round yields may be keystream. If not, it is at least no longer the master key.
@@ -236,6 +251,14 @@ impl<B: Bus> Cpu<B> {
             flag(RflagsBits::ZF, both.value == 0) | flag(RflagsBits::CF, only_second.value == 0);
         self.set_flags(op, flags, both.mark);
     }
+}
+
+/// The block that `operation` makes of the first blocks of `a` and `b`.
+#[inline(always)]
+fn mix(a: &[Word], b: &[Word], operation: impl Fn(u128, u128) -> u128) -> [Word; 2] {
+    let mark = a[0].mark.join(a[1].mark).join(b[0].mark).join(b[1].mark);
+    let value = operation(block(a), block(b));
+    [Word { value: value as u64, mark }, Word { value: (value >> 64) as u64, mark }]
 }
 
 fn block(lanes: &[Word]) -> u128 {
