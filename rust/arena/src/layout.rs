@@ -12,9 +12,9 @@ pub const COMPLETED: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Mode {
-    /// Fills the L1 cache with the arena first. For copker.
+    /// The mode of copker, which fills the L1 cache with the arena first.
     Cached = 0,
-    /// Runs between XBEGIN and XEND. For tsx.
+    /// The mode of tsx, which runs between XBEGIN and XEND.
     Transaction = 1,
 }
 
@@ -24,9 +24,9 @@ pub enum Mode {
 /// every other register.
 #[repr(C, align(32768))]
 pub struct Arena {
-    /// Never touched, unless the stack overflows the guard too.
+    /// Nothing touches this, unless the stack overflows the guard too.
     slack: [u8; 10 << 10],
-    /// Zeros, unless the stack has overflowed.
+    /// This stays zero unless the stack has overflowed, which is how an overflow is noticed.
     guard: [u8; 2 << 10],
     /// The only place for secrets.
     stack: [u8; 15 << 10],
@@ -56,7 +56,7 @@ impl Arena {
         Ok(())
     }
 
-    /// Takes the result, and leaves only zeros. `None` if the run did not get to its end.
+    /// Takes the result, and leaves only zeros. It gives `None` if the run did not get to its end.
     pub fn collect(&mut self, output: &mut [u8]) -> Option<Result<usize, Error>> {
         let result = (self.outcome != 0).then(|| self.result(output));
         (self.link, self.outcome, self.pad) = (0, 0, [0; 32]);

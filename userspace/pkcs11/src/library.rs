@@ -1,4 +1,5 @@
-//! All that lives from `C_Initialize` to `C_Finalize`: the sessions, and the objects' handles.
+//! The state that lives from `C_Initialize` to `C_Finalize`: the sessions, and the objects with their
+//! handles.
 
 use crate::decrypt::Decryption;
 use crate::error::{ensure, Result};
@@ -15,7 +16,8 @@ pub struct Library {
     pub settings: Arc<Settings>,
     /// The process that last called `C_Initialize`.
     pub pid: u32,
-    /// `None` while the device cannot be opened, or the unprotected engine waits for its PIN.
+    /// What computes with the keys. It is `None` while the device cannot be opened, or while the
+    /// unprotected engine waits for its PIN.
     pub hsm: Option<Hsm>,
     pub logged_in: bool,
     sessions: BTreeMap<CK_SESSION_HANDLE, Session>,
@@ -91,7 +93,7 @@ impl Library {
         }
     }
 
-    /// An object, unless it is private and a PIN is still due.
+    /// Looks up an object. A private key is hidden for as long as a PIN is still due.
     pub fn object(&self, handle: CK_OBJECT_HANDLE) -> Option<&Object> {
         let pin_due = self.settings.needs_pin() && !self.logged_in;
         self.objects

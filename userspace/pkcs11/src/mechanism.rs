@@ -10,6 +10,7 @@ use tinkey_core::descriptor::Signing;
 use tinkey_core::{rsa, KeyKind};
 use Method::*;
 
+/// A *mechanism* is PKCS#11's name for one way to use or to make a key.
 pub struct Mechanism {
     pub kind: CK_MECHANISM_TYPE,
     pub method: Method,
@@ -17,6 +18,7 @@ pub struct Mechanism {
     pub hash: Option<Hash>,
 }
 
+/// What a mechanism does, apart from any hashing that comes first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     Pkcs1,
@@ -29,6 +31,7 @@ pub enum Method {
     Generate(Family),
 }
 
+/// What a caller gives with a mechanism, once it has been checked.
 pub enum Parameters<'a> {
     None,
     Pss { hash: Hash, salt_len: usize },
@@ -87,7 +90,7 @@ const HASHES: [(CK_MECHANISM_TYPE, CK_RSA_PKCS_MGF_TYPE, Hash); 5] = [
     (CKM_SHA512, CKG_MGF1_SHA512, Sha512),
 ];
 
-/// The hash of PSS or OAEP, and that of its MGF1.
+/// Looks up the hash of PSS or OAEP, and the hash of its mask generation function, MGF1.
 pub fn hashes(digest: CK_MECHANISM_TYPE, mask: CK_RSA_PKCS_MGF_TYPE) -> Result<(Hash, Hash)> {
     let digest = HASHES.iter().find(|row| row.0 == digest).map(|row| row.2);
     let mask = HASHES.iter().find(|row| row.1 == mask).map(|row| row.2);

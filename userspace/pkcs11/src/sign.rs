@@ -79,7 +79,7 @@ impl Signing {
         let data = std::mem::take(&mut self.data);
         match self.hasher.take() {
             Some(hasher) => hasher.finalize().into(),
-            // The data is a number, which may lack its leading zeros.
+            // Raw RSA's data is a number, and a caller may leave out its leading zeros.
             None if self.scheme == Scheme::RsaRaw => {
                 [vec![0; self.signature_len().saturating_sub(data.len())], data].concat()
             }

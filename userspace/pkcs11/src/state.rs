@@ -8,17 +8,17 @@ use crate::settings::Settings;
 use cryptoki_sys::*;
 use std::sync::Arc;
 
-/// Where a session keeps one kind of operation.
+/// Picks the field in which a session keeps one kind of operation.
 pub type Place<T> = fn(&mut Session) -> &mut Option<T>;
 
-/// What a call that succeeds leaves of its operation.
+/// Whether an operation goes on after a call that has succeeded.
 #[derive(PartialEq)]
 pub enum Progress {
     Active,
     Finished,
 }
 
-/// Runs `look` under the lock, so it must be quick.
+/// Runs `look` on the state. Every other thread waits meanwhile, so it must be quick.
 pub fn with<T>(look: impl FnOnce(&mut Library) -> Result<T>) -> Result<T> {
     look(lock::lock().as_mut().ok_or(CKR_CRYPTOKI_NOT_INITIALIZED)?)
 }
@@ -35,7 +35,7 @@ pub fn object(session: CK_SESSION_HANDLE, object: CK_OBJECT_HANDLE) -> Result<Op
     })
 }
 
-/// Starts an operation.
+/// Starts an operation, unless the session already has one of that kind.
 pub fn begin<T>(session: CK_SESSION_HANDLE, place: Place<T>, operation: T) -> Result {
     with(|library| {
         let place = place(library.session(session)?);

@@ -11,7 +11,7 @@ use pkcs8::der::oid::db::rfc5912;
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use tinkey_core::curve::{Curve, Point, UNCOMPRESSED};
 
-/// The algorithm whose parameter names the curve.
+/// The one identifier that all keys with SEC 1 points share. Its parameter names the curve.
 pub const EC: ObjectIdentifier = rfc5912::ID_EC_PUBLIC_KEY;
 
 /// The curve's object identifier. The table's dotted forms are parsed at compile time, so one that

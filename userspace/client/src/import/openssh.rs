@@ -5,7 +5,7 @@ use ssh_key::private::KeypairData;
 use ssh_key::{Algorithm, Kdf};
 use tinkey_core::curve::Curve;
 
-/// `ssh-keygen` takes 16 or 24 unless told otherwise.
+/// A file must not keep the importer busy for ever. `ssh-keygen` takes 16 or 24 rounds by default.
 const MAX_BCRYPT_ROUNDS: u32 = 4096;
 const TOO_COSTLY: Error = Error::KdfCost("at most 4096 rounds of bcrypt");
 const UNKNOWN_NAME: ImportError = ImportError::Form {
@@ -14,7 +14,7 @@ const UNKNOWN_NAME: ImportError = ImportError::Form {
 };
 const MALFORMED: ImportError = ImportError::Malformed("it is not a valid OpenSSH key");
 
-/// Takes the contents of the PEM block.
+/// Reads the key from the contents of its PEM block, and decrypts it if it is encrypted.
 pub fn parse(contents: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
     let mut key = match ssh_key::PrivateKey::from_bytes(contents) {
         Ok(key) => key,
