@@ -197,10 +197,11 @@ impl Expansion<'_> {
             "!" => vec![String::new(), writemask],
             "F" => vec![SAVE_FLAGS.into()],
             "#" => {
-                let edge = [7, 8, 15, 16, 31, 32, 63, 64][self.random.usize(..8)];
+                let edge = [7, 8, 15, 16, 31, 32, 63][self.random.usize(..7)];
                 let all = [
                     0,
                     1,
+                    64,
                     255,
                     edge,
                     self.random.u8(2..16),
