@@ -9,14 +9,15 @@ main := rust/module/lib.o
 
 obj-m := tinkey.o
 tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o
-tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o events.o kprobe.o nmi.o task.o)
+tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o kprobe.o nmi.o power.o task.o)
 tinkey-y += $(arena) arena.o ffi/shims/cache.o
 
-# For objtool's sake: the kernel's mangling spells out generic arguments, in names that are too long
-# for it, and optimising for size leaves functions that end in a panic which it does not know.
+# Both flags are for objtool. The kernel's mangling spells out generic arguments, which makes names
+# that are too long for it. Optimising for size leaves functions that end in a panic, and objtool
+# does not know that those never return.
 rustflags-y := -Csymbol-mangling-version=legacy -Copt-level=2
 
-# The crates that Cargo builds too. It also lints them, by the workspace's rules.
+# Cargo builds these crates too, and lints them by the workspace's rules, so they are not linted here.
 shared = --crate-name $(1) --emit=metadata=$(obj)/lib$(1).rmeta --cap-lints=allow
 uses = -L $(obj) $(addprefix --extern ,$(1))
 
@@ -33,7 +34,7 @@ $(obj)/$(core): $(obj)/$(abi)
 $(obj)/$(registers) $(obj)/$(arena): $(obj)/$(core)
 $(obj)/$(main): $(obj)/$(registers) $(obj)/$(arena)
 
-# Cargo has compiled it, but objtool must still see it.
+# Cargo has compiled the arena's code, but objtool must still see it.
 quiet_cmd_arena = COPY    $@
       cmd_arena = cp $< $@ $(cmd_objtool)
 $(obj)/arena.o: $(obj)/arena.object FORCE

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
+/* Reserves hardware breakpoints, so that no debugger can have them. */
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 
 #include "shims.h"
 
-/* A disabled breakpoint takes up a slot, but is never written to the debug registers. */
+/* A disabled breakpoint counts as one of the CPU's four, but is never written to the debug registers. */
 struct perf_event *tinkey_breakpoint_reserve(unsigned int cpu)
 {
 	static char unwatched;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
+/* Asks about and controls the caches, for the tsx and copker backends. */
 #include <linux/mm.h>
 #include <linux/sched/smt.h>
 #include <linux/sizes.h>
@@ -72,13 +73,16 @@ static bool amd_high_memory(phys_addr_t address)
 	       (msr(MSR_AMD64_SYSCFG) & AMD_SYSCFG_HIGH_MEMORY_WB) == AMD_SYSCFG_HIGH_MEMORY_WB;
 }
 
-/* The kernel does not export its own look-up. */
+/*
+ * The memory type range registers (MTRRs) say how each range of physical memory is cached. The
+ * kernel does not export its own look-up, so this reads them.
+ */
 static bool mtrrs_say_write_back(phys_addr_t address)
 {
 	bool matched = false;
 	u64 fallback;
 
-	/* The fixed ranges below 1 MiB are not read. */
+	/* Other registers govern the first MiB. They are not read, so the answer there is no. */
 	if (!boot_cpu_has(X86_FEATURE_MTRR) || address < SZ_1M)
 		return false;
 	fallback = msr(MSR_MTRRdefType);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
+/* Reaches the CPUs' features and per-CPU variables, and runs functions on other CPUs. */
 #include <linux/cpumask.h>
 #include <linux/percpu.h>
 #include <linux/preempt.h>

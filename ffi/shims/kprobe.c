@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
+/* Puts a kprobe on __show_regs, the function through which the kernel prints registers. */
 #include <linux/kprobes.h>
 #include <linux/percpu.h>
 #include <asm/kdebug.h>
@@ -7,7 +8,10 @@
 
 static DEFINE_PER_CPU(struct pt_regs, censored);
 
-/* Rewrites the arguments of __show_regs(regs, mode, log_lvl). */
+/*
+ * Rewrites the arguments of __show_regs(regs, mode, log_lvl). Registers that may be secret are
+ * replaced by a censored copy, and the mode becomes one that leaves the debug registers out.
+ */
 static int before_show_regs(struct kprobe *probe, struct pt_regs *call)
 {
 	struct pt_regs *copy = this_cpu_ptr(&censored);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
+/* Installs the module's NMI handler, and sends the NMI that tries it out. */
 #include <linux/cpumask.h>
 #include <asm/apic.h>
 #include <asm/cpufeature.h>
@@ -13,7 +14,7 @@ static int handle_nmi(unsigned int type, struct pt_regs *regs)
 
 int tinkey_nmi_register(void)
 {
-	/* First, so that perf and backtraces copy registers that are already scrubbed. */
+	/* Perf and backtraces copy the saved registers, so this handler must scrub them first. */
 	return register_nmi_handler(NMI_LOCAL, handle_nmi, NMI_FLAG_FIRST, "tinkey");
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 /*
- * Kernel services that Rust cannot reach, being macros, inline functions or static objects.
+ * Rust cannot reach the kernel's macros, inline functions and static objects, so these shims do.
  * rust/module/shims.rs declares and describes the same functions.
  */
 #ifndef TINKEY_SHIMS_H
@@ -39,9 +39,9 @@ void tinkey_preempt_disable(void);
 void tinkey_preempt_enable(void);
 void tinkey_fpu_begin(void);
 
-/* events.c */
-int tinkey_events_register(void);
-void tinkey_events_unregister(void);
+/* hotplug.c */
+int tinkey_hotplug_register(void);
+void tinkey_hotplug_unregister(void);
 
 /* kprobe.c */
 int tinkey_kprobe_register(void);
@@ -54,12 +54,16 @@ void tinkey_nmi_unregister(void);
 void tinkey_nmi_send(unsigned int cpu);
 bool tinkey_fred_enabled(void);
 
+/* power.c */
+int tinkey_power_register(void);
+void tinkey_power_unregister(void);
+
 /* task.c */
 bool tinkey_fatal_signal_pending(void);
 void tinkey_cond_resched(void);
 void *tinkey_stack_limit(void);
 
-/* Defined in Rust. */
+/* The callbacks, which are defined in Rust. */
 void tinkey_on_cpu_leaving(void);
 void tinkey_on_power_down(void);
 void tinkey_on_resume(void);

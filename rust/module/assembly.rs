@@ -1,23 +1,36 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The assembly routines of the register backend, and those that reach the debug registers.
+//! Calls the routines that are written in assembly, which are the only code that sees a secret.
+//!
+//! A *slice* is one call of the register backend's routine, `tinkey_slice`, which runs a short
+//! queue of steps. Every routine that handles secrets has an *abort stub*: an address from which it
+//! can return although an NMI handler has zeroed its general registers.
 
-use crate::guard::{Fpu, InterruptsOff};
+use crate::guard::InterruptsOff;
+use crate::section::Section;
+use tinkey_arena::{Arena, Mode};
 use tinkey_registers::{Custody, Slice, Workspace};
 
-extern "C" {
+unsafe extern "C" {
     #[allow(improper_ctypes, reason = "the workspace's layout is the assembly's business")]
     fn tinkey_slice(workspace: *mut Workspace, custody: *const Custody, words: *const [u64; 4]);
-    static tinkey_slice_offsets: Offsets;
+    safe static tinkey_slice_offsets: Offsets;
 
     fn tinkey_debugreg_load(key: *const [u8; 32], pad: *const [u8; 32]) -> bool;
-    static tinkey_debugreg_load_offsets: Offsets;
+    safe static tinkey_debugreg_load_offsets: Offsets;
 
     fn tinkey_debugreg_clear();
+
+    /// Performs the job that is posted in `arena`. The caller must own the arena and be in a
+    /// section, and [`Mode::Transaction`] needs RTM.
+    pub(crate) fn tinkey_arena_run(arena: *mut Arena, mode: Mode) -> u32;
+    safe static tinkey_arena_abandon_offset: u32;
 }
 
-/// From `begin` up to `end` a routine's registers may be secret, and its stack pointer is constant.
-/// From `abort` it returns without using any other general register.
+/// Three places in a routine, as constant offsets from its start.
+///
+/// From `begin` up to `end` the routine's registers may be secret, and its stack pointer does not
+/// change. `abort` is its abort stub.
 #[repr(C)]
 struct Offsets {
     begin: u32,
@@ -33,34 +46,45 @@ impl Offsets {
     }
 }
 
-/// If the registers may be secret at `ip`, where to go once they have been zeroed.
+/// The abort stub of the routine that `ip` lies in, if the registers may be secret there.
 pub(crate) fn abort_stub(ip: usize) -> Option<usize> {
-    // SAFETY: The assembly defines both as three 32-bit constants.
-    let (slice, load) = unsafe { (&tinkey_slice_offsets, &tinkey_debugreg_load_offsets) };
-    slice
+    tinkey_slice_offsets
         .abort_stub(tinkey_slice as *const (), ip)
-        .or_else(|| load.abort_stub(tinkey_debugreg_load as *const (), ip))
+        .or_else(|| tinkey_debugreg_load_offsets.abort_stub(tinkey_debugreg_load as *const (), ip))
+}
+
+/// The abort stub of [`tinkey_arena_run`], whose secret part is told by its stack pointer instead.
+pub(crate) fn arena_abort_stub() -> usize {
+    tinkey_arena_run as *const () as usize + tinkey_arena_abandon_offset as usize
 }
 
 /// An address at which the registers may be secret, for tests.
 #[cfg(CONFIG_KUNIT = "y")]
 pub(crate) fn secret_address() -> usize {
-    // SAFETY: As in `abort_stub`.
-    tinkey_slice as *const () as usize + unsafe { tinkey_slice_offsets.begin } as usize
+    tinkey_slice as *const () as usize + tinkey_slice_offsets.begin as usize
 }
 
-/// Runs the steps of `slice`, or those that finish before an NMI.
-pub(crate) fn run(slice: &Slice<'_>, custody: &Custody, _: &Fpu<'_>, _: &InterruptsOff) {
-    // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it. The CPU's
-    // features were checked at load, the FPU is ours, and the kernel's form ignores `words`.
-    unsafe { tinkey_slice(slice.as_mut_ptr(), custody, core::ptr::null()) };
+/// The steps of one slice, in a form that can be lent to another thread.
+pub(crate) struct Steps<'a>(pub(crate) Slice<'a>);
+
+// SAFETY: A `Slice` is an exclusive borrow of a workspace, which is plain bytes.
+unsafe impl Send for Steps<'_> {}
+
+impl Steps<'_> {
+    /// Runs the steps. If an NMI comes, those that have not finished stay in the queue.
+    pub(crate) fn run(&mut self, custody: &Custody, _: &Section) {
+        // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it, and it
+        // is borrowed exclusively. The section proves that the FPU is ours and that the CPU has the
+        // baseline. In the kernel the routine ignores `words`.
+        unsafe { tinkey_slice(self.0.as_mut_ptr(), custody, core::ptr::null()) };
+    }
 }
 
 /// Sets this CPU's DR0-DR3 to `key` XOR `pad`. Returns false if an NMI cut that short.
 ///
 /// # Safety
 ///
-/// This CPU's breakpoint slots are reserved.
+/// The module has reserved all of this CPU's hardware breakpoints.
 pub(crate) unsafe fn load_debug_registers(
     key: &[u8; 32],
     pad: &[u8; 32],
@@ -70,7 +94,8 @@ pub(crate) unsafe fn load_debug_registers(
     unsafe { tinkey_debugreg_load(key, pad) }
 }
 
-/// A hypervisor traps the first access to a debug register, and lets the later ones pass.
+/// Makes a harmless access to a debug register. A hypervisor traps the first such access, and lets
+/// the later ones pass.
 pub(crate) fn touch_debug_registers(_: &InterruptsOff) {
     // SAFETY: Reading DR6 has no effect, and it holds no secret.
     unsafe { core::arch::asm!("mov {}, dr6", out(reg) _, options(nomem, nostack)) };
@@ -80,7 +105,7 @@ pub(crate) fn touch_debug_registers(_: &InterruptsOff) {
 ///
 /// # Safety
 ///
-/// This CPU's breakpoint slots are reserved.
+/// The module has reserved all of this CPU's hardware breakpoints.
 pub(crate) unsafe fn clear_debug_registers(_: &InterruptsOff) {
     // SAFETY: No breakpoint is enabled, so DR0-DR3 are plain storage.
     unsafe { tinkey_debugreg_clear() };
@@ -92,8 +117,7 @@ mod tests {
 
     #[test]
     fn only_the_secret_part_of_a_routine_has_an_abort_stub() {
-        // SAFETY: As in `abort_stub`.
-        let offsets = unsafe { &tinkey_slice_offsets };
+        let offsets = &tinkey_slice_offsets;
         let at = |offset: u32| tinkey_slice as *const () as usize + offset as usize;
         assert_eq!(abort_stub(at(offsets.begin - 1)), None);
         assert_eq!(abort_stub(at(offsets.begin)), Some(at(offsets.abort)));

@@ -1,55 +1,49 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! CPUs: their own variables, and running code on them.
+//! Names the machine's CPUs, and runs code on them.
+//!
+//! A CPU is *possible* if the kernel has set memory aside for it, and *online* while it runs tasks.
 
 use crate::guard::{HotplugOff, InterruptsOff};
 use crate::shims;
-use core::sync::atomic::{AtomicPtr, AtomicU64};
 use kernel::cpu::{nr_cpu_ids, CpuId};
 use kernel::prelude::*;
-
-/// The name of a baseline feature that this machine lacks.
-pub(crate) fn missing_feature() -> Option<&'static CStr> {
-    let name = shims::tinkey_missing_cpu_feature();
-    // SAFETY: Unless it is null, it is a string literal.
-    (!name.is_null()).then(|| unsafe { CStr::from_char_ptr(name) })
-}
 
 /// The number of a possible CPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Cpu(u32);
 
 impl Cpu {
-    /// The CPU that runs the caller. Without a guard that may change at any time.
+    /// The CPU that runs the caller. The answer may change at any time, unless preemption or
+    /// interrupts are off.
     pub(crate) fn current() -> Self {
         Self(CpuId::current().as_u32())
     }
 
+    /// Every possible CPU.
     pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
         // SAFETY: The numbers are below `nr_cpu_ids`.
         (0..nr_cpu_ids()).filter(|&cpu| unsafe { shims::tinkey_cpu_possible(cpu) }).map(Self)
     }
 
     pub(crate) fn online(_: &HotplugOff) -> impl Iterator<Item = Self> + '_ {
+        Self::all().filter(|cpu| cpu.is_online())
+    }
+
+    /// The answer may change at any time, unless something keeps CPUs from coming and going.
+    pub(crate) fn is_online(self) -> bool {
         // SAFETY: A possible CPU's number is below `nr_cpu_ids`.
-        Self::all().filter(|cpu| unsafe { shims::tinkey_cpu_online(cpu.0) })
+        unsafe { shims::tinkey_cpu_online(self.0) }
     }
 
     pub(crate) fn number(self) -> u32 {
         self.0
     }
 
-    /// The variable of [`crate::holder`].
-    pub(crate) fn generation(self) -> &'static AtomicU64 {
-        // SAFETY: The CPU is possible. Its variable lives as long as the module, and is reached
-        // only from here.
-        unsafe { AtomicU64::from_ptr(shims::tinkey_cpu_generation(self.0)) }
-    }
-
-    /// The variable of [`crate::scratch`].
-    pub(crate) fn spare(self) -> &'static AtomicPtr<c_void> {
-        // SAFETY: As in `generation`.
-        unsafe { AtomicPtr::from_ptr(shims::tinkey_cpu_spare(self.0)) }
+    /// A number that is the same for all CPUs that share a last-level cache.
+    pub(crate) fn cache_set(self) -> u32 {
+        // SAFETY: The CPU is possible.
+        unsafe { shims::tinkey_cache_set(self.0) }
     }
 
     /// Calls `work` in a worker thread of this CPU, or of any other if this one has gone offline.
@@ -68,8 +62,10 @@ impl Cpu {
     }
 }
 
-/// Calls `work` on every online CPU, and waits. So any section that began earlier with interrupts
-/// off has ended when this returns.
+/// Calls `work` on every online CPU, and waits for all the calls.
+///
+/// A CPU makes its call from an interrupt. So if a CPU had its interrupts off when this began, it
+/// has turned them on again by the time this returns.
 pub(crate) fn on_each<F: Fn(&InterruptsOff) + Sync>(_: &HotplugOff, work: F) {
     /// # Safety
     ///

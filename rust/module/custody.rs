@@ -1,43 +1,52 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The master key's life: unlocking, locking, and what a request may see of either.
+//! Decides which master key the CPUs hold, and what a request may see of it.
 //!
-//! Changes are made by the [`Keeper`], under a mutex. Requests take no lock. They read with
-//! interrupts off, and the keeper interrupts every CPU before it changes what they read.
+//! The *keeper* unlocks and locks the device, under a mutex. Requests take no lock. Each belongs to
+//! a *tenure*, which is one generation of one vault's master key. A request reads what the keeper
+//! has written only with interrupts off, and the keeper interrupts every CPU before it writes
+//! again. So a write never meets a read.
 
-use crate::cpu::{self, Cpu};
+use crate::cpu::Cpu;
+use crate::features::Baseline;
 use crate::guard::{self, HotplugOff, InterruptsOff};
-use crate::holder::{self, Generation};
-use crate::scratch::Lease;
-use crate::session::Session;
-use crate::slots::Slots;
-use crate::{defences, errno, nmi};
+use crate::holder::{self, Generation, Holders};
+use crate::section::Section;
+use crate::wipe::wipe;
+use crate::{nmi, vector};
+use core::marker::PhantomData;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use kernel::error::to_result;
-use kernel::sync::GlobalGuard;
+use kernel::sync::{GlobalGuard, SetOnce};
 use kernel::types::Opaque;
 use kernel::{bindings, prelude::*};
-use tinkey_abi::{protection, Status};
-use tinkey_core::VaultId;
-use tinkey_registers::{Custody, Registers};
+use tinkey_abi::Status;
+use tinkey_core::{Error as Failure, VaultId};
+use tinkey_registers::Custody;
 
 kernel::sync::global_lock! {
-    // SAFETY: `init` runs before all else in this file.
-    pub(crate) unsafe(uninit) static KEEPER: Mutex<Keeper> =
-        Keeper { generations: 0, slots: Slots::new(), powering_down: false };
+    // SAFETY: Only a `Custodian` takes the mutex, and there is none before it is initialised.
+    unsafe(uninit) static KEEPER: Mutex<Keeper> =
+        Keeper { office: None, generations: 0, powering_down: false };
 }
+
+static CUSTODIAN: SetOnce<Custodian> = SetOnce::new();
 
 /// The generation that new requests join, or zero while the device is locked.
 static UNLOCKED: AtomicU64 = AtomicU64::new(0);
 
 static SHARED: Shared = Shared(Opaque::zeroed());
 
-/// The pad changes only while no CPU is a holder. So does the vault's identifier, and only while
-/// no CPU can see a generation in [`UNLOCKED`].
+/// The pad and the vault's identifier, which the assembly needs beside the debug registers.
+///
+/// # Invariants
+///
+/// Only the keeper writes them, and only while no CPU is a holder. It writes the identifier only
+/// while, besides, no CPU can see a generation in [`UNLOCKED`].
 struct Shared(Opaque<Custody>);
 
-// SAFETY: By the rules above, no write meets a read.
+// SAFETY: Readers are holders, or have seen a generation. By the invariant, no write meets them.
 unsafe impl Sync for Shared {}
 
 impl Shared {
@@ -52,71 +61,170 @@ impl Shared {
     }
 }
 
-/// One generation of one vault's master key.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Tenure {
-    pub(crate) generation: Generation,
-    pub(crate) vault: VaultId,
+/// Lets the keeper load keys for as long as it lives. When it drops, the device is locked for good,
+/// and only then are the defences lowered.
+pub(crate) struct Appointment(Custodian);
+
+impl Appointment {
+    pub(crate) fn new(baseline: Baseline, holders: Holders) -> Self {
+        // SAFETY: Only one `Holders` is ever made, and this takes it. So this is the only call.
+        unsafe { KEEPER.init() };
+        let custodian = Custodian(baseline);
+        custodian.keeper().office = Some((custodian, holders));
+        CUSTODIAN.populate(custodian);
+        Self(custodian)
+    }
+
+    pub(crate) fn custodian(&self) -> Custodian {
+        self.0
+    }
 }
 
-impl Tenure {
-    /// `None` while the device is locked.
-    pub(crate) fn current() -> Option<Self> {
+impl Drop for Appointment {
+    fn drop(&mut self) {
+        let mut keeper = self.0.keeper();
+        keeper.lock();
+        let office = keeper.office.take();
+        // Unregistering a hook waits for its callbacks, which is best done with no lock held.
+        drop(keeper);
+        drop(office);
+    }
+}
+
+/// The way to the keeper. It is proof that the mutex is initialised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Custodian(Baseline);
+
+impl Custodian {
+    /// For code that the kernel calls without an argument. Before there is a custodian, there is no
+    /// key either.
+    pub(crate) fn get() -> Option<Self> {
+        CUSTODIAN.copy()
+    }
+
+    /// Takes the mutex, and so sleeps until any unlock or lock in progress is over.
+    pub(crate) fn keeper(self) -> KeeperGuard {
+        KeeperGuard(KEEPER.lock())
+    }
+
+    /// The tenure that new requests join, or `None` while the device is locked.
+    pub(crate) fn tenure(self) -> Option<Tenure> {
         let _interrupts = guard::interrupts_off();
         let generation = Generation::new(UNLOCKED.load(Acquire))?;
         // SAFETY: This CPU saw a generation, and the keeper cannot interrupt it.
-        Some(Self { generation, vault: unsafe { *SHARED.vault() } })
-    }
-
-    /// What the assembly needs beside the debug registers, if this CPU holds this tenure's key.
-    pub(crate) fn here<'a>(&self, _: &'a InterruptsOff) -> Option<&'a Custody> {
-        // SAFETY: This CPU is a holder, and stays one while its interrupts are off.
-        holder::holds(Cpu::current(), self.generation).then(|| unsafe { &*SHARED.0.get() })
+        Some(Tenure { custodian: self, generation, vault: unsafe { *SHARED.vault() } })
     }
 }
 
-/// # Safety
-///
-/// Call it once, before all else in this file.
-pub(crate) unsafe fn init() {
-    // SAFETY: By the safety requirements, this is the first and only use of the mutex so far.
-    unsafe { KEEPER.init() };
+/// Holds the keeper's mutex.
+pub(crate) struct KeeperGuard(GlobalGuard<KEEPER>);
+
+impl core::ops::Deref for KeeperGuard {
+    type Target = Keeper;
+
+    fn deref(&self) -> &Keeper {
+        &self.0
+    }
 }
 
-/// Sleeps until any unlock or lock in progress is over.
-pub(crate) fn keeper() -> GlobalGuard<KEEPER> {
-    KEEPER.lock()
+impl core::ops::DerefMut for KeeperGuard {
+    fn deref_mut(&mut self) -> &mut Keeper {
+        &mut self.0
+    }
 }
 
-/// The right to change which key the CPUs hold.
+/// One generation of one vault's master key. It may have ended since this value was made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Tenure {
+    custodian: Custodian,
+    generation: Generation,
+    vault: VaultId,
+}
+
+impl Tenure {
+    pub(crate) fn custodian(&self) -> Custodian {
+        self.custodian
+    }
+
+    pub(crate) fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    pub(crate) fn vault(&self) -> VaultId {
+        self.vault
+    }
+
+    /// Calls `work` in a section, with what the assembly needs beside the debug registers. Gives
+    /// `None` instead if this CPU does not hold this tenure's key.
+    pub(crate) fn with_key<T: Send>(
+        &self,
+        work: impl FnOnce(&Custody, &Section) -> T + Send,
+    ) -> Result<Option<T>, Failure> {
+        Section::run(self.custodian.0, |section| {
+            holder::holds(Cpu::current(), self.generation).then(|| {
+                // SAFETY: This CPU is a holder. The keeper must interrupt it before writing, which
+                // it cannot do during the section, and the reference does not outlive that.
+                work(unsafe { &*SHARED.0.get() }, section)
+            })
+        })
+    }
+}
+
+/// A tenure that the keeper is trying out. It is proof that the caller holds the keeper's mutex.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial<'keeper>(Tenure, PhantomData<&'keeper Keeper>);
+
+impl Trial<'_> {
+    pub(crate) fn tenure(self) -> Tenure {
+        self.0
+    }
+}
+
+/// Proof that the key on trial is the public test key, in a generation that no request can join.
+#[derive(Clone, Copy)]
+pub(crate) struct TestKey<'keeper>(Trial<'keeper>);
+
+impl TestKey<'_> {
+    pub(crate) fn tenure(self) -> Tenure {
+        self.0.tenure()
+    }
+}
+
+/// The right to change which key the CPUs hold. The only one is under the mutex.
 pub(crate) struct Keeper {
+    /// What the [`Appointment`] gave. No key can be loaded without it.
+    office: Option<(Custodian, Holders)>,
     generations: u64,
-    slots: Slots,
     powering_down: bool,
 }
 
 impl Keeper {
-    /// Gives `key` to every online CPU, under a fresh pad. Any failure leaves the device locked.
+    /// Gives `key` to every online CPU, under a fresh pad. Requests may use it once `check` has
+    /// found that it is the key of `vault`. Any failure leaves the device locked.
     ///
     /// If the same vault is unlocked already, its generation goes on, and so do its requests.
-    pub(crate) fn unlock(&mut self, key: &[u8; 32], vault: VaultId) -> Result {
-        if self.powering_down || !defences::all_in_force() {
+    pub(crate) fn unlock(
+        &mut self,
+        key: &[u8; 32],
+        vault: VaultId,
+        check: impl FnOnce(Trial<'_>) -> Result,
+    ) -> Result {
+        let defended = self.office.as_ref().is_some_and(|(_, holders)| holders.are_defended());
+        if self.powering_down || !defended {
             self.lock();
             return Err(ENOLINK);
         }
-        let tenure = self.load(key, vault)?;
+        let tenure = self.load(key, vault, check).inspect_err(|_| self.lock())?;
         UNLOCKED.store(tenure.generation.get(), Release);
         Ok(())
     }
 
-    /// Lets `test` alone use a key that is no secret, and locks.
-    pub(crate) fn with_test_key<T>(
-        &mut self,
-        key: &[u8; 32],
-        vault: VaultId,
-        test: impl FnOnce(Tenure) -> T,
-    ) -> Result<T> {
-        let result = self.load(key, vault).map(test);
+    /// Lets `test` alone use the public test key. The device is locked before and after.
+    pub(crate) fn with_test_key<T>(&mut self, test: impl FnOnce(TestKey<'_>) -> T) -> Result<T> {
+        // With no generation to go on with, the test key gets a new one, which is never published.
+        UNLOCKED.store(0, Relaxed);
+        let loaded = self.load(vector::MASTER_KEY, vector::VAULT, |_| Ok(()));
+        let result = loaded.map(|tenure| test(TestKey(Trial(tenure, PhantomData))));
         self.lock();
         result
     }
@@ -127,8 +235,8 @@ impl Keeper {
         self.clear_cpus();
     }
 
-    /// Locks, and refuses to unlock until [`Keeper::resume`]: tasks run on for a while after the
-    /// kernel has announced a suspend or a reboot.
+    /// Tasks run on for a while after the kernel has announced a suspend or a reboot. So this not
+    /// only locks, but refuses to unlock until [`Keeper::resume`].
     pub(crate) fn power_down(&mut self) {
         self.powering_down = true;
         self.lock();
@@ -138,85 +246,111 @@ impl Keeper {
         self.powering_down = false;
     }
 
+    /// The part of the device's status that concerns the master key.
     pub(crate) fn status(&self) -> Status {
         let hotplug = HotplugOff::new();
-        let tenure = Tenure::current();
-        let slots = if self.slots.is_empty() { 0 } else { protection::BREAKPOINT_SLOTS };
+        let tenure = self.office.as_ref().and_then(|(custodian, _)| custodian.tenure());
         Status {
             version: tinkey_abi::VERSION,
             unlocked: tenure.is_some().into(),
             cpus_online: Cpu::online(&hotplug).count() as u32,
             cpus_with_key: tenure.map_or(0, |t| holder::all(t.generation).count() as u32),
-            protections: defences::in_force() | slots,
-            backends: 1 << tinkey_abi::backend::REGISTER,
+            protections: self.office.as_ref().map_or(0, |(_, holders)| holders.protections()),
             vault: tenure.map(|t| t.vault).unwrap_or_default(),
             abandoned_slices: nmi::abandoned_slices(),
             ..Status::default()
         }
     }
 
-    fn load(&mut self, key: &[u8; 32], vault: VaultId) -> Result<Tenure> {
-        let tenure = self.vacate_for(vault);
-        self.distribute(key, tenure).inspect_err(|_| self.lock())?;
-        Ok(tenure)
-    }
-
-    /// Clears every CPU, and returns the tenure that the key of `vault` will have.
-    fn vacate_for(&mut self, vault: VaultId) -> Tenure {
-        if let Some(tenure) = Tenure::current().filter(|tenure| tenure.vault == vault) {
-            self.clear_cpus();
-            return tenure;
+    /// Replaces whatever the CPUs hold with `key`, and calls `check` before any can go offline.
+    /// After a failure, the caller must lock.
+    fn load(
+        &mut self,
+        key: &[u8; 32],
+        vault: VaultId,
+        check: impl FnOnce(Trial<'_>) -> Result,
+    ) -> Result<Tenure> {
+        let (custodian, holders) = self.office.as_mut().ok_or(ENOLINK)?;
+        let ongoing = custodian.tenure().filter(|tenure| tenure.vault == vault);
+        if ongoing.is_none() {
+            UNLOCKED.store(0, Relaxed);
         }
-        self.lock();
-        // SAFETY: The device is locked, and every CPU has been interrupted since.
-        unsafe { *SHARED.vault() = vault };
-        self.generations += 1;
-        Tenure { generation: Generation::MIN.saturating_add(self.generations), vault }
-    }
-
-    /// Loads vacant CPUs, and checks that the key is the vault's.
-    fn distribute(&mut self, key: &[u8; 32], tenure: Tenure) -> Result {
-        let mut scratch = Lease::new()?;
-        let hotplug = HotplugOff::new();
-        self.slots.reserve(&hotplug)?;
-        // SAFETY: No CPU is a holder, so nothing else uses the pad. It is drawn in place.
+        holders.clear();
+        let tenure = ongoing.unwrap_or_else(|| {
+            // SAFETY: The device is locked, and every CPU has been interrupted and cleared since.
+            unsafe { *SHARED.vault() = vault };
+            self.generations += 1;
+            let generation = Generation::MIN.saturating_add(self.generations);
+            Tenure { custodian: *custodian, generation, vault }
+        });
+        // SAFETY: No CPU is a holder, so nothing else uses the pad. It is drawn in place, so that
+        // there is no copy to wipe.
         let pad = unsafe {
             bindings::get_random_bytes(SHARED.pad().cast(), size_of::<[u8; 32]>());
             &*SHARED.pad()
         };
-        cpu::on_each(&hotplug, |interrupts| {
-            // SAFETY: The slots of every online CPU are reserved until `clear_cpus`.
-            unsafe { holder::load(key, pad, tenure.generation, interrupts) }
-        });
-        if !Cpu::online(&hotplug).all(|cpu| holder::holds(cpu, tenure.generation)) {
-            return Err(errno(tinkey_core::Error::NmiStorm));
-        }
-        let mut session = Session::for_keeper(tenure);
-        Registers::new(&mut session, &mut scratch.workspace).check_master_key().map_err(errno)
+        let hotplug = HotplugOff::new();
+        holders.load(key, pad, tenure.generation, &hotplug)?;
+        check(Trial(tenure, PhantomData))?;
+        Ok(tenure)
     }
 
     fn clear_cpus(&mut self) {
-        cpu::on_each(&HotplugOff::new(), holder::clear);
-        // SAFETY: No CPU is a holder: those that are offline were cleared as they left.
-        unsafe { guard::wipe(SHARED.pad(), 1) };
-        self.slots = Slots::new();
+        if let Some((_, holders)) = &mut self.office {
+            holders.clear();
+            // SAFETY: No CPU is a holder, so nothing else uses the pad.
+            unsafe { wipe(SHARED.pad(), 1) };
+        }
     }
 }
 
-/// Waits until the kernel's generator can give a pad. A signal ends the wait.
+/// Sleeps until the kernel's generator can give a pad. A signal ends the wait.
 pub(crate) fn await_randomness() -> Result {
-    // SAFETY: It has no preconditions but that the caller may sleep.
+    // SAFETY: The function has no requirements.
     to_result(unsafe { bindings::wait_for_random_bytes() })
 }
 
-/// Destroys the key without help from other CPUs: their words mean nothing once the pad is gone.
+/// Destroys the key without help from the other CPUs. Their debug registers keep their words, but
+/// those mean nothing once the pad is gone.
 ///
 /// # Safety
 ///
 /// The kernel has panicked, and has stopped the other CPUs.
 pub(crate) unsafe fn destroy(interrupts: &InterruptsOff) {
     UNLOCKED.store(0, Relaxed);
-    holder::clear(interrupts);
+    holder::clear_this_cpu(interrupts);
     // SAFETY: Nothing that could read the pad will run again.
-    unsafe { guard::wipe(SHARED.pad(), 1) };
+    unsafe { wipe(SHARED.pad(), 1) };
+}
+
+#[kunit_tests(tinkey_custody)]
+mod tests {
+    use super::*;
+    use tinkey_abi::protection::BREAKPOINT_SLOTS;
+
+    #[test]
+    fn a_test_key_reaches_every_cpu_and_no_request() -> Result {
+        let custodian = Custodian::get().ok_or(ENODEV)?;
+        let mut keeper = custodian.keeper();
+        let holders = |tenure: Tenure| holder::all(tenure.generation).count() as u32;
+        let (tenure, held, open) = keeper
+            .with_test_key(|key| (key.tenure(), holders(key.tenure()), custodian.tenure()))?;
+        let status = keeper.status();
+        drop(keeper);
+        assert_eq!((held, holders(tenure)), (status.cpus_online, 0));
+        assert!(open.is_none());
+        assert_eq!((status.unlocked, status.protections & BREAKPOINT_SLOTS), (0, 0));
+        Ok(())
+    }
+
+    #[test]
+    fn nothing_unlocks_between_power_down_and_resume() -> Result {
+        let mut keeper = Custodian::get().ok_or(ENODEV)?.keeper();
+        keeper.power_down();
+        let result = keeper.unlock(vector::MASTER_KEY, vector::VAULT, |_| Ok(()));
+        keeper.resume();
+        drop(keeper);
+        assert_eq!(result, Err(ENOLINK));
+        Ok(())
+    }
 }

@@ -1,78 +1,115 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! `/dev/tinkey`: copies each argument once, checks it, and passes it on.
+//! Serves `/dev/tinkey`: copies each ioctl's arguments from the caller, checks them, and passes
+//! them on.
+//!
+//! The caller can change its memory at any time. So every argument is copied exactly once, and only
+//! the copy is checked and used.
 
-use crate::guard::{StackWiped, Wiped};
+use crate::custody;
+use crate::error::errno;
 use crate::scratch::{Lease, Scratch};
-use crate::session::Session;
-use crate::{backends, custody, errno};
+use crate::service::Service;
+use crate::session::{self, Session};
+use crate::wipe::{StackWiped, Wiped};
 use kernel::alloc::flags::{__GFP_NOWARN, GFP_KERNEL_ACCOUNT};
 use kernel::fs::File;
-use kernel::miscdevice::{MiscDevice, MiscDeviceRegistration};
+use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
+use kernel::sync::{Arc, ArcBorrow};
 use kernel::transmute::{AsBytes, FromBytes};
 use kernel::uaccess::UserSlice;
-use kernel::{bindings, prelude::*};
+use kernel::{bindings, container_of, prelude::*};
 use tinkey_abi as abi;
 use tinkey_core::{MasterKey, Request};
 
-pub(crate) struct Device;
+/// The device, together with the service that it offers.
+#[pin_data]
+pub(crate) struct Registration {
+    /// This comes first, so that the device is gone before the service drops.
+    #[pin]
+    device: MiscDeviceRegistration<Device>,
+    service: Arc<Service>,
+}
+
+impl Registration {
+    pub(crate) fn new(service: Arc<Service>) -> impl PinInit<Self, Error> {
+        // The device can be opened as soon as it is registered, so the service is stored first.
+        try_pin_init!(Self {
+            service,
+            device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"tinkey" }),
+        })
+    }
+}
+
+/// The operations on the device. The type is private, so only a [`Registration`] can register it.
+struct Device;
 
 #[vtable]
 impl MiscDevice for Device {
-    type Ptr = ();
+    /// Every open file keeps the service alive.
+    type Ptr = Arc<Service>;
 
-    fn open(_: &File, _: &MiscDeviceRegistration<Self>) -> Result {
-        Ok(())
+    fn open(_: &File, device: &MiscDeviceRegistration<Self>) -> Result<Arc<Service>> {
+        let field = core::ptr::from_ref(device).cast_mut();
+        // SAFETY: Every registration of `Device` is the field of a `Registration`, whose `service`
+        // is valid and unchanged for as long as the device is registered.
+        let service = unsafe { &(*container_of!(field, Registration, device)).service };
+        Ok(service.clone())
     }
 
-    fn ioctl((): (), _: &File, command: u32, argument: usize) -> Result<isize> {
+    fn ioctl(
+        service: ArcBorrow<'_, Service>,
+        _: &File,
+        command: u32,
+        argument: usize,
+    ) -> Result<isize> {
         let argument = argument as u64;
         match command {
-            abi::IOC_STATUS => status(argument).map(|()| 0),
-            abi::IOC_UNLOCK => unlock(argument).map(|()| 0),
-            abi::IOC_LOCK => lock().map(|()| 0),
-            abi::IOC_REQUEST => request(argument).map(|length| length as isize),
-            abi::IOC_REWRAP => rewrap(argument).map(|length| length as isize),
+            abi::IOC_STATUS => status(&service, argument).map(|()| 0),
+            abi::IOC_UNLOCK => unlock(&service, argument).map(|()| 0),
+            abi::IOC_LOCK => lock(&service).map(|()| 0),
+            abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
+            abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
             _ => Err(ENOTTY),
         }
     }
 }
 
-fn status(address: u64) -> Result {
+fn status(service: &Service, address: u64) -> Result {
     let asked: abi::Status = read(address)?;
     require_version(asked.version)?;
     require(asked.reserved == [0], EINVAL)?;
     require((asked.obstacles, asked.tsx_aborts, asked.tsx_commits) == Default::default(), EINVAL)?;
-    let status = Plain(backends::report(custody::keeper().status()));
+    let status = Plain(service.status());
     user(address, size_of::<abi::Status>()).writer().write(&status)
 }
 
-fn unlock(address: u64) -> Result {
+fn unlock(service: &Service, address: u64) -> Result {
     require_admin()?;
     let unlock: abi::Unlock = read(address)?;
     require_version(unlock.version)?;
     require(unlock.reserved == 0, EINVAL)?;
     custody::await_randomness()?;
 
-    // SAFETY: An ioctl runs on its task's stack.
-    let _stack = unsafe { StackWiped::new() };
+    let _stack = StackWiped::new()?;
     let mut key = KBox::new([0; 32], GFP_KERNEL)?;
     let mut key = Wiped::new(&mut *key);
     read_secret(unlock.master_key, &mut key)?;
-    custody::keeper().unlock(key.first_chunk().ok_or(EINVAL)?, unlock.vault)
+    let key = key.first_chunk().ok_or(EINVAL)?;
+    service.custodian().keeper().unlock(key, unlock.vault, session::check_master_key)
 }
 
-fn lock() -> Result {
+fn lock(service: &Service) -> Result {
     require_admin()?;
-    custody::keeper().lock();
+    service.custodian().keeper().lock();
     Ok(())
 }
 
-fn request(address: u64) -> Result<usize> {
+fn request(service: &Service, address: u64) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
-    let backend = backends::choose(raw.backend)?;
+    let backend = service.backends().choose(raw.backend)?;
 
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
@@ -89,8 +126,7 @@ fn request(address: u64) -> Result<usize> {
     let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
     let input_is_secret = raw.operation == abi::operation::IMPORT;
-    // SAFETY: An ioctl runs on its task's stack.
-    let _stack = input_is_secret.then(|| unsafe { StackWiped::new() });
+    let _stack = input_is_secret.then(StackWiped::new).transpose()?;
     if input_is_secret {
         read_secret(raw.input, input)?;
     } else {
@@ -99,36 +135,37 @@ fn request(address: u64) -> Result<usize> {
 
     let request = Request::parse(raw.operation, key, input).map_err(errno)?;
     let progress = (raw.progress != 0).then(|| UserPtr::from_addr(raw.progress as usize));
-    let length = Session::join(progress)
-        .and_then(|mut session| session.perform(backend, &request, workspace, output))
+    let length = Session::join(service.custodian(), progress)
+        .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
         .map_err(errno)?;
     deliver(raw.output, output, length)
 }
 
-/// Whoever chooses the new master key can read the key. So this takes an administrator, who must
-/// also have the current one: the backend checks that before all else.
-fn rewrap(address: u64) -> Result<usize> {
+/// Wraps a key under another master key.
+///
+/// Whoever chooses the new master key can read the key. So the caller must be an administrator, and
+/// must also present the current master key, which the backend checks before all else.
+fn rewrap(service: &Service, address: u64) -> Result<usize> {
     require_admin()?;
     let raw: abi::Rewrap = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
-    let backend = backends::choose(raw.backend)?;
+    let backend = service.backends().choose(raw.backend)?;
 
     let mut scratch = Lease::new()?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
     let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
-    // SAFETY: An ioctl runs on its task's stack.
-    let _stack = unsafe { StackWiped::new() };
+    let _stack = StackWiped::new()?;
     let (current, rest): (&mut MasterKey, _) = input.split_first_chunk_mut().ok_or(EINVAL)?;
     let new: &mut MasterKey = rest.first_chunk_mut().ok_or(EINVAL)?;
     read_secret(raw.master_key, current)?;
     read_secret(raw.new_master_key, new)?;
 
     let request = Request::rewrap(key, current, new, &raw.new_vault).map_err(errno)?;
-    let length = Session::join(None)
-        .and_then(|mut session| session.perform(backend, &request, workspace, output))
+    let length = Session::join(service.custodian(), None)
+        .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
         .map_err(errno)?;
     deliver(raw.output, output, length)
 }
@@ -147,7 +184,7 @@ fn require_version(version: u32) -> Result {
 }
 
 fn require_admin() -> Result {
-    // SAFETY: The capability exists, and the caller is a task.
+    // SAFETY: The capability exists, and the function only reads the current task's credentials.
     require(unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }, EPERM)
 }
 
@@ -162,25 +199,27 @@ where
     Ok(user(address, size_of::<T>()).reader().read::<Plain<T>>()?.0)
 }
 
-/// Copies a byte at a time. A wider copy may pass whole words through a register, which an
-/// interrupt would leave on a stack. The backend takes the same care of a master key, but not of
-/// an imported one.
+/// Copies a secret from the caller.
+///
+/// A wide copy may pass whole words through a register, which an interrupt would leave on a stack.
+/// So this copies a byte at a time. The backend takes the same care of a master key, but not of a
+/// private key that is being imported.
 fn read_secret(address: u64, secret: &mut [u8]) -> Result {
     let mut reader = user(address, secret.len()).reader();
     secret.chunks_mut(1).try_for_each(|byte| reader.read_slice(byte))
 }
 
-/// Carries the kernel's traits for the structures of the ABI.
+/// A structure of the ABI. The wrapper lets this crate implement the kernel's traits for it.
 #[repr(transparent)]
 struct Plain<T>(T);
 
-// SAFETY: It is made of integers.
+// SAFETY: It is made of integers, so any bytes are a valid value.
 unsafe impl FromBytes for Plain<abi::Status> {}
-// SAFETY: It is made of integers.
+// SAFETY: It is made of integers, so any bytes are a valid value.
 unsafe impl FromBytes for Plain<abi::Unlock> {}
-// SAFETY: It is made of integers.
+// SAFETY: It is made of integers, so any bytes are a valid value.
 unsafe impl FromBytes for Plain<abi::Request> {}
-// SAFETY: It is made of integers.
+// SAFETY: It is made of integers, so any bytes are a valid value.
 unsafe impl FromBytes for Plain<abi::Rewrap> {}
 // SAFETY: It is made of integers, and has no padding.
 unsafe impl AsBytes for Plain<abi::Status> {}

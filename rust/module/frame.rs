@@ -1,29 +1,35 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! What an NMI leaves on the stack when it interrupts the kernel, as drawn in
-//! `arch/x86/entry/entry_64.S`.
+//! Recognises and rewrites an NMI's *frame*: what the CPU and the kernel push on a stack when an
+//! NMI interrupts kernel code.
+//!
+//! The frame holds a copy of the general registers, in a `pt_regs`. Its layout depends on how the
+//! CPU delivers events: through the interrupt descriptor table (IDT), or by the newer FRED. The
+//! IDT's layout is drawn in the kernel's `arch/x86/entry/entry_64.S`.
 
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use kernel::bindings::{self, pt_regs};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
-/// CF, PF, AF, ZF, SF and OF.
+/// The flags that depend on the result of a computation: CF, PF, AF, ZF, SF and OF.
 const ARITHMETIC_FLAGS: usize = 0x8d5;
 pub(crate) const KERNEL_CS: u16 = bindings::__KERNEL_CS as u16;
-/// In FRED's saved SS: the event's vector and type.
+/// The bits of FRED's saved SS that give the event's vector and type.
 const FRED_EVENT: u64 = 0xff << 32 | 0xf << 48;
 const FRED_EVENT_NMI: u64 = 2 << 32 | 2 << 48;
-/// In FRED's saved CS: the next instruction must be `endbr64`.
+/// The bit of FRED's saved CS which says that the next instruction must be `endbr64`.
 const FRED_AWAITS_ENDBRANCH: u64 = 1 << 18;
 
+/// How the CPU delivers events.
 #[derive(Clone, Copy)]
 pub(crate) enum Delivery {
     Idt,
     Fred,
 }
 
-/// What `iret` pops. A nested NMI may rewrite it between any two instructions, hence the atomics.
+/// What `iret` pops. The fields are atomic, because a nested NMI may rewrite them between any two
+/// instructions.
 #[repr(C)]
 #[derive(Default)]
 struct Return {
@@ -38,8 +44,10 @@ struct Return {
 #[repr(C)]
 #[derive(Default)]
 struct IdtTop {
-    /// The way back. A nested NMI points it at code that refills it from `pt_regs` and starts over.
+    /// Where the NMI returns to. A nested NMI points this at the kernel's code for a *repeat*,
+    /// which refills it from `pt_regs` and handles an NMI once more.
     iret: Return,
+    /// This is 1 while an NMI is being handled.
     executing: AtomicUsize,
     /// One more copy of `rdx`.
     dx: AtomicUsize,
@@ -50,16 +58,17 @@ struct IdtTop {
 /// An NMI's frame, of a layout that we know.
 pub(crate) struct Frame<'a> {
     regs: &'a mut pt_regs,
-    /// `None` with FRED, which returns through `pt_regs` itself.
+    /// This is `None` with FRED, which returns through `pt_regs` itself.
     top: Option<&'a IdtTop>,
 }
 
 impl Frame<'_> {
-    /// Checks the layout, and writes nothing.
+    /// Returns the frame around `regs` if it has the expected layout. This writes nothing.
     ///
     /// # Safety
     ///
-    /// `regs`, and the rest of the page that it ends in, are the caller's for the result's lifetime.
+    /// `regs`, and the rest of the page that it ends in, are the caller's for the result's
+    /// lifetime.
     pub(crate) unsafe fn recognise(regs: *mut pt_regs, delivery: Delivery) -> Option<Self> {
         let top = regs.wrapping_add(1).cast::<IdtTop>();
         // SAFETY: By the safety requirements, `regs` is valid and ours alone.
@@ -82,8 +91,13 @@ impl Frame<'_> {
         }
     }
 
-    /// Zeroes every copy of the general registers and the arithmetic flags, and returns to `stub`.
-    pub(crate) fn abandon(self, stub: usize) {
+    /// Zeroes every copy of the general registers and the arithmetic flags, and makes the NMI
+    /// return to `stub`.
+    ///
+    /// # Safety
+    ///
+    /// If anything returns through this frame, `stub` is the abort stub of the interrupted code.
+    pub(crate) unsafe fn abandon(self, stub: usize) {
         let interrupted = self.regs.ip;
         *self.regs = pt_regs { ip: stub, ..scrubbed(self.regs) };
         let Some(top) = self.top else {
@@ -94,7 +108,7 @@ impl Frame<'_> {
         top.dx.store(0, SeqCst);
         top.original.flags.fetch_and(!ARITHMETIC_FLAGS, SeqCst);
         top.iret.flags.fetch_and(!ARITHMETIC_FLAGS, SeqCst);
-        // If a nested NMI has been here, its repeat must stand: that takes `stub` from `pt_regs`.
+        // If a nested NMI has asked for a repeat, that must stand. It takes `stub` from `pt_regs`.
         let _ = top.iret.ip.compare_exchange(interrupted, stub, SeqCst, SeqCst);
     }
 }
@@ -111,7 +125,7 @@ impl IdtTop {
     }
 }
 
-/// All of `regs` that is never secret. Reads no general register but `rsp`.
+/// A copy of those parts of `regs` that are never secret. It reads no general register but `rsp`.
 pub(crate) fn scrubbed(regs: &pt_regs) -> pt_regs {
     pt_regs {
         orig_ax: regs.orig_ax,
@@ -162,7 +176,8 @@ mod tests {
         fn abandon(&mut self, at: usize, delivery: Delivery) -> bool {
             // SAFETY: The registers and the rest of the page lie in `self`.
             let frame = unsafe { Frame::recognise(self.0[at..].as_mut_ptr().cast(), delivery) };
-            frame.map(|frame| frame.abandon(STUB)).is_some()
+            // SAFETY: Nothing returns through a model of a frame.
+            frame.map(|frame| unsafe { frame.abandon(STUB) }).is_some()
         }
     }
 

@@ -1,24 +1,56 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
 //! A software HSM that keeps its master key in the debug registers. See `docs/module.md`.
+//!
+//! The files form layers, which are declared below from the bottom up. A file imports from lower
+//! layers and from its own, but never in a circle.
+//!
+//! A duty on which safety rests is carried by a type wherever one can carry it. A *proof* is a
+//! value that only one file can make, and only when some fact holds. A *guard* is a proof that
+//! undoes the fact when it drops. As in the kernel's own Rust code, no type says whether the caller
+//! may sleep: functions that sleep say so, and `CONFIG_DEBUG_ATOMIC_SLEEP` checks their callers.
 
-mod assembly;
-mod backends;
+// What the kernel and the CPU offer, in safe forms.
 mod cpu;
-mod custody;
-mod defences;
-mod device;
-mod frame;
+mod error;
+mod features;
 mod guard;
-mod holder;
-mod nmi;
+mod hook;
+mod section;
+mod shims;
+mod wipe;
+
+// The code that handles secrets, and the memory that it works in.
+mod arena;
+mod assembly;
+#[cfg(tinkey_canary)]
+#[path = "../../tests/arena/canary.rs"]
+mod canary;
 mod scratch;
+mod standstill;
+
+// The defences, which keep the kernel from copying or overwriting the registers.
+mod breakpoints;
+mod defences;
+mod frame;
+mod log_guard;
+mod nmi;
+
+// The master key.
+mod custody;
+mod holder;
+mod power;
+mod vector;
+
+// Requests.
+mod backends;
 mod selftest;
 mod session;
-mod shims;
-mod slots;
 
-use kernel::miscdevice::{MiscDeviceOptions, MiscDeviceRegistration};
+// The module as a whole.
+mod device;
+mod service;
+
 use kernel::prelude::*;
 
 module! {
@@ -34,53 +66,18 @@ module! {
     },
 }
 
-/// Fields drop from the top: the device goes first, then the key, and only then its defences.
 #[pin_data]
 struct Tinkey {
     #[pin]
-    _device: MiscDeviceRegistration<device::Device>,
-    _service: Service,
+    _device: device::Registration,
 }
 
 impl kernel::InPlaceModule for Tinkey {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            _service: Service::start()?,
-            _device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"tinkey" }),
+            _device <- device::Registration::new(
+                service::Service::start(module_parameters::copker.value())?
+            ),
         })
     }
-}
-
-/// All that stands behind the device.
-struct Service {
-    _defences: defences::Defences,
-    arenas: Option<backends::Arenas>,
-}
-
-impl Service {
-    fn start() -> Result<Self> {
-        if let Some(feature) = cpu::missing_feature() {
-            pr_err!("this CPU lacks {}\n", feature);
-            return Err(ENODEV);
-        }
-        // SAFETY: A module is initialised once, and nothing else of it has run yet.
-        unsafe { custody::init() };
-        let mut service = Self { _defences: defences::Defences::raise()?, arenas: None };
-        selftest::run_on(backends::Choice::Register)?;
-        service.arenas = Some(backends::Arenas::start(module_parameters::copker.value())?);
-        pr_info!("self-test passed, locked\n");
-        Ok(service)
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        custody::keeper().lock();
-        scratch::free_spares();
-    }
-}
-
-/// The error number that the ABI gives to `error`.
-fn errno(error: tinkey_core::Error) -> Error {
-    Error::from_errno(-error.errno())
 }

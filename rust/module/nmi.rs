@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! An NMI pushes the general registers to RAM. If they may be secret, the handler zeroes them there
-//! and sends the routine to its abort stub.
+//! Keeps NMIs from leaving secrets in RAM.
+//!
+//! A non-maskable interrupt (NMI) arrives even while interrupts are off, and pushes the general
+//! registers on a stack. If they may be secret, the handler here *scrubs* the NMI: it zeroes the
+//! saved registers, and sends the interrupted routine to its abort stub. The work that was thus
+//! *abandoned* is done again later.
 
-use crate::backends::copker;
 use crate::cpu::Cpu;
 use crate::frame::{Delivery, Frame, KERNEL_CS};
 use crate::guard::PreemptionOff;
-use crate::{assembly, shims};
+use crate::hook::{self, Attached};
+use crate::{arena, assembly, shims};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use kernel::bindings::pt_regs;
@@ -22,26 +26,41 @@ static UNKNOWN_FRAME: AtomicBool = AtomicBool::new(false);
 /// The CPU that waits for an NMI from itself.
 static REHEARSING: AtomicU32 = AtomicU32::new(NO_CPU);
 
+/// How many times an NMI has made a routine abandon its work.
 pub(crate) fn abandoned_slices() -> u64 {
     ABANDONED.load(Relaxed)
 }
 
-/// False for good once an NMI has come with a frame of unknown layout.
+/// Whether NMIs can be scrubbed. Once one has come with a frame of unknown layout, this stays
+/// false.
 pub(crate) fn can_scrub() -> bool {
     !UNKNOWN_FRAME.load(Relaxed)
 }
 
-/// If the registers of kernel code at `ip` and `sp` may be secret, where it goes once they are zeroed.
+/// The abort stub of the kernel code that runs at `ip` with `sp`, if its registers may be secret.
 pub(crate) fn abort_stub(ip: usize, sp: usize) -> Option<usize> {
-    assembly::abort_stub(ip).or_else(|| copker::abort_stub(sp))
+    assembly::abort_stub(ip).or_else(|| arena::abort_stub(sp))
+}
+
+/// Proof that the handler is in place, and that it has recognised a real NMI's frame.
+pub(crate) struct Scrubber {
+    _hook: Attached,
+}
+
+impl Scrubber {
+    pub(crate) fn install() -> Result<Self> {
+        let scrubber = Self { _hook: hook::NMIS.attach()? };
+        rehearse(&scrubber)?;
+        Ok(scrubber)
+    }
 }
 
 /// Takes a real NMI before there is any secret, to see that its frame has the expected layout.
-pub(crate) fn rehearse() -> Result {
+fn rehearse(_: &Scrubber) -> Result {
     let preemption = PreemptionOff::new();
     let cpu = Cpu::current().number();
     REHEARSING.store(cpu, SeqCst);
-    // SAFETY: This CPU is online.
+    // SAFETY: This CPU is online. The handler is in place, and `REHEARSING` makes it claim the NMI.
     unsafe { shims::tinkey_nmi_send(cpu) };
     let arrived = (0..REHEARSAL_MICROSECONDS).any(|_| {
         udelay(Delta::from_micros(1));
@@ -55,14 +74,15 @@ pub(crate) fn rehearse() -> Result {
     Ok(())
 }
 
-/// Returns whether the NMI was ours. Any other goes on to the kernel's handlers.
+/// Handles an NMI, and returns whether it was the rehearsal's. Any other NMI goes on to the
+/// kernel's handlers, scrubbed if need be.
 ///
 /// # Safety
 ///
 /// `regs` is the frame of the NMI that this CPU is handling.
 #[no_mangle]
 unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
-    // A process can put any address in its rip and rsp.
+    // A process can put any address in its `rip` and `rsp`, so only kernel code is looked at.
     // SAFETY: The frame is live, and every member of the union is an integer.
     if unsafe { (*regs).__bindgen_anon_1.cs } != KERNEL_CS {
         return false;
@@ -81,9 +101,10 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
         // Zeroing without a sure way to redirect would let the routine run on with zeros.
         (None, _) => UNKNOWN_FRAME.store(true, Relaxed),
         (Some(frame), Some(stub)) => {
-            frame.abandon(stub);
+            // SAFETY: The stub was looked up from this frame's `ip` and `sp`.
+            unsafe { frame.abandon(stub) };
             // SAFETY: The interrupted code has just been sent to its stub.
-            unsafe { copker::wipe_interrupted(sp) };
+            unsafe { arena::wipe_interrupted(sp) };
             // A second NMI before the stub has begun abandons nothing new.
             ABANDONED.fetch_add((ip != stub).into(), Relaxed);
         }

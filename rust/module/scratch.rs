@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The memory of one request. Each CPU keeps a spare, so that a request seldom allocates.
+//! Provides the memory that one request works in, which is called its *scratch*.
+//!
+//! Allocating that much would slow every request down. So each CPU keeps one wiped scratch as a
+//! *spare*, and a request allocates only if it finds none.
 
 use crate::cpu::Cpu;
-use crate::guard;
+use crate::shims;
+use crate::wipe::wipe;
 use core::mem::ManuallyDrop;
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::AcqRel;
+use core::sync::atomic::{AtomicPtr, Ordering::AcqRel};
 use kernel::prelude::*;
 use tinkey_abi::{MAX_INPUT, MAX_KEY, MAX_OUTPUT};
 use tinkey_registers::Workspace;
@@ -53,17 +57,25 @@ impl Drop for Lease {
         // SAFETY: The field is not used again.
         let mut scratch = unsafe { ManuallyDrop::take(&mut self.0) };
         // SAFETY: The box is ours, and zeros are a valid `Scratch`.
-        unsafe { guard::wipe(&raw mut *scratch, 1) };
+        unsafe { wipe(&raw mut *scratch, 1) };
         swap_spare(Cpu::current(), Some(scratch));
     }
 }
 
-pub(crate) fn free_spares() {
-    Cpu::all().for_each(|cpu| drop(swap_spare(cpu, None)));
+/// Frees every CPU's spare when it drops.
+pub(crate) struct Spares;
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        Cpu::all().for_each(|cpu| drop(swap_spare(cpu, None)));
+    }
 }
 
 fn swap_spare(cpu: Cpu, new: Option<KVBox<Scratch>>) -> Option<KVBox<Scratch>> {
-    let old = cpu.spare().swap(new.map_or(null_mut(), KVBox::into_raw).cast(), AcqRel);
+    // SAFETY: The CPU is possible. Its variable lives as long as the module, and only this function
+    // reaches it.
+    let spare = unsafe { AtomicPtr::from_ptr(shims::tinkey_cpu_spare(cpu.number())) };
+    let old = spare.swap(new.map_or(null_mut(), KVBox::into_raw).cast(), AcqRel);
     // SAFETY: Only the line above writes the variable, and the swap has made the old box ours.
     (!old.is_null()).then(|| unsafe { KVBox::from_raw(old.cast()) })
 }

@@ -1,30 +1,33 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Known-answer tests at load, under a master key that is public.
+//! Tests a backend against known answers, as the module loads.
 //!
-//! The files in `vector/` come from OpenSSL and the `aes-gcm-siv` crate: see `tests/module`.
+//! The test runs under a master key that is public, so it needs no vault and gives nothing away.
 
 use crate::backends::Choice;
-use crate::custody::{self, Keeper, Tenure};
+use crate::custody::{Custodian, TestKey};
+use crate::error::errno;
+use crate::features;
 use crate::scratch::{Lease, Scratch};
-use crate::session::{Session, USE_VAES};
-use crate::{errno, shims};
-use core::sync::atomic::Ordering::Relaxed;
+use crate::session::Session;
+use crate::vector::{self, Case};
 use kernel::prelude::*;
 use tinkey_abi::operation;
-use tinkey_core::{Error as Failure, Request, VaultId};
+use tinkey_core::key::WrappedKey;
+use tinkey_core::{Error as Failure, Request};
 
-const MASTER_KEY: &[u8; 32] = include_bytes!("vector/master-key.bin");
-const VAULT: VaultId = *include_bytes!("vector/vault.bin");
-const WRAPPED_KEY: &[u8] = include_bytes!("vector/wrapped-key.bin");
-const INPUT: &[u8] = include_bytes!("vector/input.bin");
-const OUTPUT: &[u8] = include_bytes!("vector/output.bin");
-/// Requests on the curves: an operation byte, then key, input and answer, each after a length byte.
-const CURVES: &[u8] = include_bytes!("vector/curves.bin");
-
-/// Tests `backend`, and leaves the device locked.
-pub(crate) fn run_on(backend: Choice<'_>) -> Result {
-    known_answers(&mut custody::keeper(), backend).inspect_err(|&error| {
+/// Tests `backend`, logs any failure, and leaves the device locked.
+///
+/// The register backend is then tried with the CPU's optional instructions as well.
+pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
+    let result = custodian.keeper().with_test_key(|key| {
+        check_answers(key, backend, vector::cases())?;
+        if !backend.uses_an_arena() {
+            features::choose_fastest(|| check_answers(key, backend, vector::cases()).is_ok());
+        }
+        check_refusal(key, backend)
+    });
+    result.and_then(|verdict| verdict).inspect_err(|&error| {
         if error == EBUSY {
             pr_err!("cannot run the self-test: a debugger holds a hardware breakpoint\n");
         } else {
@@ -33,130 +36,119 @@ pub(crate) fn run_on(backend: Choice<'_>) -> Result {
     })
 }
 
-fn known_answers(keeper: &mut Keeper, backend: Choice<'_>) -> Result {
-    keeper.with_test_key(MASTER_KEY, VAULT, |tenure| {
-        sign(tenure, backend, 0)?;
-        curves(tenure, backend)?;
-        if matches!(backend, Choice::Register) {
-            try_vaes(tenure);
+/// Checks each of `cases` that `backend` offers. A wrong answer is `EIO`.
+fn check_answers<'a>(
+    key: TestKey<'_>,
+    backend: Choice<'_>,
+    mut cases: impl Iterator<Item = Result<Case<'a>>>,
+) -> Result {
+    cases.try_for_each(|case| {
+        let case = case?;
+        if offers(backend, &case)? {
+            check(key, backend, &case)?;
         }
-        match sign(tenure, backend, 1) {
-            Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
-            Err(error) if error == errno(Failure::Aborted) => Err(error),
-            _ => Err(EIO),
-        }
-    })?
+        Ok(())
+    })
 }
 
-/// Switches to the routines with VAES, if the CPU has it and they give the known answer too.
-///
-/// A VAES that mixed up its lanes, as QEMU 7.2's does, would use keystream twice. It cannot pass,
-/// since those routines read tiles that were sealed one block at a time.
-fn try_vaes(tenure: Tenure) {
-    if shims::tinkey_cpu_has_vaes() {
-        USE_VAES.store(true, Relaxed);
-        let works = sign(tenure, Choice::Register, 0).is_ok();
-        USE_VAES.store(works, Relaxed);
-        pr_info!("VAES {}\n", if works { "is in use" } else { "gave a wrong answer and is off" });
+/// An arena imports no key, and computes only with the algorithms whose descriptor says so.
+fn offers(backend: Choice<'_>, case: &Case<'_>) -> Result<bool> {
+    if !backend.uses_an_arena() {
+        return Ok(true);
     }
+    if case.operation == operation::IMPORT {
+        return Ok(false);
+    }
+    let (algorithm, _) = WrappedKey::parse(case.key).map_err(errno)?.public.encoding();
+    Ok(algorithm.descriptor().in_arena)
 }
 
-/// Checks the known answer, with `damage` XORed into the key's tag.
-fn sign(tenure: Tenure, backend: Choice<'_>, damage: u8) -> Result {
-    let mut scratch = Lease::new()?;
-    let Scratch { workspace, key, output, .. } = &mut *scratch;
-    let key = &mut key[..WRAPPED_KEY.len()];
-    key.copy_from_slice(WRAPPED_KEY);
-    key[WRAPPED_KEY.len() - 1] ^= damage;
-    let length = Request::parse(operation::RSA_PRIVATE, key, INPUT)
-        .and_then(|request| {
-            Session::for_keeper(tenure).perform(backend, &request, workspace, output)
-        })
-        .map_err(errno)?;
-    (output.get(..length) == Some(OUTPUT)).then_some(()).ok_or(EIO)
-}
-
-/// An import has no fixed answer. It succeeds only if it arrives at the public key that it is given.
-fn curves(tenure: Tenure, backend: Choice<'_>) -> Result {
+fn check(key: TestKey<'_>, backend: Choice<'_>, case: &Case<'_>) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, output, .. } = &mut *scratch;
-    let mut rest = CURVES;
-    while let Some((&operation, fields)) = rest.split_first() {
-        rest = fields;
-        let (key, input, answer) = (field(&mut rest)?, field(&mut rest)?, field(&mut rest)?);
-        let result = Request::parse(operation.into(), key, input).and_then(|request| {
-            Session::for_keeper(tenure).perform(backend, &request, workspace, output)
-        });
-        if matches!(result, Err(Failure::ArenaNewKey | Failure::ArenaCurve)) {
-            continue;
-        }
-        let length = result.map_err(errno)?;
-        if u32::from(operation) != operation::IMPORT && output.get(..length) != Some(answer) {
-            return Err(EIO);
-        }
+    let request = Request::parse(case.operation, case.key, case.input).map_err(errno)?;
+    let mut session = Session::for_self_test(key);
+    let length = backend.perform(&mut session, &request, workspace, output).map_err(errno)?;
+    let is_right = case.operation == operation::IMPORT || output.get(..length) == Some(case.answer);
+    is_right.then_some(()).ok_or(EIO)
+}
+
+/// Checks that a key is refused if one bit of its tag is wrong.
+fn check_refusal(key: TestKey<'_>, backend: Choice<'_>) -> Result {
+    let damaged = with_last_bit_flipped(vector::RSA.key)?;
+    match check(key, backend, &Case { key: &damaged, ..vector::RSA }) {
+        Err(error) if error == errno(Failure::DamagedKey) => Ok(()),
+        // No transaction committed, which says nothing about the backend's answers.
+        Err(error) if error == errno(Failure::Aborted) => Err(error),
+        Ok(()) | Err(_) => Err(EIO),
     }
-    Ok(())
 }
 
-fn field<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
-    let (&length, rest) = bytes.split_first().ok_or(EIO)?;
-    let (field, rest) = rest.split_at_checked(length.into()).ok_or(EIO)?;
-    *bytes = rest;
-    Ok(field)
+fn with_last_bit_flipped(bytes: &[u8]) -> Result<KVec<u8>> {
+    let mut copy = KVec::new();
+    copy.extend_from_slice(bytes, GFP_KERNEL)?;
+    *copy.last_mut().ok_or(EINVAL)? ^= 1;
+    Ok(copy)
 }
 
-#[kunit_tests(tinkey_custody)]
+#[kunit_tests(tinkey_selftest)]
 mod tests {
     use super::*;
-    use crate::holder;
-    use tinkey_abi::protection::BREAKPOINT_SLOTS;
+    use crate::backends::Backends;
+    use tinkey_abi::backend;
+    use tinkey_core::curve::Curve;
+    use tinkey_core::descriptor::Signing;
 
-    fn is_locked(keeper: &Keeper) -> bool {
-        let status = keeper.status();
-        status.unlocked == 0 && status.protections & BREAKPOINT_SLOTS == 0
+    /// Says that a test passes over `what`. The test on the host shows every line of this form.
+    fn skip(what: &str, why: &str) {
+        pr_info!("skipped {}: {}\n", what, why);
+    }
+
+    /// What the self-test makes of `case` on `backend`, if `answer` is said to be the right one.
+    fn verdict(backend: Choice<'_>, case: Case<'_>, answer: &[u8]) -> Result {
+        let cases = core::iter::once(Ok(Case { answer, ..case }));
+        let mut keeper = Custodian::get().ok_or(ENODEV)?.keeper();
+        keeper.with_test_key(|key| check_answers(key, backend, cases))?
     }
 
     #[test]
-    fn a_test_key_reaches_every_cpu_and_no_request() -> Result {
-        let mut keeper = custody::keeper();
-        let holders = |tenure: Tenure| holder::all(tenure.generation).count() as u32;
-        let (tenure, held, open) =
-            keeper.with_test_key(MASTER_KEY, VAULT, |t| (t, holders(t), Tenure::current()))?;
-        let (online, locked) = (keeper.status().cpus_online, is_locked(&keeper));
-        drop(keeper);
-        assert_eq!((held, holders(tenure)), (online, 0));
-        assert!(open.is_none() && locked);
+    fn a_wrong_answer_fails_the_self_test() -> Result {
+        let backends = Backends::start(false, |_| Ok(()))?;
+        skip("wrong answers on copker", "it stalls every CPU, so KUnit does not enable it");
+        let tsx = backends.choose(backend::TSX).ok();
+        if tsx.is_none() {
+            skip("wrong answers on tsx", "the CPU lacks RTM, or is open to TAA");
+        }
+        if !features::uses_vaes() {
+            skip("wrong answers with VAES", "the CPU has no VAES that works");
+        }
+        for backend in [Some(Choice::Register), tsx].into_iter().flatten() {
+            for case in vector::cases() {
+                let case = case?;
+                if case.operation == operation::IMPORT || !offers(backend, &case)? {
+                    continue;
+                }
+                let right = verdict(backend, case, case.answer);
+                let wrong = verdict(backend, case, &with_last_bit_flipped(case.answer)?);
+                if [right, wrong].contains(&Err(errno(Failure::Aborted))) {
+                    skip("a wrong answer on tsx", "no transaction committed");
+                    continue;
+                }
+                assert_eq!((right, wrong), (Ok(()), Err(EIO)));
+            }
+        }
         Ok(())
     }
 
     #[test]
-    fn a_wrong_master_key_leaves_the_device_locked() {
-        let mut keeper = custody::keeper();
-        let result = keeper.with_test_key(&[0; 32], VAULT, |_| ());
-        let locked = is_locked(&keeper);
-        drop(keeper);
-        assert_eq!(result, Err(errno(Failure::MasterKeyLost)));
-        assert!(locked);
-    }
-
-    #[test]
-    fn a_request_of_an_earlier_generation_is_refused() -> Result {
-        let mut keeper = custody::keeper();
-        let earlier = keeper.with_test_key(MASTER_KEY, VAULT, |tenure| tenure)?;
-        let result =
-            keeper.with_test_key(MASTER_KEY, VAULT, |_| sign(earlier, Choice::Register, 0))?;
-        drop(keeper);
-        assert_eq!(result, Err(errno(Failure::Locked)));
-        Ok(())
-    }
-
-    #[test]
-    fn nothing_unlocks_between_power_down_and_resume() {
-        let mut keeper = custody::keeper();
-        keeper.power_down();
-        let result = keeper.unlock(MASTER_KEY, VAULT);
-        keeper.resume();
-        drop(keeper);
-        assert_eq!(result, Err(ENOLINK));
+    fn every_curve_that_signs_with_ecdsa_has_a_known_signature() {
+        for curve in Curve::ALL {
+            let is_its_signature = |case: &Case<'_>| {
+                let request = Request::parse(case.operation, case.key, case.input);
+                matches!(request, Ok(Request::Ecdsa { curve: signer, .. }) if signer == curve)
+            };
+            let signs = matches!(curve.descriptor().signing, Some(Signing::Ecdsa { .. }));
+            assert_eq!(vector::cases().flatten().any(|case| is_its_signature(&case)), signs);
+        }
     }
 }

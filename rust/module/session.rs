@@ -1,164 +1,179 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Runs the slices of one request, each on a CPU that holds the key.
+//! Sees one request through, on CPUs that hold the master key.
+//!
+//! A *session* is the kernel's side of one request. The backend hands it short pieces of work, and
+//! it finds a holder for each. Between two pieces the task may be rescheduled or killed, and the
+//! device may be locked.
+//!
+//! A session also supplies what makes each request unique: *fresh bytes* from the kernel's
+//! generator, and a *count* that never repeats.
 
-use crate::backends::Choice;
-use crate::cpu::{self, Cpu};
-use crate::custody::{self, Tenure};
-use crate::guard::{self, Fpu, HotplugOff, PreemptionOff};
-use crate::{assembly, holder, nmi, shims};
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use crate::assembly::Steps;
+use crate::cpu::Cpu;
+use crate::custody::{Custodian, Tenure, TestKey, Trial};
+use crate::error::errno;
+use crate::scratch::Lease;
+use crate::{features, holder, nmi, shims, vector};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::uaccess::{UserPtr, UserSlice};
-use kernel::{bindings, current};
-use tinkey_core::{Error, Request, VaultId};
-use tinkey_registers::{Host, Slice, Workspace};
+use kernel::{bindings, current, prelude::*};
+use tinkey_core::{Error as Failure, VaultId};
+use tinkey_registers::{Host, Registers, Slice};
 
-/// Set by the self-test, before the device exists.
-pub(crate) static USE_VAES: AtomicBool = AtomicBool::new(false);
+/// Whom a session works for.
+#[derive(Clone, Copy)]
+enum Client<'keeper> {
+    /// A caller of the device.
+    Caller(Tenure),
+    /// The keeper, which is checking a key that it has just loaded.
+    Keeper(Trial<'keeper>),
+    /// The self-test. Its fresh bytes and its count are fixed, so that ECDSA has a known answer.
+    /// That would be unsafe under any key but a public one, which is why it takes this proof.
+    SelfTest(TestKey<'keeper>),
+}
 
-/// The kernel's side of the register backend, for one request.
-pub(crate) struct Session {
+pub(crate) struct Session<'keeper> {
+    client: Client<'keeper>,
     tenure: Tenure,
-    /// Whether the caller holds the keeper's mutex, and so must not wait for it.
-    is_keeper: bool,
-    /// Where the last slice ran.
+    /// The CPU on which the last piece of work ran.
     cpu: Option<Cpu>,
     progress: Option<UserPtr>,
     candidates: u32,
 }
 
-impl Session {
-    /// Joins the current generation. `progress` is a `u32` that counts prime candidates.
-    pub(crate) fn join(progress: Option<UserPtr>) -> Result<Self, Error> {
-        let tenure = Tenure::current().ok_or(Error::Locked)?;
-        Ok(Self { is_keeper: false, progress, ..Self::for_keeper(tenure) })
+impl<'keeper> Session<'keeper> {
+    /// Joins the current tenure, for a caller of the device. `progress` is the address of the
+    /// caller's `u32` that counts the candidates for a prime.
+    pub(crate) fn join(custodian: Custodian, progress: Option<UserPtr>) -> Result<Self, Failure> {
+        let tenure = custodian.tenure().ok_or(Failure::Locked)?;
+        Ok(Self { progress, ..Self::new(Client::Caller(tenure)) })
     }
 
-    pub(crate) fn for_keeper(tenure: Tenure) -> Self {
-        Self { tenure, is_keeper: true, cpu: None, progress: None, candidates: 0 }
+    /// A session whose every answer is known in advance.
+    pub(crate) fn for_self_test(key: TestKey<'keeper>) -> Self {
+        Self::new(Client::SelfTest(key))
     }
 
-    pub(crate) fn perform(
-        &mut self,
-        backend: Choice<'_>,
-        request: &Request<'_>,
-        workspace: &mut Workspace,
-        output: &mut [u8],
-    ) -> Result<usize, Error> {
-        let result = backend.perform(self, request, workspace, output);
-        if let (Err(Error::MasterKeyLost), Some(cpu)) = (result, self.cpu) {
-            self.retire(cpu);
-        }
-        result
+    fn new(client: Client<'keeper>) -> Self {
+        let tenure = match client {
+            Client::Caller(tenure) => tenure,
+            Client::Keeper(trial) => trial.tenure(),
+            Client::SelfTest(key) => key.tenure(),
+        };
+        Self { client, tenure, cpu: None, progress: None, candidates: 0 }
     }
 
-    /// The CPU for an attempt in an arena: this one, if it holds the key.
-    pub(crate) fn holder(&mut self) -> Result<(Cpu, Tenure), Error> {
+    /// Chooses the CPU for an attempt in an arena: this one if it is a holder, or else another.
+    pub(crate) fn holder(&mut self) -> Result<(Cpu, Tenure), Failure> {
         may_go_on()?;
         let here = Cpu::current();
         let cpu =
-            if holder::holds(here, self.tenure.generation) { here } else { self.find_holder()? };
+            if holder::holds(here, self.tenure.generation()) { here } else { self.find_holder()? };
         self.cpu = Some(cpu);
         Ok((cpu, self.tenure))
     }
 
-    /// Something has overwritten the debug registers of `cpu`: send no more requests there.
-    fn retire(&self, cpu: Cpu) {
-        let generation = self.tenure.generation;
-        cpu::on_each(&HotplugOff::new(), |interrupts| {
-            if Cpu::current() == cpu && holder::holds(cpu, generation) {
-                holder::clear(interrupts);
-            }
-        });
+    /// Takes the CPU that was used last out of service, as its debug registers have been
+    /// overwritten.
+    pub(crate) fn retire_last_cpu(&self) {
+        if let Some(cpu) = self.cpu {
+            holder::retire(cpu, self.tenure.generation());
+        }
     }
 
-    fn find_holder(&self) -> Result<Cpu, Error> {
+    fn find_holder(&self) -> Result<Cpu, Failure> {
         if let Some(cpu) = self.any_holder() {
             return Ok(cpu);
         }
-        // An unlock may be changing the pad.
-        let _keeper = (!self.is_keeper).then(custody::keeper);
-        if Tenure::current() != Some(self.tenure) {
-            return Err(Error::Locked);
+        // There is no holder while an unlock changes the pad, so a caller waits for any unlock to
+        // end. The other clients hold the mutex already.
+        let custodian = self.tenure.custodian();
+        let _keeper = match self.client {
+            Client::Caller(_) => Some(custodian.keeper()),
+            Client::Keeper(_) | Client::SelfTest(_) => None,
+        };
+        if custodian.tenure() != Some(self.tenure) {
+            return Err(Failure::Locked);
         }
-        self.any_holder().ok_or(Error::MasterKeyLost)
+        self.any_holder().ok_or(Failure::MasterKeyLost)
     }
 
-    /// Chooses by thread, to spread the load.
+    /// The choice depends on the thread, which spreads the load.
     fn any_holder(&self) -> Option<Cpu> {
-        let holders = holder::all(self.tenure.generation);
+        let holders = holder::all(self.tenure.generation());
         let choice = (current!().pid() as usize).checked_rem(holders.clone().count())?;
         holders.take(choice + 1).last()
     }
 }
 
+/// Checks that the key on trial is the master key of its vault.
+pub(crate) fn check_master_key(trial: Trial<'_>) -> Result {
+    let (mut session, mut scratch) = (Session::new(Client::Keeper(trial)), Lease::new()?);
+    Registers::new(&mut session, &mut scratch.workspace).check_master_key().map_err(errno)
+}
+
 /// Lets other tasks run, and checks that the request should continue.
-fn may_go_on() -> Result<(), Error> {
+fn may_go_on() -> Result<(), Failure> {
     shims::tinkey_cond_resched();
     if shims::tinkey_fatal_signal_pending() {
-        return Err(Error::Interrupted);
+        return Err(Failure::Interrupted);
     }
     if !nmi::can_scrub() {
-        return Err(Error::Locked);
+        return Err(Failure::Locked);
     }
     Ok(())
 }
 
-/// Runs `slice` if this CPU holds the key, and returns the CPU. The caller is a task that may sleep.
-fn run_here(tenure: &Tenure, slice: &Slice<'_>) -> Option<Cpu> {
-    let mut preemption = PreemptionOff::new();
-    // SAFETY: A task that may sleep has interrupts on and no claim to the FPU. The guard below
-    // drops first.
-    let fpu = unsafe { Fpu::claim(&mut preemption) };
-    let interrupts = guard::interrupts_off();
-    assembly::run(slice, tenure.here(&interrupts)?, &fpu, &interrupts);
-    Some(Cpu::current())
+/// Runs `steps` if this CPU is a holder, and then returns the CPU.
+fn run_here(tenure: &Tenure, steps: &mut Steps<'_>) -> Result<Option<Cpu>, Failure> {
+    tenure.with_key(|custody, section| {
+        steps.run(custody, section);
+        Cpu::current()
+    })
 }
 
-/// A slice on loan to a worker thread, while its owner sleeps.
-struct Lent<'a>(&'a Slice<'a>);
-
-// SAFETY: A workspace is plain bytes, and only the worker uses it during the loan.
-unsafe impl Sync for Lent<'_> {}
-
-impl Lent<'_> {
-    fn run_here(&self, tenure: &Tenure) -> Option<Cpu> {
-        run_here(tenure, self.0)
-    }
-}
-
-impl Host for Session {
+impl Host for Session<'_> {
     fn vault(&self) -> VaultId {
-        self.tenure.vault
+        self.tenure.vault()
     }
 
-    fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
-        let tenure = self.tenure;
+    fn run(&mut self, slice: Slice<'_>) -> Result<(), Failure> {
+        let (tenure, mut steps) = (self.tenure, Steps(slice));
         self.cpu = None;
         while self.cpu.is_none() {
             may_go_on()?;
-            self.cpu = run_here(&tenure, &slice);
-            if self.cpu.is_none() {
-                // The slice moves and the caller does not, so its affinity is never touched.
-                let lent = Lent(&slice);
-                self.find_holder()?.run(|| self.cpu = lent.run_here(&tenure));
+            let mut ran_on = run_here(&tenure, &mut steps);
+            if ran_on == Ok(None) {
+                // The slice moves to a holder and the caller does not, so that the caller's
+                // affinity is never touched.
+                self.find_holder()?.run(|| ran_on = run_here(&tenure, &mut steps));
             }
+            self.cpu = ran_on?;
         }
         Ok(())
     }
 
     fn fill_fresh(&mut self, bytes: &mut [u8]) {
-        // SAFETY: The pointer and the length are those of `bytes`.
-        unsafe { bindings::get_random_bytes(bytes.as_mut_ptr().cast(), bytes.len()) };
+        match self.client {
+            // SAFETY: The pointer and the length are those of `bytes`.
+            Client::Caller(_) | Client::Keeper(_) => unsafe {
+                bindings::get_random_bytes(bytes.as_mut_ptr().cast(), bytes.len());
+            },
+            Client::SelfTest(_) => bytes.fill(vector::FRESH_BYTE),
+        }
     }
 
     fn next_count(&mut self) -> u64 {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        COUNT.fetch_add(1, Relaxed)
+        match self.client {
+            Client::Caller(_) | Client::Keeper(_) => COUNT.fetch_add(1, Relaxed),
+            Client::SelfTest(_) => vector::COUNT,
+        }
     }
 
     fn has_vaes(&self) -> bool {
-        USE_VAES.load(Relaxed)
+        features::uses_vaes()
     }
 
     fn progress(&mut self) {
@@ -167,5 +182,61 @@ impl Host for Session {
             // A key is worth more than its progress bar, so a bad address is no failure.
             let _ = UserSlice::new(address, size_of::<u32>()).writer().write(&self.candidates);
         }
+    }
+}
+
+#[kunit_tests(tinkey_session)]
+mod tests {
+    use super::*;
+    use crate::scratch::Scratch;
+    use tinkey_abi::protection::BREAKPOINT_SLOTS;
+    use tinkey_core::{Backend, Request};
+
+    #[test]
+    fn a_wrong_master_key_leaves_the_device_locked() -> Result {
+        let mut keeper = Custodian::get().ok_or(ENODEV)?.keeper();
+        let result = keeper.unlock(&[0; 32], vector::VAULT, check_master_key);
+        let status = keeper.status();
+        drop(keeper);
+        assert_eq!(result, Err(errno(Failure::MasterKeyLost)));
+        assert_eq!((status.unlocked, status.protections & BREAKPOINT_SLOTS), (0, 0));
+        Ok(())
+    }
+
+    #[test]
+    fn a_request_of_an_earlier_generation_is_refused() -> Result {
+        let vector::Case { operation, key, input, .. } = vector::RSA;
+        let request = Request::parse(operation, key, input).map_err(errno)?;
+        let mut scratch = Lease::new()?;
+        let Scratch { workspace, output, .. } = &mut *scratch;
+
+        let mut keeper = Custodian::get().ok_or(ENODEV)?.keeper();
+        let earlier = keeper.with_test_key(|key| key.tenure())?;
+        let result = keeper.with_test_key(|key| {
+            let mut session = Session { tenure: earlier, ..Session::for_self_test(key) };
+            Registers::new(&mut session, workspace).perform(&request, output)
+        })?;
+        drop(keeper);
+        assert_eq!(result, Err(Failure::Locked));
+        Ok(())
+    }
+
+    #[test]
+    fn only_the_self_test_gets_the_same_fresh_bytes_and_count_twice() -> Result {
+        fn repeats(mut session: Session<'_>) -> (bool, bool) {
+            let mut fresh = [[0; 16]; 2];
+            fresh.iter_mut().for_each(|bytes| session.fill_fresh(bytes));
+            (fresh[0] == fresh[1], session.next_count() == session.next_count())
+        }
+        let custodian = Custodian::get().ok_or(ENODEV)?;
+        let mut keeper = custodian.keeper();
+        let in_self_test = keeper.with_test_key(|key| repeats(Session::for_self_test(key)))?;
+        // A caller's are fresh even if an administrator has unlocked with the public test key.
+        keeper.unlock(vector::MASTER_KEY, vector::VAULT, check_master_key)?;
+        let for_a_caller = Session::join(custodian, None).map(repeats);
+        keeper.lock();
+        drop(keeper);
+        assert_eq!((in_self_test, for_a_caller), ((true, true), Ok((false, false))));
+        Ok(())
     }
 }

@@ -1,85 +1,105 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The C functions of `ffi/shims`. Those marked `safe` may be called wherever their description
-//! says, with any argument.
+//! Declares the *shims*: the C functions of `ffi/shims`, which reach the kernel's macros, inline
+//! functions and static objects for Rust.
+//!
+//! A shim that is marked `safe` takes no argument and has no requirement, except that
+//! `tinkey_cond_resched` sleeps. For every other shim, the description states what the caller must
+//! ensure.
 
 use kernel::prelude::*;
 
 unsafe extern "C" {
-    /// Takes one breakpoint slot of `cpu`. Returns an error pointer on failure. Sleeps.
-    pub(crate) safe fn tinkey_breakpoint_reserve(cpu: u32) -> *mut c_void;
-    /// Gives back a reserved slot. Sleeps.
+    /// Reserves one hardware breakpoint of `cpu`, which must be possible. Returns an error pointer
+    /// on failure. Sleeps.
+    pub(crate) fn tinkey_breakpoint_reserve(cpu: u32) -> *mut c_void;
+    /// Gives back a breakpoint. `event` must be reserved, and must not be used again. Sleeps.
     pub(crate) fn tinkey_breakpoint_release(event: *mut c_void);
 
+    /// Whether the CPU has the instructions for transactions.
     pub(crate) safe fn tinkey_has_rtm() -> bool;
     /// Whether the CPU is open to TSX Asynchronous Abort, mitigated or not.
     pub(crate) safe fn tinkey_has_taa() -> bool;
+    /// Whether the CPU says that it runs under a hypervisor.
     pub(crate) safe fn tinkey_has_hypervisor() -> bool;
     /// Whether any core has two threads online.
     pub(crate) safe fn tinkey_smt_active() -> bool;
     /// Names the last-level cache of `cpu`, which must be possible.
     pub(crate) fn tinkey_cache_set(cpu: u32) -> u32;
-    /// This CPU's CR0.CD.
+    /// Whether this CPU is in no-fill mode, which is the bit CR0.CD.
     pub(crate) safe fn tinkey_no_fill() -> bool;
     /// Sets this CPU's CR0.CD. Interrupts must be off.
     pub(crate) fn tinkey_set_no_fill(on: bool);
-    /// Calls `function` on all online CPUs at once, with interrupts off on all. Sleeps.
+    /// Calls `function` on all online CPUs at once, with interrupts off on all. It must be sound to
+    /// do so with `data`. Sleeps until every call has returned.
     pub(crate) fn tinkey_stop_machine(
         function: unsafe extern "C" fn(*mut c_void) -> c_int,
         data: *mut c_void,
     );
-    /// Asks the page tables and this CPU's MTRRs about an address in the direct map.
+    /// Whether the page tables and this CPU's MTRRs let writes to `address` stay in the cache. The
+    /// address must lie in the direct map.
     pub(crate) fn tinkey_page_is_write_back(address: *const c_void) -> bool;
 
     /// The name of a baseline feature that the CPU lacks, or null.
     pub(crate) safe fn tinkey_missing_cpu_feature() -> *const c_char;
     /// Whether the CPU claims to have 256-bit AES instructions.
     pub(crate) safe fn tinkey_cpu_has_vaes() -> bool;
-    /// `cpu` must be below `nr_cpu_ids`.
+    /// Whether `cpu` is possible. It must be below `nr_cpu_ids`.
     pub(crate) fn tinkey_cpu_possible(cpu: u32) -> bool;
-    /// `cpu` must be below `nr_cpu_ids`.
+    /// Whether `cpu` is online. It must be below `nr_cpu_ids`.
     pub(crate) fn tinkey_cpu_online(cpu: u32) -> bool;
-    /// A per-CPU variable that starts as zero. `cpu` must be possible.
+    /// A per-CPU variable that starts as zero. `cpu` must be possible. Only `holder.rs` may call
+    /// it.
     pub(crate) fn tinkey_cpu_generation(cpu: u32) -> *mut u64;
-    /// A per-CPU variable that starts as null. `cpu` must be possible.
+    /// A per-CPU variable that starts as null. `cpu` must be possible. Only `scratch.rs` may call
+    /// it.
     pub(crate) fn tinkey_cpu_spare(cpu: u32) -> *mut *mut c_void;
-    /// Calls `function` on every online CPU with interrupts off, and waits.
+    /// Calls `function` on every online CPU with interrupts off, and waits. It must be sound to do
+    /// so with `data`.
     pub(crate) fn tinkey_on_each_cpu(
         function: unsafe extern "C" fn(*mut c_void),
         data: *mut c_void,
     );
-    /// Calls `function` in a worker thread of `cpu`, and sleeps until it has returned.
+    /// Calls `function` in a worker thread of `cpu`, and sleeps until it has returned. `cpu` must
+    /// be possible, and the call must be sound with `data`.
     pub(crate) fn tinkey_work_on_cpu(
         cpu: u32,
         function: unsafe extern "C" fn(*mut c_void) -> c_long,
         data: *mut c_void,
     );
+    /// Turns preemption off. The same task must turn it on again.
     pub(crate) fn tinkey_preempt_disable();
+    /// Undoes one call of `tinkey_preempt_disable`, which this task must have made.
     pub(crate) fn tinkey_preempt_enable();
-    /// `kernel_fpu_begin`, for MMX as well as vector registers.
+    /// Claims the FPU, for MMX as well as vector registers. `irq_fpu_usable` must be true.
     pub(crate) fn tinkey_fpu_begin();
 
-    /// Subscribes to CPU hotplug, suspend, reboot and panic.
-    pub(crate) fn tinkey_events_register() -> c_int;
-    pub(crate) fn tinkey_events_unregister();
-
-    /// Puts a kprobe on `__show_regs` that makes it leave the debug registers out.
-    pub(crate) fn tinkey_kprobe_register() -> c_int;
-    pub(crate) fn tinkey_kprobe_unregister();
-    /// Whether that kprobe would fire now.
+    /// Whether the kprobe on `__show_regs` would fire now.
     pub(crate) safe fn tinkey_kprobe_armed() -> bool;
 
-    /// Installs an NMI handler ahead of all others.
-    pub(crate) fn tinkey_nmi_register() -> c_int;
-    pub(crate) fn tinkey_nmi_unregister();
-    /// `cpu` must be online.
+    /// Sends an NMI to `cpu`, which must be online. A handler must be ready to claim it.
     pub(crate) fn tinkey_nmi_send(cpu: u32);
     /// Whether events are delivered by FRED rather than through the IDT.
     pub(crate) safe fn tinkey_fred_enabled() -> bool;
 
+    /// Whether the current task is being killed.
     pub(crate) safe fn tinkey_fatal_signal_pending() -> bool;
-    /// May sleep.
+    /// Lets other tasks run, if any is waiting. Sleeps.
     pub(crate) safe fn tinkey_cond_resched();
-    /// The lowest address that the current task may use of its stack.
+    /// The lowest address that the current task may use of its stack, or null if the caller runs on
+    /// another stack.
     pub(crate) safe fn tinkey_stack_limit() -> *mut c_void;
+}
+
+// Only `hook.rs` may call these. Each `register` may be called once, and its `unregister` once
+// after it has succeeded. All of them sleep.
+unsafe extern "C" {
+    pub(crate) fn tinkey_hotplug_register() -> c_int;
+    pub(crate) fn tinkey_hotplug_unregister();
+    pub(crate) fn tinkey_kprobe_register() -> c_int;
+    pub(crate) fn tinkey_kprobe_unregister();
+    pub(crate) fn tinkey_nmi_register() -> c_int;
+    pub(crate) fn tinkey_nmi_unregister();
+    pub(crate) fn tinkey_power_register() -> c_int;
+    pub(crate) fn tinkey_power_unregister();
 }

@@ -1,9 +1,16 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Copker's validation (the paper's section V-A), in the module that `scripts/module --canary`
-//! builds. It puts a canary in the RAM behind the arena's stack, runs the operation, and throws the
-//! caches away. A line of the stack that ever reached RAM has then lost its canary.
+//! Checks that copker keeps an arena's stack out of RAM, as in section V-A of its paper. This is
+//! part of the module that `scripts/module --canary` builds, and of no other.
+//!
+//! The *canary* is a known byte. The check fills the RAM behind the stack with it, runs the
+//! operation, and then discards the caches without writing them back. Any line of the stack that
+//! reached RAM in the meantime has lost its canary.
+//!
+//! Discarding the caches also loses whatever an NMI or a device wrote during the run. No code can
+//! rule that out, so this build is only for a machine whose state may be lost.
 
+use crate::assembly;
 use core::arch::asm;
 use kernel::prelude::*;
 use tinkey_arena::{Arena, Mode};
@@ -11,21 +18,22 @@ use tinkey_arena::{Arena, Mode};
 const CANARY: u8 = 0xc5;
 const LINE: usize = 64;
 
-/// For the waiting CPUs, once in no-fill mode: INVD must find nothing of theirs to lose.
-pub(super) fn write_caches_back() {
+/// Each waiting CPU calls this once it is in no-fill mode, so that INVD loses nothing of its own.
+pub(crate) fn write_caches_back() {
     // SAFETY: It changes no value in memory.
     unsafe { asm!("wbinvd", options(nostack)) };
 }
 
-/// Stands in for the function of the same name.
+/// Stands in for [`assembly::tinkey_arena_run`].
 ///
 /// # Safety
 ///
-/// As for that. No NMI may come and no device may write to memory, or what they wrote is lost.
-pub(super) unsafe fn tinkey_arena_run(arena: *mut Arena, mode: Mode) -> u32 {
+/// The requirements are that function's. Besides, no NMI may come and no device may write to
+/// memory.
+pub(crate) unsafe fn tinkey_arena_run(arena: *mut Arena, mode: Mode) -> u32 {
     if mode == Mode::Transaction {
-        // SAFETY: The caller vouches for it.
-        return unsafe { super::arena::tinkey_arena_run(arena, mode) };
+        // SAFETY: The caller meets that function's requirements.
+        return unsafe { assembly::tinkey_arena_run(arena, mode) };
     }
     let (start, len) = (arena.cast::<u8>().wrapping_add(Arena::STACK.start), Arena::STACK.len());
     let status;
@@ -42,7 +50,7 @@ pub(super) unsafe fn tinkey_arena_run(arena: *mut Arena, mode: Mode) -> u32 {
             "jb 2b",
             "mfence",
             "invd",
-            run = sym super::arena::tinkey_arena_run,
+            run = sym assembly::tinkey_arena_run,
             in("rdi") arena,
             in("esi") mode as u32,
             inout("r12") arena as usize + Arena::MAILBOX.start => _,

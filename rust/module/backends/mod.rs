@@ -1,38 +1,85 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Which backends this machine can run. See `docs/backends.md`.
+//! Finds out which backends this machine can run, and sends each request to the one that it names.
+//!
+//! A *backend* is one way to compute with a private key without leaving it in RAM. The register
+//! backend runs everywhere. `docs/backends.md` describes the other two, tsx and copker.
 
-mod arena;
-#[cfg(tinkey_canary)]
-#[path = "../../../tests/arena/canary.rs"]
-mod canary;
-pub(crate) mod copker;
+mod copker;
+mod shelter;
 mod tsx;
 
+use crate::error::errno;
 use crate::session::Session;
-use crate::{errno, selftest};
-use arena::Sheltered;
 use copker::Copker;
-use core::ptr::null_mut;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use kernel::prelude::*;
-
+use shelter::{Available, Shelter};
 use tinkey_abi::{backend, obstacle, Status};
-
 use tinkey_core::{Backend, Error as Failure, Request};
 use tinkey_registers::{Registers, Workspace};
 use tsx::Tsx;
 
-/// A backend, or the [`obstacle`] that rules it out.
-type Available<T> = Result<T, u8>;
-
-/// Set for as long as there is a device to ask.
-static BACKENDS: AtomicPtr<Backends> = AtomicPtr::new(null_mut());
-
-struct Backends {
+/// Owns the backends that need memory of their own.
+pub(crate) struct Backends {
     tsx: Available<Tsx>,
     copker: Available<Copker>,
+}
+
+impl Backends {
+    /// Sets up the backends that this machine can run, and has `test` try each. A backend that
+    /// fails is an error, except that tsx is only ruled out if none of its transactions commits.
+    pub(crate) fn start(enable_copker: bool, test: impl Fn(Choice<'_>) -> Result) -> Result<Self> {
+        test(Choice::Register)?;
+        let mut all = Self { tsx: Tsx::new()?, copker: Copker::new(enable_copker)? };
+        if let Ok(tsx) = &all.tsx {
+            match test(Choice::Tsx(tsx)) {
+                Err(error) if error == errno(Failure::Aborted) => {
+                    all.tsx = Err(obstacle::NO_COMMIT)
+                }
+                verdict => verdict?,
+            }
+        }
+        match all.copker() {
+            Ok(copker) => test(Choice::Copker(copker))?,
+            // The obstacle may go away, but the backend must not come into use untested.
+            Err(obstacle) => all.copker = Err(obstacle),
+        }
+        Ok(all)
+    }
+
+    fn tsx(&self) -> Available<&Tsx> {
+        self.tsx.as_ref().map_err(|&obstacle| obstacle)
+    }
+
+    fn copker(&self) -> Available<&Copker> {
+        self.copker.as_ref().map_err(|&obstacle| obstacle)?.if_usable()
+    }
+
+    /// The backend with this number in the ABI, if there is one and it can be used now.
+    pub(crate) fn choose(&self, number: u32) -> Result<Choice<'_>> {
+        let chosen = match number {
+            backend::REGISTER => Some(Choice::Register),
+            backend::TSX => self.tsx().ok().map(Choice::Tsx),
+            backend::COPKER => self.copker().ok().map(Choice::Copker),
+            _unknown => None,
+        };
+        chosen.ok_or(EOPNOTSUPP)
+    }
+
+    /// Fills in the part of the device's status that concerns the backends.
+    pub(crate) fn report(&self, status: &mut Status) {
+        for (number, obstacle) in [
+            (backend::REGISTER, None),
+            (backend::TSX, self.tsx().err()),
+            (backend::COPKER, self.copker().err()),
+        ] {
+            status.backends |= u32::from(obstacle.is_none()) << number;
+            status.obstacles[number as usize] = obstacle.unwrap_or(0);
+        }
+        if let Ok(tsx) = self.tsx() {
+            (status.tsx_commits, status.tsx_aborts) = tsx.counts();
+        }
+    }
 }
 
 /// A backend that this machine can run.
@@ -44,84 +91,31 @@ pub(crate) enum Choice<'a> {
 }
 
 impl Choice<'_> {
+    pub(crate) fn uses_an_arena(self) -> bool {
+        match self {
+            Self::Register => false,
+            Self::Tsx(_) | Self::Copker(_) => true,
+        }
+    }
+
+    /// Performs `request`, and returns how many bytes of `output` hold the result. Sleeps.
     pub(crate) fn perform(
         self,
-        session: &mut Session,
+        session: &mut Session<'_>,
         request: &Request<'_>,
         workspace: &mut Workspace,
         output: &mut [u8],
     ) -> Result<usize, Failure> {
-        match self {
+        let result = match self {
             Self::Register => Registers::new(session, workspace).perform(request, output),
-            Self::Tsx(shelter) => Sheltered { shelter, session }.perform(request, output),
-            Self::Copker(shelter) => Sheltered { shelter, session }.perform(request, output),
+            Self::Tsx(tsx) => tsx.perform(session, request, output),
+            Self::Copker(copker) => copker.perform(session, request, output),
+        };
+        if result == Err(Failure::MasterKeyLost) {
+            session.retire_last_cpu();
         }
+        result
     }
-}
-
-/// Owns the arenas. It must outlive the device.
-pub(crate) struct Arenas(());
-
-impl Arenas {
-    /// Sets up the backends that this machine can run, and tests each against the known answer.
-    pub(crate) fn start(enable_copker: bool) -> Result<Self> {
-        let (mut tsx, mut copker) = (Tsx::new()?, Copker::new(enable_copker)?);
-        match tsx.as_ref().map(|tsx| selftest::run_on(Choice::Tsx(tsx))) {
-            Ok(Err(error)) if error == errno(Failure::Aborted) => tsx = Err(obstacle::NO_COMMIT),
-            Ok(trial) => trial?,
-            Err(_) => {}
-        }
-        match usable(&copker) {
-            Ok(ready) => selftest::run_on(Choice::Copker(ready))?,
-            // It must not come into use later, untested.
-            Err(obstacle) => copker = Err(obstacle),
-        }
-        BACKENDS.store(KBox::into_raw(KBox::new(Backends { tsx, copker }, GFP_KERNEL)?), Release);
-        Ok(Self(()))
-    }
-}
-
-impl Drop for Arenas {
-    fn drop(&mut self) {
-        // SAFETY: `start` stored a box, and the device, through which it was shared, is gone.
-        drop(unsafe { KBox::from_raw(BACKENDS.swap(null_mut(), AcqRel)) });
-    }
-}
-
-fn backends() -> Option<&'static Backends> {
-    // SAFETY: Only ioctls and KUnit get here, and the module is not unloaded under either.
-    unsafe { BACKENDS.load(Acquire).as_ref() }
-}
-
-/// SMT can come and go, so it is asked about each time.
-fn usable(copker: &Available<Copker>) -> Available<&Copker> {
-    let copker = copker.as_ref().map_err(|&obstacle| obstacle)?;
-    (!crate::shims::tinkey_smt_active()).then_some(copker).ok_or(obstacle::SMT)
-}
-
-/// The backend with this number in the ABI.
-pub(crate) fn choose(number: u32) -> Result<Choice<'static>> {
-    let chosen = match number {
-        backend::REGISTER => Some(Choice::Register),
-        backend::TSX => backends().and_then(|all| all.tsx.as_ref().ok()).map(Choice::Tsx),
-        backend::COPKER => backends().and_then(|all| usable(&all.copker).ok()).map(Choice::Copker),
-        _ => None,
-    };
-    chosen.ok_or(EOPNOTSUPP)
-}
-
-/// Adds what there is to say about tsx and copker.
-pub(crate) fn report(mut status: Status) -> Status {
-    let Some(Backends { tsx, copker }) = backends() else { return status };
-    let obstacles = [tsx.as_ref().err().copied(), usable(copker).err()];
-    for (number, obstacle) in [backend::TSX, backend::COPKER].into_iter().zip(obstacles) {
-        status.backends |= u32::from(obstacle.is_none()) << number;
-        status.obstacles[number as usize] = obstacle.unwrap_or(0);
-    }
-    if let Ok(tsx) = tsx {
-        (status.tsx_commits, status.tsx_aborts) = tsx.counts();
-    }
-    status
 }
 
 #[kunit_tests(tinkey_backends)]
@@ -129,7 +123,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_unknown_backend_is_refused() {
-        assert!(choose(3).is_err_and(|error| error == EOPNOTSUPP));
+    fn an_unknown_backend_is_refused() -> Result {
+        assert_eq!(Backends::start(false, |_| Ok(()))?.choose(3).err(), Some(EOPNOTSUPP));
+        Ok(())
     }
 }

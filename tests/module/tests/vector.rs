@@ -1,12 +1,16 @@
-//! Derives the module's self-test vector with OpenSSL and `aes-gcm-siv`, and none of tinkey's code.
+//! Derives the vector of the module's self-test, and checks that `rust/module/vector` holds it.
 //!
-//! `TINKEY_WRITE_VECTOR=1` writes the files in place of comparing them.
+//! OpenSSL and `aes-gcm-siv` compute every answer, so that a mistake in tinkey cannot confirm
+//! itself. tinkey's table of algorithms says only which curves there are and what each can do.
+//!
+//! With `TINKEY_WRITE_VECTOR=1` the test writes the files first. A new curve needs that once.
 
 use aes_gcm_siv::aead::{Aead, KeyInit, Payload};
 use aes_gcm_siv::Aes256GcmSiv;
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
 use openssl::derive::Deriver;
-use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
+use openssl::ec::{EcGroup, EcGroupRef, EcKey, EcPoint, PointConversionForm};
+use openssl::ecdsa::EcdsaSig;
 use openssl::nid::Nid;
 use openssl::pkey::{Id, PKey, Private};
 use openssl::rsa::{Padding, Rsa};
@@ -14,89 +18,206 @@ use openssl::sha::{sha256, sha512};
 use openssl::sign::Signer;
 use openssl::symm::{encrypt, Cipher};
 use std::{env, fs, path::Path};
-use tinkey_abi::operation::{DERIVE, EDDSA_SIGN, IMPORT};
+use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT};
+use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::descriptor::Signing;
+use tinkey_core::key::Algorithm;
 
-fn little_endian(number: Option<&BigNumRef>) -> Vec<u8> {
-    number.unwrap().to_vec_padded(128).unwrap().into_iter().rev().collect()
+/// What the self-test's session gives as every fresh byte, and as its count.
+const FRESH_BYTE: u8 = 0x5a;
+const COUNT: u64 = 0x0807_0605_0403_0201;
+
+/// The labels of the blocks that the master key encrypts, as `docs/formats.md` gives them.
+const VAULT_LABEL: u8 = 1;
+const WRAP_LABEL: u8 = 2;
+const NONCE_LABEL: u8 = 8;
+
+fn aes_256(key: &[u8], blocks: &[u8]) -> Vec<u8> {
+    encrypt(Cipher::aes_256_ecb(), key, None, blocks).unwrap()[..blocks.len()].to_vec()
 }
 
-/// A key on the curve with this algorithm byte, with its public and its private part.
-fn curve_key(algorithm: u8, seed: u8) -> (PKey<Private>, Vec<u8>, [u8; 64]) {
-    let mut private = sha512(&[algorithm, seed]);
-    let (name, len) = match algorithm {
-        3 => (Nid::X9_62_PRIME256V1, 32),
-        4 => (Nid::SECP384R1, 48),
-        7 => (Nid::SECT163K1, 20),
-        _ => {
-            private[32..].fill(0);
-            let id = if algorithm == 5 { Id::ED25519 } else { Id::X25519 };
-            let key = PKey::private_key_from_raw_bytes(&private[..32], id).unwrap();
-            let public = key.raw_public_key().unwrap();
-            return (key, public, private);
-        }
-    };
-    private[len..].fill(0);
-    let scalar = BigNum::from_slice(&private.into_iter().rev().collect::<Vec<_>>()).unwrap();
-    let (group, context) =
-        (EcGroup::from_curve_name(name).unwrap(), &mut BigNumContext::new().unwrap());
-    let mut point = EcPoint::new(&group).unwrap();
-    point.mul_generator2(&group, &scalar, context).unwrap();
-    let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
-    let public = point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, context).unwrap();
-    (key.try_into().unwrap(), public, private)
+fn to_little_endian(number: &BigNumRef, len: usize) -> Vec<u8> {
+    number.to_vec_padded(len as i32).unwrap().into_iter().rev().collect()
 }
 
-/// For each curve an import, and a signature or a shared secret.
-fn curves(wrap: impl Fn(u8, &[u8], &[u8]) -> Vec<u8>) -> Vec<u8> {
-    let mut records = Vec::new();
-    let mut record = |operation: u32, fields: [&[u8]; 3]| {
-        records.push(operation as u8);
-        for field in fields {
-            records.push(field.len().try_into().unwrap());
-            records.extend(field);
-        }
-    };
-    for algorithm in 3..=7 {
-        let (key, public, private) = curve_key(algorithm, 0);
-        let (peer, input, _) = curve_key(algorithm, 1);
-        record(IMPORT, [&[&[algorithm], &public[..]].concat(), &private, &[]]);
-        let (operation, answer) = if key.id() == Id::ED25519 {
-            (EDDSA_SIGN, Signer::new_without_digest(&key).unwrap().sign_oneshot_to_vec(&input))
-        } else {
-            let mut deriver = Deriver::new(&key).unwrap();
-            deriver.set_peer(&peer).unwrap();
-            (DERIVE, deriver.derive_to_vec())
-        };
-        record(operation, [&wrap(algorithm, &public, &private), &input, &answer.unwrap()]);
+fn from_little_endian(bytes: &[u8]) -> BigNum {
+    BigNum::from_slice(&bytes.iter().rev().copied().collect::<Vec<_>>()).unwrap()
+}
+
+struct MasterKey([u8; 32]);
+
+impl MasterKey {
+    /// Encrypts the block that is `label` and then 15 bytes of `context`.
+    fn block(&self, label: u8, context: u8) -> Vec<u8> {
+        aes_256(&self.0, &[&[label][..], &[context; 15]].concat())
     }
-    records
-}
 
-#[test]
-fn the_self_test_vector_comes_from_independent_code() {
-    let master_key = sha256(b"tinkey's public self-test key");
-    let block = |label: u8| {
-        let block = u128::from(label).to_le_bytes();
-        encrypt(Cipher::aes_256_ecb(), &master_key, None, &block).unwrap()[..16].to_vec()
-    };
-    let (vault, wrapping_key) = (block(1), [block(2), block(3)].concat());
+    fn subkey(&self, label: u8, context: u8) -> Vec<u8> {
+        [self.block(label, context), self.block(label + 1, context)].concat()
+    }
 
-    let rsa = Rsa::private_key_from_pem(include_bytes!("self-test-key.pem")).unwrap();
-    let public = [&256_u16.to_le_bytes()[..], &rsa.n().to_vec(), &rsa.e().to_vec()].concat();
-    let private =
-        [rsa.p(), rsa.q(), rsa.dmp1(), rsa.dmq1(), rsa.iqmp()].map(little_endian).concat();
-    let wrap = |algorithm: u8, public: &[u8], private: &[u8]| {
-        let nonce = b"tinkey nonce";
+    fn vault(&self) -> Vec<u8> {
+        self.block(VAULT_LABEL, 0)
+    }
+
+    fn wrap(&self, algorithm: Algorithm, public: &[u8], private: &[u8]) -> Vec<u8> {
+        let (nonce, vault) = (b"tinkey nonce", self.vault());
         let public_len = u16::try_from(public.len()).unwrap().to_le_bytes();
         let header =
-            [&b"tinkey\x01"[..], &[algorithm], &vault, nonce, &public_len, public].concat();
-        let encrypted = Aes256GcmSiv::new_from_slice(&wrapping_key)
+            [&b"tinkey\x01"[..], &[algorithm as u8], &vault, nonce, &public_len, public].concat();
+        let encrypted = Aes256GcmSiv::new_from_slice(&self.subkey(WRAP_LABEL, 0))
             .unwrap()
             .encrypt(nonce.into(), Payload { msg: private, aad: &header })
             .unwrap();
         [header, encrypted].concat()
-    };
+    }
 
+    /// The nonce that every backend uses for ECDSA in the self-test, before it is reduced.
+    ///
+    /// Four blocks, each an index and the count, are encrypted under the subkey for nonces. The
+    /// private key is added to those 512 bits, and the sum is hashed with the curve and the digest.
+    fn ecdsa_nonce(&self, curve: Curve, private: &BigNumRef, digest: &[u8]) -> BigNum {
+        let blocks = [0, 1, 2, 3].map(|index: u64| [index.to_le_bytes(), COUNT.to_le_bytes()]);
+        let key = self.subkey(NONCE_LABEL, FRESH_BYTE);
+        let draw = from_little_endian(&aes_256(&key, blocks.as_flattened().as_flattened()));
+        let seed = &to_little_endian(&(&draw + private), 65)[..64];
+        from_little_endian(&sha512(&[seed, &[curve as u8], digest].concat()))
+    }
+}
+
+/// What OpenSSL calls a curve.
+enum Name {
+    /// A curve whose points are written as in SEC 1.
+    Group(Nid),
+    /// A type of key whose two parts are raw bytes.
+    Raw(Id),
+}
+
+fn openssl_name(curve: Curve) -> Name {
+    match curve {
+        Curve::P256 => Name::Group(Nid::X9_62_PRIME256V1),
+        Curve::P384 => Name::Group(Nid::SECP384R1),
+        Curve::Ed25519 => Name::Raw(Id::ED25519),
+        Curve::X25519 => Name::Raw(Id::X25519),
+        Curve::K163 => Name::Group(Nid::SECT163K1),
+    }
+}
+
+/// A key on a curve, with its two parts as requests encode them.
+struct KeyPair {
+    curve: Curve,
+    key: PKey<Private>,
+    public: Vec<u8>,
+    private: Vec<u8>,
+}
+
+impl KeyPair {
+    fn new(curve: Curve, seed: u8) -> Self {
+        let random = sha512(&[Algorithm::from(curve) as u8, seed]);
+        let (key, public, mut private) = match openssl_name(curve) {
+            Name::Raw(id) => {
+                let private = &random[..curve.element_len()];
+                let key = PKey::private_key_from_raw_bytes(private, id).unwrap();
+                let public = key.raw_public_key().unwrap();
+                (key, public, private.to_vec())
+            }
+            Name::Group(name) => {
+                let group = EcGroup::from_curve_name(name).unwrap();
+                let scalar = &from_little_endian(&random) % &order(&group);
+                let point = multiple_of_base(&group, &scalar);
+                let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
+                let context = &mut BigNumContext::new().unwrap();
+                let public = point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, context);
+                (key.try_into().unwrap(), public.unwrap(), to_little_endian(&scalar, PRIVATE_LEN))
+            }
+        };
+        private.resize(PRIVATE_LEN, 0);
+        Self { curve, key, public, private }
+    }
+
+    /// r and s by FIPS 186-5, with the self-test's nonce. OpenSSL must verify them.
+    fn ecdsa(&self, master_key: &MasterKey, digest: &[u8]) -> Vec<u8> {
+        let (key, context) = (self.key.ec_key().unwrap(), &mut BigNumContext::new().unwrap());
+        let (group, order) = (key.group(), order(key.group()));
+        let len = order.num_bytes();
+        let leftmost = &digest[..digest.len().min(len as usize)];
+        let nonce = &master_key.ecdsa_nonce(self.curve, key.private_key(), leftmost) % &order;
+
+        let [mut x, mut y, mut inverse] = [(); 3].map(|()| BigNum::new().unwrap());
+        multiple_of_base(group, &nonce).affine_coordinates(group, &mut x, &mut y, context).unwrap();
+        inverse.mod_inverse(&nonce, &order, context).unwrap();
+        let r = &x % &order;
+        let sum = &BigNum::from_slice(leftmost).unwrap() + &(&r * key.private_key());
+        let s = &(&sum * &inverse) % &order;
+
+        let answer = [&r, &s].map(|half| half.to_vec_padded(len).unwrap()).concat();
+        assert!(EcdsaSig::from_private_components(r, s).unwrap().verify(digest, &key).unwrap());
+        answer
+    }
+
+    fn ed25519(&self, message: &[u8]) -> Vec<u8> {
+        Signer::new_without_digest(&self.key).unwrap().sign_oneshot_to_vec(message).unwrap()
+    }
+
+    fn shared_secret(&self, peer: &Self) -> Vec<u8> {
+        let mut deriver = Deriver::new(&self.key).unwrap();
+        deriver.set_peer(&peer.key).unwrap();
+        deriver.derive_to_vec().unwrap()
+    }
+}
+
+fn order(group: &EcGroupRef) -> BigNum {
+    let mut order = BigNum::new().unwrap();
+    group.order(&mut order, &mut BigNumContext::new().unwrap()).unwrap();
+    order
+}
+
+fn multiple_of_base(group: &EcGroupRef, scalar: &BigNumRef) -> EcPoint {
+    let mut point = EcPoint::new(group).unwrap();
+    point.mul_generator2(group, scalar, &mut BigNumContext::new().unwrap()).unwrap();
+    point
+}
+
+/// One case, in the form that `rust/module/vector.rs` reads.
+fn case(operation: u32, key: &[u8], input: &[u8], answer: &[u8]) -> Vec<u8> {
+    let mut bytes = vec![u8::try_from(operation).unwrap()];
+    for field in [key, input, answer] {
+        bytes.extend(u16::try_from(field.len()).unwrap().to_le_bytes());
+        bytes.extend(field);
+    }
+    bytes
+}
+
+/// An import, and one case for each thing that keys on `curve` can do.
+fn cases_on(curve: Curve, master_key: &MasterKey) -> Vec<u8> {
+    let (pair, peer, message) = (KeyPair::new(curve, 0), KeyPair::new(curve, 1), sha512(b"tinkey"));
+    let algorithm = Algorithm::from(curve);
+    let wrapped = master_key.wrap(algorithm, &pair.public, &pair.private);
+
+    let claim = [&[algorithm as u8], &pair.public[..]].concat();
+    let mut cases = case(IMPORT, &claim, &pair.private, &[]);
+    if curve.descriptor().derives {
+        cases.extend(case(DERIVE, &wrapped, &peer.public, &pair.shared_secret(&peer)));
+    }
+    cases.extend(match curve.descriptor().signing {
+        Some(Signing::Ecdsa { .. }) => {
+            case(ECDSA_SIGN, &wrapped, &message, &pair.ecdsa(master_key, &message))
+        }
+        Some(Signing::Ed25519) => case(EDDSA_SIGN, &wrapped, &message, &pair.ed25519(&message)),
+        Some(Signing::Rsa) => panic!("no curve signs by RSA"),
+        None => Vec::new(),
+    });
+    cases
+}
+
+#[test]
+fn the_self_test_vector_comes_from_independent_code() {
+    let master_key = MasterKey(sha256(b"tinkey's public self-test key"));
+
+    let rsa = Rsa::private_key_from_pem(include_bytes!("self-test-key.pem")).unwrap();
+    let public = [&256_u16.to_le_bytes()[..], &rsa.n().to_vec(), &rsa.e().to_vec()].concat();
+    let private = [rsa.p(), rsa.q(), rsa.dmp1(), rsa.dmq1(), rsa.iqmp()];
+    let private = private.map(|number| to_little_endian(number.unwrap(), 128)).concat();
     let mut input: Vec<u8> = (0..4).flat_map(|part| sha512(&[part])).collect();
     input[0] = 0x7f;
     let mut output = vec![0; 256];
@@ -104,16 +225,21 @@ fn the_self_test_vector_comes_from_independent_code() {
 
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../rust/module/vector");
     for (name, bytes) in [
-        ("master-key.bin", master_key.to_vec()),
-        ("vault.bin", vault.clone()),
-        ("wrapped-key.bin", wrap(1, &public, &private)),
+        ("master-key.bin", master_key.0.to_vec()),
+        ("vault.bin", master_key.vault()),
+        ("fresh-byte.bin", vec![FRESH_BYTE]),
+        ("count.bin", COUNT.to_le_bytes().to_vec()),
+        ("wrapped-key.bin", master_key.wrap(Algorithm::RsaCrt, &public, &private)),
         ("input.bin", input),
         ("output.bin", output),
-        ("curves.bin", curves(wrap)),
+        ("curves.bin", Curve::ALL.map(|curve| cases_on(curve, &master_key)).concat()),
     ] {
         if env::var_os("TINKEY_WRITE_VECTOR").is_some() {
             fs::write(directory.join(name), &bytes).unwrap();
         }
-        assert_eq!(fs::read(directory.join(name)).unwrap(), bytes, "{name}");
+        assert!(
+            fs::read(directory.join(name)).unwrap() == bytes,
+            "{name} is out of date: run this test with TINKEY_WRITE_VECTOR=1"
+        );
     }
 }

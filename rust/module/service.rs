@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Starts and owns all that stands behind the device.
+
+use crate::backends::{Backends, Choice};
+use crate::custody::{Appointment, Custodian};
+use crate::defences::Defences;
+use crate::features::Baseline;
+use crate::holder::Holders;
+use crate::power::PowerWatch;
+use crate::scratch::Spares;
+use crate::selftest;
+use kernel::prelude::*;
+use kernel::sync::Arc;
+use tinkey_abi::Status;
+
+/// A module that has passed its self-test.
+///
+/// The fields drop from the top. So the master key is gone before the module stops watching for a
+/// suspend or a panic.
+pub(crate) struct Service {
+    appointment: Appointment,
+    power: PowerWatch,
+    backends: Backends,
+    _spares: Spares,
+}
+
+impl Service {
+    /// Raises the defences and tests every backend. The device is then locked.
+    pub(crate) fn start(enable_copker: bool) -> Result<Arc<Self>> {
+        let baseline = Baseline::detect()?;
+        let _spares = Spares;
+        let appointment = Appointment::new(baseline, Holders::new(Defences::raise()?)?);
+        let power = PowerWatch::start()?;
+
+        let test = |backend: Choice<'_>| selftest::run_on(appointment.custodian(), backend);
+        let backends = Backends::start(enable_copker, test)?;
+        pr_info!("self-test passed, locked\n");
+        Ok(Arc::new(Self { appointment, power, backends, _spares }, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn custodian(&self) -> Custodian {
+        self.appointment.custodian()
+    }
+
+    pub(crate) fn backends(&self) -> &Backends {
+        &self.backends
+    }
+
+    /// Sleeps until any unlock or lock in progress is over.
+    pub(crate) fn status(&self) -> Status {
+        let mut status = self.custodian().keeper().status();
+        status.protections |= self.power.protections();
+        self.backends.report(&mut status);
+        status
+    }
+}
