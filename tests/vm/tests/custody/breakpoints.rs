@@ -6,12 +6,12 @@ use tinkey_abi::protection::BREAKPOINT_SLOTS;
 use tinkey_vm::Guest;
 
 #[test]
-fn debuggers_get_the_slots_only_while_locked() {
+fn debuggers_get_breakpoints_only_while_locked() {
     let rig = Rig::boot(Guest::options());
-    let slots_are_held = || rig.number("protections") as u32 & BREAKPOINT_SLOTS != 0;
+    let are_reserved = || rig.number("protections") as u32 & BREAKPOINT_SLOTS != 0;
 
     let key = rig.unlock();
-    assert!(slots_are_held());
+    assert!(are_reserved());
     for cpu in 0..2 {
         assert_eq!(
             rig.probe_on(cpu, "perf-breakpoint ptrace-breakpoint ptrace-peek sign"),
@@ -21,7 +21,7 @@ fn debuggers_get_the_slots_only_while_locked() {
     assert_eq!(rig.debug_registers(), [key; 2]);
 
     assert_eq!(rig.probe("lock"), ["ok"]);
-    assert!(!slots_are_held());
+    assert!(!are_reserved());
     for debugger in ["perf-breakpoint", "ptrace-breakpoint"] {
         let canary = rig.plant(0);
         assert_eq!(rig.probe(debugger), ["ok"]);
@@ -30,7 +30,7 @@ fn debuggers_get_the_slots_only_while_locked() {
 
     assert_eq!(rig.probe("perf-breakpoint unlock unlocked"), ["ok", &errno(EBUSY), "0"]);
     assert_eq!(rig.debug_registers()[1], CLEAR);
-    assert!(!slots_are_held());
+    assert!(!are_reserved());
     assert_eq!(rig.probe("unlock sign"), ["ok", "ok"]);
     rig.guest.finish();
 }

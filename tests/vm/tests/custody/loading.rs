@@ -1,6 +1,7 @@
 //! What the module makes of the CPU that it is loaded on. Every other test is the control.
 
 use std::process::Command;
+use tinkey_oracle::skip;
 use tinkey_vm::Guest;
 
 #[test]
@@ -20,10 +21,12 @@ fn vaes_is_used_only_if_it_gives_the_known_answer() {
     let guest = Guest::options().no_kunit().qemu(&["-cpu", "max"]).boot();
     let log = guest.run("busybox dmesg").ok();
     assert!(log.contains("tinkey: self-test passed"));
-    assert!(log.contains(if is_faulty {
-        "VAES gave a wrong answer and is off"
+    if is_faulty {
+        assert!(log.contains("VAES gave a wrong answer and is off"));
+        skip("the self-test with a VAES that works", "QEMU 7.2's is faulty");
     } else {
-        "tinkey: VAES"
-    }));
+        assert!(log.contains("tinkey: VAES"));
+        skip("the self-test with a faulty VAES", "only QEMU 7.2 is known to have one");
+    }
     guest.finish();
 }

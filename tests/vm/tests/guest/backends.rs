@@ -3,6 +3,7 @@
 use serde_json::Value;
 use std::ops::Range;
 use std::process::Command;
+use tinkey_oracle::skip;
 use tinkey_vm::{checkout, wait_for, Frozen, Guest, Job, Key, Scanner, Secrets, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
@@ -25,6 +26,7 @@ fn both_are_refused_under_a_hypervisor_without_rtm() {
     let guest = Guest::options().no_kunit().no_module().boot();
     guest.run("load-module copker=1").ok();
     assert_refused(&guest, "tsx", "lacks RTM");
+    skip("the tsx backend at work, and its self-test", "QEMU has no RTM");
     assert_refused(&guest, "copker", "hypervisor");
     assert!(guest.run("tinkey status").ok().contains("unavailable: a hypervisor"));
     guest.finish();
@@ -199,4 +201,5 @@ fn the_canary_build_sees_that_qemu_has_no_cache(guest: &Guest) {
         .run("busybox rmmod tinkey; busybox taskset -c 0 busybox insmod canary.ko copker=1; dmesg")
         .ok();
     assert!(log.contains("canary: 240 of 240 lines reached RAM"), "{log}");
+    skip("the check that copker keeps its arena out of RAM", "QEMU has no cache");
 }

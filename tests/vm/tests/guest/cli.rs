@@ -8,6 +8,7 @@ use openssl::rsa::{Padding, Rsa};
 use openssl::sha::sha256;
 use openssl::sign::{RsaPssSaltlen, Verifier};
 use std::fs;
+use tinkey_oracle::skip;
 use tinkey_vm::{Guest, Key, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
@@ -76,7 +77,7 @@ fn init_import_sign_and_decrypt_agree_with_openssl() {
 #[test]
 fn larger_keys_are_generated() {
     if !soak() {
-        return println!("skipped: it is slow under emulation, so it needs TINKEY_SOAK=1");
+        return skip("generating RSA-3072 and RSA-4096", "it is slow, so it needs TINKEY_SOAK=1");
     }
     let (guest, store) = unlocked(Guest::options());
     for bits in [3072, 4096] {

@@ -6,6 +6,7 @@ use openssl::bn::{BigNum, BigNumContext};
 use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
+use tinkey_oracle::skip;
 use tinkey_vm::{assert_found, wait_for, Dumps, Frozen, Guest, Operation, Scanner, Secrets, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
@@ -74,6 +75,10 @@ fn signing_leaves_nothing_where_the_controls_are_caught() {
     guest.write("expected", key.sign(MESSAGE));
     let signer =
         guest.spawn(&format!("while :; do {store} sign --key key message | cmp - expected; done"));
+    skip(
+        "dumps in the routines that use VAES",
+        "the guest's CPU has it off, as QEMU 7.2's is faulty",
+    );
     // Some routines keep the round keys in registers. The others need the room for the numbers.
     for round_keys in [true, false].repeat(if soak() { 100 } else { 12 }) {
         let wanted = |operation: &Operation| operation.round_keys_are_in_registers == round_keys;

@@ -1,6 +1,9 @@
 //! The module's KUnit suites, which run as it loads.
+//!
+//! A KUnit test that passes over something logs a line that starts with `skipped`. This relays it.
 
 use std::fs;
+use tinkey_oracle::skip;
 use tinkey_vm::{checkout, Guest};
 
 #[test]
@@ -28,6 +31,10 @@ fn every_test_in_the_source_ran_and_passed() {
     }
     assert!(tests > 0);
     println!("{tests} KUnit tests in {suites} suites");
+    let skipped = log.lines().filter_map(|line| line.strip_prefix("tinkey: skipped "));
+    let skipped: Vec<_> = skipped.map(|line| line.split_once(": ").unwrap()).collect();
+    assert!(!skipped.is_empty(), "control: KUnit always passes over copker, and must say so");
+    skipped.into_iter().for_each(|(what, why)| skip(format_args!("KUnit's {what}"), why));
 
     assert!(guest.run("tinkey status --json").ok().contains(r#""state": "locked""#));
     assert!(guest.freeze().cpus.iter().all(|cpu| cpu.debug_registers() == [0; 4]));

@@ -1,10 +1,12 @@
 //! Each curve from the command line to the device.
 
-use super::{ed25519_signature, generate, point, shared_secret, CURVES};
+use super::{ed25519_signature, generate, point, shared_secret};
 use crate::unlocked;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Verifier;
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::{Descriptor, Shape, Signing};
 use tinkey_vm::Guest;
 
 #[test]
@@ -16,43 +18,48 @@ fn imported_and_generated_keys_agree_with_openssl() {
     guest.write("long", &long);
     guest.write("short", &long[..100]);
 
-    for curve in CURVES {
+    for curve in Curve::ALL {
+        let Descriptor { name: key_type, signing, derives, .. } = *curve.descriptor();
         let (key, peer) = (generate(curve), generate(curve));
         guest.write("key.pem", key.private_key_to_pem_pkcs8().unwrap());
         guest.write("peer.pem", peer.public_key_to_pem().unwrap());
-        let [imported, generated] = ["imported", "generated"].map(|how| format!("{how}-{curve}"));
+        let [imported, generated] =
+            ["imported", "generated"].map(|how| format!("{how}-{key_type}"));
         tinkey(&format!("import {imported} key.pem")).ok();
-        tinkey(&format!("keygen {generated} --type {curve}")).ok();
+        tinkey(&format!("keygen {generated} --type {key_type}")).ok();
 
         for name in [&imported, &generated] {
             let public = PKey::public_key_from_pem(&tinkey(&format!("pubkey {name}")).bytes());
             let public = public.unwrap();
             assert_eq!(public.public_eq(&key), *name == imported, "{name}");
-            let verifier = match curve {
-                "p256" | "p384" => Some(Verifier::new(MessageDigest::sha256(), &public)),
-                "ed25519" => Some(Verifier::new_without_digest(&public)),
-                _ => None,
-            };
+            let verifier = signing.map(|signing| match signing {
+                Signing::Ecdsa { .. } => Verifier::new(MessageDigest::sha256(), &public),
+                Signing::Ed25519 => Verifier::new_without_digest(&public),
+                Signing::Rsa => panic!("no curve signs by RSA"),
+            });
             if let Some(verifier) = verifier {
                 let signature = tinkey(&format!("sign --key {name} short")).bytes();
                 assert!(verifier.unwrap().verify_oneshot(&signature, &long[..100]).unwrap());
             }
-            if curve != "ed25519" {
+            if derives {
                 let secret = tinkey(&format!("derive --key {name} --peer peer.pem")).bytes();
                 assert_eq!(secret, shared_secret(&peer, &public), "{name}");
             }
         }
 
-        if curve == "ed25519" {
+        if signing == Some(Signing::Ed25519) {
             let signature = tinkey(&format!("sign --key {imported} long")).bytes();
             assert_eq!(signature, ed25519_signature(&key, &long));
+        }
+        if !derives {
             continue;
         }
         // A point off the curve, or on X25519 the point of order two.
         let mut invalid = point(&peer);
-        match curve {
-            "x25519" => invalid.fill(0),
-            _ => *invalid.last_mut().unwrap() ^= 1,
+        match curve.shape() {
+            Shape::Weierstrass(_) | Shape::Koblitz163 => *invalid.last_mut().unwrap() ^= 1,
+            Shape::Montgomery25519 => invalid.fill(0),
+            Shape::Edwards25519 => panic!("there is no key agreement on an Edwards curve"),
         }
         let der = peer.public_key_to_der().unwrap();
         guest.write("peer.der", [&der[..der.len() - invalid.len()], &invalid].concat());

@@ -1,6 +1,6 @@
 //! What a reader of all RAM finds of scalars and nonces.
 
-use super::{ed25519_signature, generate, point, shared_secret, CURVES};
+use super::{ed25519_signature, generate, point, shared_secret};
 use crate::dumps::Watch;
 use crate::{soak, unlocked};
 use openssl::bn::{BigNum, BigNumContext, BigNumRef};
@@ -9,6 +9,8 @@ use openssl::pkey::{PKey, Private};
 use openssl::sha::sha512;
 use std::fs;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN};
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::{Descriptor, Signing};
 use tinkey_vm::{assert_found, wait_for, Guest, Scanner, Secrets, Store};
 
 /// The digest for ECDSA, and the message for Ed25519.
@@ -19,35 +21,39 @@ fn no_piece_of_a_scalar_or_nonce_where_the_controls_are_caught() {
     let (guest, store) = unlocked(Guest::options());
     let mut watch = Watch::new(&guest, &store);
     let mut all = Secrets::default();
-    for curve in CURVES {
+    for curve in Curve::ALL {
+        let Descriptor { name, signing, derives, .. } = *curve.descriptor();
         let (key, peer) = (generate(curve), generate(curve));
-        store.import_pem(curve, &key.private_key_to_pem_pkcs8().unwrap());
-        let mut case = Case { guest: &guest, store: &store, watch: &mut watch, curve };
-        if curve == "ed25519" {
-            let (expected, secrets) = (ed25519_signature(&key, INPUT), ed25519_secrets(&key));
-            let sealed = ["seed", "scalar", "prefix", "nonce"];
-            all = all
-                + case.dump(EDDSA_SIGN, INPUT, &sealed, |outputs| {
-                    assert!(outputs.chunks(expected.len()).all(|output| output == expected));
-                    secrets.clone()
-                });
-            continue;
-        }
-        let expected = shared_secret(&key, &peer);
+        store.import_pem(name, &key.private_key_to_pem_pkcs8().unwrap());
+        let mut case = Case { guest: &guest, store: &store, watch: &mut watch, curve: name };
         let scalar = key.ec_key().map(|key| key.private_key().to_vec());
         let scalar = Secrets::of("scalar", &scalar.or_else(|_| key.raw_private_key()).unwrap());
-        all = all
-            + case.dump(DERIVE, &point(&peer), &["scalar"], |outputs| {
-                assert!(outputs.chunks(expected.len()).all(|output| output == expected));
-                scalar.clone()
-            });
-        if curve.starts_with('p') {
+        if derives {
+            let expected = shared_secret(&key, &peer);
             all = all
-                + case.dump(ECDSA_SIGN, INPUT, &["scalar", "nonce", "nonce / R"], |outputs| {
-                    let signatures = outputs.chunks(2 * expected.len());
-                    signatures.fold(scalar.clone(), |sum, signature| sum + nonce(&key, signature))
+                + case.dump(DERIVE, &point(&peer), &["scalar"], |outputs| {
+                    assert!(outputs.chunks(expected.len()).all(|output| output == expected));
+                    scalar.clone()
                 });
         }
+        let of_signing = match signing {
+            Some(Signing::Ecdsa { .. }) => {
+                case.dump(ECDSA_SIGN, INPUT, &["scalar", "nonce", "nonce / R"], |outputs| {
+                    let signatures = outputs.chunks(2 * curve.element_len());
+                    signatures.fold(scalar.clone(), |sum, signature| sum + nonce(&key, signature))
+                })
+            }
+            Some(Signing::Ed25519) => {
+                let (expected, secrets) = (ed25519_signature(&key, INPUT), ed25519_secrets(&key));
+                case.dump(EDDSA_SIGN, INPUT, &["seed", "scalar", "prefix", "nonce"], |outputs| {
+                    assert!(outputs.chunks(expected.len()).all(|output| output == expected));
+                    secrets.clone()
+                })
+            }
+            Some(Signing::Rsa) => panic!("no curve signs by RSA"),
+            None => Secrets::default(),
+        };
+        all = all + of_signing;
     }
     println!("{} dumps in tinkey_slice", watch.dumps.count());
     watch.dumps.take(&guest.freeze());

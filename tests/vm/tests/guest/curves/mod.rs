@@ -5,24 +5,10 @@ mod dumps;
 
 use openssl::bn::BigNumContext;
 use openssl::derive::Deriver;
-use openssl::ec::{EcGroup, EcKey, PointConversionForm};
-use openssl::nid::Nid;
+use openssl::ec::PointConversionForm;
 use openssl::pkey::{HasPublic, PKey, Private};
 use openssl::sign::Signer;
-
-/// The CLI's names.
-const CURVES: [&str; 5] = ["p256", "p384", "k163", "ed25519", "x25519"];
-
-fn generate(curve: &str) -> PKey<Private> {
-    let name = match curve {
-        "ed25519" => return PKey::generate_ed25519().unwrap(),
-        "x25519" => return PKey::generate_x25519().unwrap(),
-        "p256" => Nid::X9_62_PRIME256V1,
-        "p384" => Nid::SECP384R1,
-        _ => Nid::SECT163K1,
-    };
-    EcKey::generate(&EcGroup::from_curve_name(name).unwrap()).unwrap().try_into().unwrap()
-}
+use tinkey_oracle::curve::generate;
 
 /// The public key, as the ioctl takes it.
 fn point(key: &PKey<Private>) -> Vec<u8> {

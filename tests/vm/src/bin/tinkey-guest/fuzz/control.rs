@@ -63,10 +63,11 @@ impl Fuzzer<'_> {
                 unlock.reserved = self.other_than(0);
                 EINVAL
             }
-            _ => {
+            4 => {
                 unlock.master_key = self.bad_address(32);
                 EFAULT
             }
+            5.. => unreachable!("no such choice"),
         };
         refused(self.call(IOC_UNLOCK, address(&unlock)), &[error], unlock);
     }

@@ -117,7 +117,8 @@ impl Fuzzer<'_> {
                 67..77 => self.bad_generation(),
                 77..85 => self.bad_status(),
                 85..93 => self.bad_unlock(),
-                _ => self.bad_command(),
+                93..100 => self.bad_command(),
+                100.. => unreachable!("no such choice"),
             }
         }
         for _ in 0..costly {

@@ -84,10 +84,11 @@ impl Fuzzer<'_> {
                 request.key = self.bad_address(key_len);
                 &[EFAULT]
             }
-            _ => {
+            7 => {
                 request.input = self.bad_address(input_len);
                 &[EFAULT]
             }
+            8.. => unreachable!("no such choice"),
         }
     }
 

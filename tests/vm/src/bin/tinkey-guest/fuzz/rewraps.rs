@@ -61,10 +61,11 @@ impl Fuzzer<'_> {
                 rewrap.new_master_key = fuzzer.bad_address(32);
                 &[EFAULT]
             }
-            _ => {
+            7 => {
                 rewrap.master_key = address(&proof[..]);
                 &[EACCES, ENOKEY]
             }
+            8.. => unreachable!("no such choice"),
         });
     }
 
