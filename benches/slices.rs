@@ -5,6 +5,7 @@ use openssl::rsa::Rsa;
 use std::time::Instant;
 use tinkey_abi::{operation, MAX_OUTPUT};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::descriptor::Signing;
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::rsa::GENERATED_BITS;
 use tinkey_core::{Backend, Request};
@@ -60,15 +61,16 @@ impl Stopwatch {
         private[0] = 8;
         self.row(&format!("{curve:?} import"), operation::IMPORT, &algorithm, &private);
         let key = self.row(&format!("{curve:?} generate"), operation::GENERATE, &algorithm, &[]);
-        if curve == Curve::Ed25519 {
-            self.row("Ed25519 sign 1 MiB", operation::EDDSA_SIGN, &key, &vec![1; 1 << 20]);
-            return;
+        if curve.descriptor().derives {
+            let peer = WrappedKey::parse(&key).expect("a wrapped key").public.encoding().1;
+            self.row(&format!("{curve:?} derive"), operation::DERIVE, &key, peer);
         }
-        let peer = WrappedKey::parse(&key).expect("a wrapped key").public.encoding().1;
-        self.row(&format!("{curve:?} derive"), operation::DERIVE, &key, peer);
-        if matches!(curve, Curve::P256 | Curve::P384) {
-            self.row(&format!("{curve:?} sign"), operation::ECDSA_SIGN, &key, &[1; 32]);
-        }
+        let (name, operation, input) = match curve.descriptor().signing {
+            Some(Signing::Ecdsa { .. }) => ("sign", operation::ECDSA_SIGN, vec![1; 32]),
+            Some(Signing::Ed25519) => ("sign 1 MiB", operation::EDDSA_SIGN, vec![1; 1 << 20]),
+            Some(Signing::Rsa) | None => return,
+        };
+        self.row(&format!("{curve:?} {name}"), operation, &key, &input);
     }
 }
 

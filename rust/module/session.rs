@@ -19,7 +19,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::uaccess::{UserPtr, UserSlice};
 use kernel::{bindings, current, prelude::*};
 use tinkey_core::{Error as Failure, VaultId};
-use tinkey_registers::{Host, Registers, Slice};
+use tinkey_registers::{Features, Host, Registers, Slice};
 
 /// Whom a session works for.
 #[derive(Clone, Copy)]
@@ -172,8 +172,12 @@ impl Host for Session<'_> {
         }
     }
 
-    fn has_vaes(&self) -> bool {
-        features::uses_vaes()
+    fn features(&self) -> Features {
+        if features::uses_vaes() {
+            Features::Vaes
+        } else {
+            Features::Baseline
+        }
     }
 
     fn progress(&mut self) {

@@ -4,57 +4,51 @@
 //! void tinkey_slice(Workspace *workspace, const Custody *custody, const u64 words[4]);
 //! ```
 //!
-//! It rebuilds the master key, checks it, derives the operation's sealing key, runs the queued
-//! steps, and clears every register. [`tinkey_registers::layout::Routine`] gives each step's
-//! equation. It makes no calls and leaves the stack pointer alone, so an NMI handler can abandon it
-//! at any instruction by jumping to its exit.
+//! The function rebuilds the master key, checks it, derives the operation's sealing key, runs the
+//! queued steps, and clears every register. It makes no calls and leaves the stack pointer alone, so
+//! an NMI handler can abandon it at any instruction by jumping to its exit.
 //!
 //! | registers | hold |
 //! |---|---|
-//! | `rbp` | the workspace's address (public), also on top of the stack; during rows of a product, a limb (secret) |
+//! | `rbp` | the workspace's address (public), which is also on top of the stack; during the rows of a product, a limb (secret) |
 //! | `rsi`, `rdi` | the addresses of the tiles being read and written (public); in products, limbs (secret) |
-//! | `r8`-`r15` | the window: one tile of a number (secret) |
+//! | `r8`-`r15` | the *accumulator*: one tile of a number (secret) |
 //! | `rax`, `rbx`, `rcx`, `rdx`, `mm0`-`mm7`, `xmm0`-`xmm4` | limbs, carries and keystream (secret) |
 //! | `xmm5`-`xmm15` | the sealing key's round keys, which some routines pack or lend (secret) |
 //!
-//! It writes only to the workspace: the frame, the scratch tiles, and each step's results.
+//! A *limb* is 64 bits of a number. Between two steps, only `rbp` and the round keys hold anything,
+//! so a routine may change every other register. It writes only to the workspace: to the control
+//! block, and to the results of its step.
+//!
+//! The crate has these layers, and each uses only those before it:
+//!
+//! | files | job |
+//! |---|---|
+//! | `asm/` | typed registers and instructions, and the text that they become |
+//! | `control`, `aes`, `master`, `limb`, `seal`, `scan` | the control block, keys, and sealed tiles |
+//! | `row`, `shapes`, `piece`, `stream`, `held`, `field/` | the parts of products, and of arithmetic in fields |
+//! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
+//! | `slice` | the entry, the loop over steps, and the exit |
+
+#![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod aes;
 mod asm;
-mod comb;
-mod divide;
-mod draw;
+mod control;
 mod field;
-mod frame;
-mod gcm_siv;
-mod ladder;
-mod linear;
+mod held;
+mod limb;
 mod master;
-mod montgomery;
 mod multiples;
 mod piece;
-mod resident;
+mod primes;
+mod routines;
 mod row;
+mod scan;
 mod seal;
-mod select;
-mod sha512;
-mod sieve;
+mod shapes;
 mod slice;
 mod stream;
 
-/// Where the code will run. The two forms differ only in the instruction that reads a word of the
-/// master key, and in how the function is declared and left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    /// A `.S` file for Kbuild. The words are DR0-DR3.
-    Kernel,
-    /// Input for `global_asm!`. The words are in memory.
-    Process,
-}
-
-/// The assembly source of `tinkey_slice` and `tinkey_slice_offsets`.
-pub fn generate(target: Target) -> String {
-    let asm = asm::Asm::new(target);
-    slice::function(&asm);
-    asm.finish()
-}
+pub use asm::Target;
+pub use slice::generate;

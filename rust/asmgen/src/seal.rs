@@ -1,141 +1,132 @@
 //! Sealing: AES-128 in counter mode, between tiles in memory and plaintext in registers.
+//!
+//! There are two ways. The quick one takes the round keys from their registers. The *slow* one
+//! needs only the sealing key itself and expands it each time, so a routine that is short of vector
+//! registers can use those of the round keys.
 
 use crate::aes;
-use crate::asm::{emit, Address, Asm, Vector};
-use crate::frame::field;
-use std::fmt::Display;
+use crate::asm::{Address, Asm, Gpr, Lanes, Packed, Vector};
+use crate::control::COUNTER;
+use crate::limb::ACCUMULATOR;
 use std::mem::offset_of;
-use tinkey_registers::layout::Tile;
+use tinkey_registers::workspace::Tile;
 
 /// The distance between two tiles.
 pub(crate) const TILE: usize = size_of::<Tile>();
 
-/// The eight limbs of a tile in general registers, least significant first.
-pub(crate) static WINDOW: [&str; 8] = ["r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
+pub(crate) const ROUNDS: usize = 10;
+/// How many vector registers come before those of the round keys.
+const SPARE: usize = 5;
 
 /// The sealing key, which is also the first round key.
-pub(crate) const KEY: &str = "xmm5";
+pub(crate) const KEY: Lanes<'static> = round_key(0);
+
+pub(crate) const fn round_key(round: usize) -> Lanes<'static> {
+    Lanes::fixed(SPARE + round)
+}
+
 /// The vector registers that hold no round key.
-pub(crate) const SPARE_VECTORS: u16 = 0x001f;
-/// The vector registers that hold the later round keys.
-pub(crate) const SCHEDULE_VECTORS: u16 = 0xffc0;
+pub(crate) fn spare_vectors() -> impl Iterator<Item = Lanes<'static>> {
+    (0..SPARE).map(Lanes::fixed)
+}
 
-pub(crate) const ROUNDS: usize = 10;
-/// The number of [`KEY`]'s register. The other round keys follow it.
-pub(crate) const FIRST_KEY: usize = 5;
-
-fn round_key(index: usize) -> String {
-    format!("xmm{}", FIRST_KEY + index)
+/// The vector registers that hold the round keys after the first.
+pub(crate) fn schedule_vectors() -> impl Iterator<Item = Lanes<'static>> {
+    (1..=ROUNDS).map(round_key)
 }
 
 /// Where block `index` of `tile` lies.
-pub(crate) fn block(tile: &Address, index: usize) -> Address {
+pub(crate) fn block(tile: Address, index: usize) -> Address {
     tile.plus(offset_of!(Tile, blocks) + 16 * index)
 }
 
-pub(crate) fn counter(tile: &Address) -> Address {
+pub(crate) fn counter(tile: Address) -> Address {
     tile.plus(offset_of!(Tile, counter))
 }
 
 impl Asm {
     /// Fills the round keys' registers from [`KEY`].
     pub(crate) fn expand_sealing_key(&self) {
-        for index in 1..=ROUNDS {
-            let (to, previous) = (&round_key(index), &round_key(index - 1));
-            aes::next_round_key(self, 1, index, [to, previous, previous]);
+        for round in 1..=ROUNDS {
+            aes::next_round_key(self, 1, round, [round, round - 1, round - 1].map(round_key));
         }
     }
 
     /// Turns each register into the keystream of a block: `(register, tile's counter, block index)`.
-    pub(crate) fn keystream(&self, blocks: &[(&Vector<'_>, &dyn Display, usize)]) {
-        for (register, counter, index) in blocks {
-            emit!(self, "vpxor {register}, {KEY}, {counter}");
-            if *index > 0 {
-                let index = self.constant(&[*index as u64, 0]);
-                emit!(self, "vpxor {register}, {register}, {index}");
+    pub(crate) fn keystream(&self, blocks: &[(&Vector<'_>, Packed<'_>, usize)]) {
+        for &(register, counter, index) in blocks {
+            self.vpxor(register, KEY, counter);
+            if index > 0 {
+                register.xor(self.constant(&[index as u64, 0]));
             }
         }
-        let registers: Vec<_> = blocks.iter().map(|block| block.0).collect();
+        let registers: Vec<_> = blocks.iter().map(|block| block.0.xmm()).collect();
         (1..=ROUNDS)
             .for_each(|round| aes::round(self, round, ROUNDS, round_key(round), &registers));
     }
 
-    /// Unseals blocks side by side: `(register, tile, block index)`.
-    pub(crate) fn unseal_blocks(&self, blocks: &[(&Vector<'_>, &Address, usize)]) {
-        let counters: Vec<_> = blocks.iter().map(|block| counter(block.1)).collect();
-        let keystream =
-            blocks.iter().zip(&counters).map(|(block, counter)| (block.0, counter as _, block.2));
-        self.keystream(&keystream.collect::<Vec<_>>());
-        for (register, tile, index) in blocks {
-            let sealed = block(tile, *index);
-            emit!(self, "vpxor {register}, {register}, {sealed}");
-        }
+    /// Unseals blocks of `tile` side by side: `(register, block index)`.
+    pub(crate) fn unseal_blocks(&self, tile: Address, blocks: &[(&Vector<'_>, usize)]) {
+        let wanted =
+            blocks.iter().map(|&(register, index)| (register, counter(tile).into(), index));
+        self.keystream(&wanted.collect::<Vec<_>>());
+        blocks.iter().for_each(|&(register, index)| register.xor(block(tile, index)));
     }
 
     /// Unseals a tile into four vector registers.
-    pub(crate) fn unseal(&self, tile: &Address) -> [Vector<'_>; 4] {
+    pub(crate) fn unseal(&self, tile: Address) -> [Vector<'_>; 4] {
         let blocks = self.vectors();
-        self.unseal_blocks(&[0, 1, 2, 3].map(|index| (&blocks[index], tile, index)));
+        self.unseal_blocks(tile, &[0, 1, 2, 3].map(|index| (&blocks[index], index)));
         blocks
     }
 
-    /// Unseals a tile into [`WINDOW`].
-    pub(crate) fn unseal_window(&self, tile: &Address) {
+    /// Unseals a tile into the accumulator.
+    pub(crate) fn unseal_accumulator(&self, tile: Address) {
         let blocks = self.unseal(tile);
-        WINDOW.iter().enumerate().for_each(|(index, limb)| blocks[index / 2].get(index % 2, limb));
+        (0..8).for_each(|index| blocks[index / 2].get(index % 2, ACCUMULATOR[index]));
+    }
+
+    /// Unseals the lowest limb of a tile.
+    pub(crate) fn unseal_limb(&self, tile: Address, to: Gpr) {
+        let low = &self.vector();
+        self.unseal_blocks(tile, &[(low, 0)]);
+        low.get(0, to);
     }
 
     /// Takes a new counter for the next tile. It is stored before it is used, so a step that is
     /// abandoned and run again cannot use it twice.
     pub(crate) fn begin_tile(&self, scratch: &Vector<'_>) {
-        let (latest, four) = (field!(counter), self.constant(&[4, 0]));
-        emit!(
-            self,
-            "vmovdqu {scratch}, {latest}",
-            "vpaddq {scratch}, {scratch}, {four}",
-            "vmovdqu {latest}, {scratch}"
-        );
-    }
-
-    /// Seals `plaintext` as block `index` of the tile that was begun.
-    pub(crate) fn seal_block(
-        &self,
-        tile: &Address,
-        index: usize,
-        plaintext: impl Display,
-        scratch: &Vector<'_>,
-    ) {
-        self.keystream(&[(scratch, &field!(counter), index)]);
-        let sealed = block(tile, index);
-        emit!(self, "vpxor {scratch}, {scratch}, {plaintext}", "vmovdqu {sealed}, {scratch}");
+        self.vmovdqu(scratch, COUNTER);
+        self.vpaddq(scratch, scratch, self.constant(&[4, 0])).vmovdqu_store(COUNTER, scratch);
     }
 
     /// Gives `tile` the counter that was begun. Until now, its old blocks could still be unsealed.
-    pub(crate) fn end_tile(&self, tile: &Address, scratch: &Vector<'_>) {
-        let (latest, counter) = (field!(counter), counter(tile));
-        emit!(self, "vmovdqu {scratch}, {latest}", "vmovdqu {counter}, {scratch}");
+    pub(crate) fn end_tile(&self, tile: Address, scratch: &Vector<'_>) {
+        self.vmovdqu(scratch, COUNTER).vmovdqu_store(counter(tile), scratch);
     }
 
     /// Seals a whole tile. `fill` puts the plaintext of a block into a register, and may use the other.
-    pub(crate) fn seal(&self, tile: &Address, fill: impl Fn(usize, &Vector<'_>, &Vector<'_>)) {
+    pub(crate) fn seal(&self, tile: Address, fill: impl Fn(usize, &Vector<'_>, &Vector<'_>)) {
         let [plaintext, scratch] = &self.vectors();
         self.begin_tile(scratch);
         for index in 0..4 {
             fill(index, plaintext, scratch);
-            self.seal_block(tile, index, plaintext, scratch);
+            self.keystream(&[(scratch, COUNTER.into(), index)]);
+            scratch.xor(plaintext);
+            self.vmovdqu_store(block(tile, index), scratch);
         }
         self.end_tile(tile, scratch);
     }
 
-    /// Seals [`WINDOW`].
-    pub(crate) fn seal_window(&self, tile: &Address) {
+    /// Seals the accumulator.
+    pub(crate) fn seal_accumulator(&self, tile: Address) {
         self.seal(tile, |index, block, _| {
-            (0..2).for_each(|half| block.set(half, WINDOW[2 * index + half]))
+            (0..2).for_each(|half| block.set(half, ACCUMULATOR[2 * index + half]))
         });
     }
 
-    /// Seals a one-limb number.
-    pub(crate) fn seal_limb(&self, tile: &Address, limb: &str) {
+    /// Seals a number of one limb.
+    pub(crate) fn seal_limb(&self, tile: Address, limb: Gpr) {
         self.seal(
             tile,
             |index, block, _| if index == 0 { block.set(0, limb) } else { block.clear() },
@@ -144,48 +135,44 @@ impl Asm {
 
     /// Lends the later round keys' registers to `body`, and then fills them again.
     pub(crate) fn without_round_keys(&self, body: impl FnOnce()) {
-        self.with_vectors(SCHEDULE_VECTORS, body);
+        self.with_vectors(schedule_vectors(), body);
         self.expand_sealing_key();
     }
 
-    /// The keystream of the tile with `counter`, from [`KEY`] alone.
-    pub(crate) fn keystream_slowly(&self, counter: &dyn Display) -> [Vector<'_>; 4] {
+    /// The keystream of the tile with `counter`, the slow way.
+    pub(crate) fn keystream_slowly(&self, counter: Packed<'_>) -> [Vector<'_>; 4] {
         let keystream = self.vectors();
         for (index, register) in keystream.iter().enumerate() {
-            let index = self.constant(&[index as u64, 0]);
-            emit!(self, "vmovdqu {register}, {counter}", "vpxor {register}, {register}, {index}");
+            match counter {
+                Packed::Register(lanes) => self.vmovdqa(register, lanes),
+                Packed::Memory(address) => self.vmovdqu(register, address),
+            };
+            register.xor(self.constant(&[index as u64, 0]));
         }
-        aes::encrypt(self, &[KEY], &keystream.each_ref());
+        aes::encrypt(self, [KEY], &keystream.each_ref());
         keystream
     }
 
-    /// As [`Asm::unseal`], from [`KEY`] alone.
-    pub(crate) fn unseal_slowly(&self, tile: &Address) -> [Vector<'_>; 4] {
-        let blocks = self.keystream_slowly(&counter(tile));
-        for (index, register) in blocks.iter().enumerate() {
-            let sealed = block(tile, index);
-            emit!(self, "vpxor {register}, {register}, {sealed}");
-        }
+    /// As [`Asm::unseal`], the slow way.
+    pub(crate) fn unseal_slowly(&self, tile: Address) -> [Vector<'_>; 4] {
+        let blocks = self.keystream_slowly(counter(tile).into());
+        blocks.iter().enumerate().for_each(|(index, register)| register.xor(block(tile, index)));
         blocks
     }
 
-    /// As [`Asm::seal`], from [`KEY`] alone. `add` XORs the plaintext of a block into its keystream.
-    pub(crate) fn seal_slowly_with(&self, tile: &Address, add: impl Fn(usize, &Vector<'_>)) {
-        self.begin_tile(&self.vectors::<1>()[0]);
-        let blocks = self.keystream_slowly(&field!(counter));
+    /// As [`Asm::seal`], the slow way. `add` XORs the plaintext of a block into its keystream.
+    pub(crate) fn seal_slowly_with(&self, tile: Address, add: impl Fn(usize, &Vector<'_>)) {
+        self.begin_tile(&self.vector());
+        let blocks = self.keystream_slowly(COUNTER.into());
         for (index, register) in blocks.iter().enumerate() {
             add(index, register);
-            let sealed = block(tile, index);
-            emit!(self, "vmovdqu {sealed}, {register}");
+            self.vmovdqu_store(block(tile, index), register);
         }
         self.end_tile(tile, &blocks[0]);
     }
 
-    /// Seals four blocks, from [`KEY`] alone.
-    pub(crate) fn seal_slowly(&self, tile: &Address, blocks: [Vector<'_>; 4]) {
-        self.seal_slowly_with(tile, |index, keystream| {
-            let plaintext = &blocks[index];
-            emit!(self, "vpxor {keystream}, {keystream}, {plaintext}");
-        });
+    /// Seals four blocks, the slow way.
+    pub(crate) fn seal_slowly(&self, tile: Address, blocks: [Vector<'_>; 4]) {
+        self.seal_slowly_with(tile, |index, keystream| keystream.xor(&blocks[index]));
     }
 }

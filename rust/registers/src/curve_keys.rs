@@ -1,11 +1,16 @@
 //! Imports and generates keys on the curves, and works out their public keys.
 
-use crate::group::Group;
-use crate::sealed::Sealed;
+use crate::group::{self, Group};
+use crate::layout::{Layout, Needs};
+use crate::place::{Out, Sealed};
+use crate::step::{typed, Purpose};
 use crate::{eddsa, k163};
-use tinkey_core::curve::{Curve, Point, MAX_POINT_LEN, PRIVATE_LEN, UNCOMPRESSED};
+use tinkey_core::curve::{Point, MAX_POINT_LEN, PRIVATE_LEN, UNCOMPRESSED};
+use tinkey_core::descriptor::Shape;
 use tinkey_core::key::{Public, WrappedKey};
-use tinkey_core::{subkey, Error};
+use tinkey_core::Error;
+
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 9, ..group::NEEDS });
 
 /// Wraps a plaintext key. If a public key is `claimed` for it, that must be the right one.
 pub(crate) fn import(
@@ -14,36 +19,46 @@ pub(crate) fn import(
     claimed: Option<Point<'_>>,
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    group.machine.import(private)?;
-    wrap_and_try(group, claimed, output)
+    wrap_and_try(group, group.machine.import(private)?, claimed, output)
 }
 
 /// Makes a key, and writes it wrapped to `output`.
 pub(crate) fn generate(group: Group<'_, '_>, output: &mut [u8]) -> Result<usize, Error> {
-    let Group { machine, curve } = group;
-    let draw = machine.draw(subkey::GENERATE, 1);
-    let store = |private: Sealed<'_>| machine.copy(&machine.private_part(PRIVATE_LEN), &private);
-    if curve.is_sec1() {
-        // The draw has at least 128 bits to spare.
-        store(group.scalars(&group.order()).reduce(&draw));
-    } else {
-        store(machine.mask(&draw, &machine.number(1, &[0xff; 32]), &machine.number(1, &[])));
-    }
-    wrap_and_try(group, None, output).map_err(|error| match error {
-        Error::InconsistentKey => Error::Fault,
-        other => other,
+    let mut private = group.machine.private_part(PRIVATE_LEN)?;
+    draw_private_part(group, private.out());
+    wrap_and_try(group, private, None, output).map_err(|error| {
+        if error == Error::InconsistentKey {
+            Error::Fault
+        } else {
+            error
+        }
     })
 }
 
-/// Wraps the machine's private part, and makes sure that the wrapped key gives the same public key.
+fn draw_private_part(group: Group<'_, '_>, out: Out<'_>) {
+    let machine = group.machine;
+    let draw = machine.draw(Purpose::Generate, 1);
+    match group.curve.shape() {
+        // The draw is so much wider than the order that its remainder is as good as uniform.
+        Shape::Weierstrass(_) | Shape::Koblitz163 => {
+            machine.copy(out, &group.scalars(&group.order()).reduce(&draw));
+        }
+        Shape::Edwards25519 | Shape::Montgomery25519 => {
+            let (keep, set) = (&machine.number(1, &[0xff; 32]), &machine.number(1, &[]));
+            machine.push(typed::Mask { out, a: &draw, keep, set });
+        }
+    }
+}
+
+/// Wraps a private part, and makes sure that the wrapped key gives the same public key.
 fn wrap_and_try(
     group: Group<'_, '_>,
+    private: Sealed<'_>,
     claimed: Option<Point<'_>>,
     output: &mut [u8],
 ) -> Result<usize, Error> {
     let (machine, mut buffers) = (group.machine, [[0; MAX_POINT_LEN]; 2]);
     let [first, second] = &mut buffers;
-    let private = machine.private_part(PRIVATE_LEN);
     if !is_in_range(group, &private)? {
         return Err(Error::InconsistentKey);
     }
@@ -51,7 +66,7 @@ fn wrap_and_try(
     if claimed.is_some_and(|claimed| claimed != public) {
         return Err(Error::InconsistentKey);
     }
-    let wrapped = machine.wrap(&Public::Curve(public), output)?;
+    let wrapped = machine.wrap(private, &Public::Curve(public), output)?;
     let again = public_key(group, &machine.unwrap(&WrappedKey::parse(wrapped)?)?, second)?;
     (again == public).then_some(wrapped.len()).ok_or(Error::Fault)
 }
@@ -59,11 +74,12 @@ fn wrap_and_try(
 /// Declassifies whether `private` is a scalar from 1 up to the order, or else just 32 bytes.
 fn is_in_range(group: Group<'_, '_>, private: &Sealed<'_>) -> Result<bool, Error> {
     let machine = group.machine;
-    if group.curve.is_sec1() {
-        Ok(!machine.declassify_is_zero(private)?
-            && machine.declassify_is_below(private, &group.order())?)
-    } else {
-        machine.declassify_is_below(private, &machine.power_of_two(1, 256))
+    match group.curve.shape() {
+        Shape::Weierstrass(_) | Shape::Koblitz163 => Ok(!machine.declassify_is_zero(private)?
+            && machine.declassify_is_below(private, &group.order())?),
+        Shape::Edwards25519 | Shape::Montgomery25519 => {
+            machine.declassify_is_below(private, &machine.power_of_two(1, 256))
+        }
     }
 }
 
@@ -75,20 +91,21 @@ fn public_key<'b>(
 ) -> Result<Point<'b>, Error> {
     let (curve, base_x) = (group.curve, group.curve.parameters().base[0]);
     let bytes = &mut buffer[..curve.point_len()];
-    match curve {
-        Curve::Ed25519 => bytes.copy_from_slice(&eddsa::public_key(group, private)?),
-        Curve::X25519 => {
+    match curve.shape() {
+        Shape::Edwards25519 => bytes.copy_from_slice(&eddsa::public_key(group, private)?),
+        Shape::Montgomery25519 => {
             let [x] = group.multiples(&group.clamp(private), base_x);
             group.declassify::<1>(&x)?[0].write_little_endian(bytes);
         }
-        Curve::K163 => {
+        Shape::Koblitz163 => {
             // The second point is the public key plus G, which anyone can work out.
             let [x, next_x] = group.multiples(private, base_x);
             let ([x], [next_x]) = (group.declassify(&x)?, group.declassify(&next_x)?);
             k163::recover_y(&x, &next_x, start_sec1(bytes, &x));
         }
-        Curve::P256 | Curve::P384 => {
+        Shape::Weierstrass(_) => {
             let [x, y] = group.declassify(&group.multiple_of_base(private, 2))?;
+            // No point of prime order has this y, so it is one of the few that the comb cannot reach.
             if y.is_zero() {
                 return Err(Error::Unsupported);
             }

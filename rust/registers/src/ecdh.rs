@@ -1,60 +1,81 @@
 //! Key agreement: ECDH (SEC 1) and X25519 (RFC 7748).
 
-use crate::group::Group;
+use crate::group::{self, Group};
 use crate::k163;
+use crate::layout::{Layout, Needs};
 use crate::machine::copy_reversed;
 use crate::modulus::Modulus;
-use crate::sealed::Sealed;
-use tinkey_core::curve::{Curve, Point};
+use crate::place::Sealed;
+use tinkey_core::curve::Point;
+use tinkey_core::descriptor::{CoefficientA, Shape};
+use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
+
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::NEEDS });
 
 /// Writes the shared secret, which thereby becomes public to the caller.
 pub(crate) fn derive(
+    group: Group<'_, '_>,
+    key: &WrappedKey<'_>,
+    peer: &Point<'_>,
+    output: &mut [u8],
+) -> Result<usize, Error> {
+    let private = &group.machine.unwrap(key)?;
+    let output = output.get_mut(..group.curve.element_len()).ok_or(Error::OutputTooSmall)?;
+    let coordinates = peer.coordinates().ok_or(Error::InvalidPoint);
+    // A point outside the base point's subgroup would give away a part of the key.
+    let is_in_subgroup = match group.curve.shape() {
+        // These curves have prime order, so every point on them is in the subgroup.
+        Shape::Weierstrass(a) => is_on_curve(group, a, coordinates?)?,
+        Shape::Koblitz163 => k163::is_in_subgroup(coordinates?),
+        Shape::Montgomery25519 => return x25519(group, private, peer, output),
+        Shape::Edwards25519 => return Err(Error::WrongKeyType),
+    };
+    if !is_in_subgroup {
+        return Err(Error::InvalidPoint);
+    }
+    let [x] = group.multiples(private, coordinates?[0]);
+    output.copy_from_slice(&group.declassify::<1>(&x)?[0]);
+    Ok(output.len())
+}
+
+/// Every u is on the curve or on its twist, which is as strong, and the RFC takes both.
+fn x25519(
     group: Group<'_, '_>,
     private: &Sealed<'_>,
     peer: &Point<'_>,
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    let output = output.get_mut(..group.curve.element_len()).ok_or(Error::OutputTooSmall)?;
-    match peer.coordinates() {
-        Some(point) => {
-            if !is_in_subgroup(group, point)? {
-                return Err(Error::InvalidPoint);
-            }
-            let [x] = group.multiples(private, point[0]);
-            output.copy_from_slice(&group.declassify::<1>(&x)?[0]);
-        }
-        None => {
-            // Every u is on the curve or on its twist, which is as strong, and the RFC takes both.
-            let mut u = [0; 32];
-            copy_reversed(&mut u, peer.as_bytes());
-            u[0] &= 0x7f;
-            let [x] = group.multiples(&group.clamp(private), &u);
-            let [shared] = group.declassify(&x)?;
-            // A clamped scalar takes the points of small order, and only those, to zero.
-            if shared.is_zero() {
-                return Err(Error::InvalidPoint);
-            }
-            shared.write_little_endian(output);
-        }
+    let mut u = [0; 32];
+    copy_reversed(&mut u, peer.as_bytes());
+    u[0] &= 0x7f;
+    let [x] = group.multiples(&group.clamp(private), &u);
+    let [shared] = group.declassify(&x)?;
+    // A clamped scalar takes the points of small order, and only those, to zero.
+    if shared.is_zero() {
+        return Err(Error::InvalidPoint);
     }
+    shared.write_little_endian(output);
     Ok(output.len())
 }
 
-fn is_in_subgroup(group: Group<'_, '_>, point: [&[u8]; 2]) -> Result<bool, Error> {
-    if group.curve == Curve::K163 {
-        return Ok(k163::is_in_subgroup(point));
-    }
-    // The P-curves have prime order, so y² = x³ - 3x + b is enough. Every term takes two Montgomery
-    // products, and so the same factor, whatever the modulus believes R to be.
+/// Whether `(x² + a) x = y² - b`.
+///
+/// Every term takes two Montgomery products, and so the same factor, whatever the modulus believes R
+/// to be.
+fn is_on_curve(group: Group<'_, '_>, a: CoefficientA, point: [&[u8]; 2]) -> Result<bool, Error> {
     let (machine, parameters) = (group.machine, group.curve.parameters());
     let p = machine.number(1, parameters.field_size);
     let field = Modulus::with_one(machine, &p, machine.number(1, &[1]));
     let ([x, y], one) = (point.map(|coordinate| machine.number(1, coordinate)), field.one());
-    let three = field.multiply_reduced(&machine.number(1, &[3]), one);
-    let cubic =
-        field.multiply_reduced(&field.subtract(&field.multiply_reduced(&x, &x), &three), &x);
-    let b = field.multiply_reduced(&machine.number(1, parameters.coefficient), one);
+    let constant = |big_endian| field.multiply_reduced(&machine.number(1, big_endian), one);
+    let quadratic = match a {
+        CoefficientA::MinusThree => {
+            field.subtract(&field.multiply_reduced(&x, &x), &constant(&[3]))
+        }
+    };
+    let cubic = field.multiply_reduced(&quadratic, &x);
+    let b = constant(parameters.coefficient);
     let rest = field.multiply_reduced(&field.subtract(&field.multiply_reduced(&y, &y), &b), one);
     machine.declassify_is_zero(&machine.subtract(&cubic, &rest))
 }

@@ -1,10 +1,19 @@
 //! Ed25519 signatures (RFC 8032, section 5.1).
 
-use crate::group::Group;
+use crate::group::{self, Group};
+use crate::layout::{Layout, Needs};
 use crate::modulus::Modulus;
-use crate::sealed::Sealed;
+use crate::place::Sealed;
 use crate::sha512;
+use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
+
+/// The message goes through the public bytes, a chunk at a time.
+pub(crate) const LAYOUT: Layout = Layout::new(Needs {
+    numbers: 15,
+    public_bytes: group::NEEDS.public_bytes + sha512::CHUNK,
+    ..group::NEEDS
+});
 
 const LEN: usize = 32;
 
@@ -32,16 +41,17 @@ pub(crate) fn public_key(group: Group<'_, '_>, seed: &Sealed<'_>) -> Result<[u8;
     declassify_multiple(group, &scalar)
 }
 
-/// Writes R and S. `public` must be the seed's own public key, and `message` must hold still:
-/// signing two different things under one nonce gives the key away.
+/// Writes R and S. Signing two different things under one nonce gives the key away. So `public`
+/// must be the key's own, and `message` must not change between the two passes over it.
 pub(crate) fn sign(
     group: Group<'_, '_>,
-    seed: &Sealed<'_>,
+    key: &WrappedKey<'_>,
     public: &[u8],
     message: &[u8],
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    let (machine, order) = (group.machine, group.order());
+    let machine = group.machine;
+    let (seed, order) = (&machine.unwrap(key)?, group.order());
     let output = output.get_mut(..2 * LEN).ok_or(Error::OutputTooSmall)?;
     let scalars = group.scalars(&order);
     let (scalar, hash) = expand(group, &scalars, seed);
@@ -55,7 +65,7 @@ pub(crate) fn sign(
     // S = r + k a. Both terms come divided by R, which a product with R² undoes.
     let sum =
         scalars.add(&scalars.value(&wide_nonce), &scalars.multiply_reduced(&challenge, &scalar));
-    let [response] = group.declassify(&scalars.multiply_reduced(&sum, &group.radix_power(2)))?;
+    let [response] = group.declassify(&scalars.multiply_reduced(&sum, &group.radix_squared()))?;
     output[..LEN].copy_from_slice(&commitment);
     response.write_little_endian(&mut output[LEN..]);
     Ok(output.len())

@@ -1,11 +1,27 @@
 //! A curve's group: scalars modulo its order, and multiples of points.
 
-use crate::layout::{Field, TILE_BITS, TILE_BYTES};
+use crate::layout::Needs;
 use crate::machine::{copy_reversed, Machine};
 use crate::modulus::Modulus;
-use crate::sealed::Sealed;
-use tinkey_core::curve::{Curve, MAX_ELEMENT_LEN};
+use crate::place::Sealed;
+use crate::radix;
+use crate::step::{typed, Field, MAX_LADDER_BITS};
+use crate::workspace::{TILE_BITS, TILE_BYTES};
+use tinkey_core::curve::{Curve, DRAW_BITS, PRIVATE_LEN};
+use tinkey_core::descriptor::Shape;
 use tinkey_core::Error;
+
+/// What all operations on a curve have in common. The widest number is the state of a ladder.
+pub(crate) const NEEDS: Needs = Needs {
+    number_tiles: 4,
+    key_tiles: 1,
+    scratch_tiles: 2,
+    public_bytes: 16 * TILE_BYTES,
+    ..Needs::NOTHING
+};
+
+const _: () = assert!(PRIVATE_LEN == TILE_BYTES, "the private part of a key is one tile");
+const _: () = assert!(DRAW_BITS == TILE_BITS, "keys and nonces are drawn as one tile");
 
 /// A declassified coordinate or scalar, big-endian at the end of a tile.
 #[derive(Clone, Copy)]
@@ -48,24 +64,22 @@ impl<'m, 'a> Group<'m, 'a> {
 
     /// Arithmetic modulo the order.
     pub(crate) fn scalars<'o>(&'o self, order: &'o Sealed<'o>) -> Modulus<'o, 'a> {
-        Modulus::with_one(self.machine, order, self.radix_power(1))
+        Modulus::with_one(self.machine, order, self.tile(&radix::of(self.curve).first))
     }
 
-    /// R or R² modulo the order.
-    pub(crate) fn radix_power(&self, exponent: usize) -> Sealed<'m> {
-        const fn both(curve: Curve) -> [[u8; MAX_ELEMENT_LEN]; 2] {
-            [
-                power_of_two(TILE_BITS, curve.parameters().order),
-                power_of_two(2 * TILE_BITS, curve.parameters().order),
-            ]
-        }
-        let powers = match self.curve {
-            Curve::P256 => const { &both(Curve::P256) },
-            Curve::P384 => const { &both(Curve::P384) },
-            Curve::Ed25519 | Curve::X25519 => const { &both(Curve::Ed25519) },
-            Curve::K163 => const { &both(Curve::K163) },
-        };
-        self.machine.number(1, &powers[exponent - 1])
+    /// R² modulo the order.
+    pub(crate) fn radix_squared(&self) -> Sealed<'m> {
+        self.tile(&radix::of(self.curve).second)
+    }
+
+    fn tile(&self, little_endian: &[u8; TILE_BYTES]) -> Sealed<'m> {
+        self.machine.load(1, |bytes| bytes.copy_from_slice(little_endian))
+    }
+
+    /// Each tile of `a` divided by `b`.
+    pub(crate) fn divide(&self, field: Field, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
+        let (machine, tiles) = (self.machine, a.tiles());
+        machine.compute(tiles, |out| machine.push(typed::Divide { field, tiles, out, a, b }))
     }
 
     /// The first 32 bytes of `tile`, with the bits set and cleared that RFC 7748 asks for.
@@ -80,9 +94,10 @@ impl<'m, 'a> Group<'m, 'a> {
     /// The first `coordinates` of `scalar G`, for a scalar below the order. They are zeros if the
     /// comb cannot reach that point.
     pub(crate) fn multiple_of_base(&self, scalar: &Sealed<'_>, coordinates: usize) -> Sealed<'m> {
-        let point = self.machine.comb(self.curve, scalar);
+        let Self { machine, curve } = *self;
+        let point = machine.compute(3, |out| machine.push(typed::Comb { curve, out, scalar }));
         let (numerators, z) = (point.piece(0, coordinates), point.piece(2, 1));
-        self.machine.divide(Field::coordinates(self.curve), &numerators, &z)
+        self.divide(Field::coordinates(curve), &numerators, &z)
     }
 
     /// The x of `scalar P`, and if `N` is 2 that of `(scalar + 1) P`, for the P with this
@@ -92,20 +107,27 @@ impl<'m, 'a> Group<'m, 'a> {
         scalar: &Sealed<'_>,
         x: &[u8],
     ) -> [Sealed<'m>; N] {
-        let machine = self.machine;
-        let bits = match self.curve {
-            Curve::X25519 => 255,
-            Curve::K163 => 163,
-            curve => 8 * curve.element_len(),
+        let Self { machine, curve } = *self;
+        let bits = match curve.shape() {
+            Shape::Weierstrass(_) | Shape::Koblitz163 => curve.order_bits(),
+            // A clamped scalar is not reduced.
+            Shape::Edwards25519 | Shape::Montgomery25519 => 255,
         };
-        let start = machine.load(4, |bytes| {
+        // The ladder starts from infinity, which is (1 : 0), and from (x : 1).
+        let mut state = machine.load(4, |bytes| {
             (bytes[0], bytes[3 * TILE_BYTES]) = (1, 1);
             copy_reversed(&mut bytes[2 * TILE_BYTES..], x);
         });
-        let state = machine.ladder(self.curve, start, scalar, bits, &machine.number(1, x));
+        let x = &machine.number(1, x);
+        for start in (0..bits).step_by(MAX_LADDER_BITS).rev() {
+            state = machine.compute(4, |out| {
+                let (count, state) = (MAX_LADDER_BITS.min(bits - start), &state);
+                machine.push(typed::Ladder { curve, count, start, out, state, scalar, x });
+            });
+        }
         core::array::from_fn(|point| {
             let [x, z] = [0, 1].map(|index| state.piece(2 * point + index, 1));
-            machine.divide(Field::coordinates(self.curve), &x, &z)
+            self.divide(Field::coordinates(curve), &x, &z)
         })
     }
 
@@ -119,30 +141,4 @@ impl<'m, 'a> Group<'m, 'a> {
         tiles.reverse();
         Ok(tiles.map(|tile| Element { tile, len: self.curve.element_len() }))
     }
-}
-
-/// `2^exponent mod modulus`, both big-endian, for the compiler to work out.
-const fn power_of_two(mut exponent: usize, modulus: &[u8]) -> [u8; MAX_ELEMENT_LEN] {
-    const LAST: usize = MAX_ELEMENT_LEN - 1;
-    let mut power = [0; MAX_ELEMENT_LEN];
-    power[LAST] = 1;
-    while exponent > 0 {
-        // Twice the power, and that less the modulus, a byte at a time.
-        let (mut reduced, mut carry, mut borrow, mut place) = (power, 0, 0, 0);
-        while place <= LAST {
-            carry += 2 * power[LAST - place] as i32;
-            power[LAST - place] = carry as u8;
-            borrow += carry & 0xff;
-            if place < modulus.len() {
-                borrow -= modulus[modulus.len() - 1 - place] as i32;
-            }
-            reduced[LAST - place] = borrow as u8;
-            (carry, borrow, place) = (carry >> 8, borrow >> 8, place + 1);
-        }
-        if carry + borrow >= 0 {
-            power = reduced;
-        }
-        exponent -= 1;
-    }
-    power
 }

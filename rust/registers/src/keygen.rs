@@ -5,14 +5,19 @@
 //! independent draws, so the verdicts on the discarded ones say nothing of the two that are kept,
 //! and of those they say only that they meet the conditions.
 
-use crate::layout::TILE_BITS;
+use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::modulus::Modulus;
+use crate::place::Sealed;
 use crate::rsa;
-use crate::sealed::Sealed;
+use crate::step::{typed, Purpose};
+use crate::workspace::TILE_BITS;
 use tinkey_core::key::Public;
 use tinkey_core::rsa::{PublicKey, GENERATED_EXPONENT, MAX_MODULUS_LEN};
-use tinkey_core::{subkey, Error};
+use tinkey_core::Error;
+
+/// Generation ends with a private operation, as the key's trial.
+pub(crate) const LAYOUT: Layout = Layout::new(rsa::NEEDS);
 
 const E: [u8; 3] = [1, 0, 1];
 // The inverses below rely on this prime exponent.
@@ -50,12 +55,13 @@ pub(crate) fn generate(
     let public =
         Public::RsaCrt(PublicKey::encode(&mut public, modulus, &E).map_err(|_| Error::Fault)?);
 
-    store(machine, &machine.private_part(public.private_len()), p, q);
-    rsa::wrap_and_try(machine, &public, output)
+    let mut private = machine.private_part(public.private_len())?;
+    store(machine, &mut private, p, q);
+    rsa::wrap_and_try(machine, private, &public, output)
 }
 
 /// Lays out the private part, with `qinv = q^(p - 2) mod p`.
-fn store(machine: &Machine<'_>, private: &Sealed<'_>, p: Factor<'_>, q: Factor<'_>) {
+fn store(machine: &Machine<'_>, private: &mut Sealed<'_>, p: Factor<'_>, q: Factor<'_>) {
     let tiles = p.prime.tiles();
     let field = Modulus::new(machine, &p.prime, tiles * TILE_BITS - 1);
     let [base] = field.residues([&q.prime]);
@@ -64,7 +70,7 @@ fn store(machine: &Machine<'_>, private: &Sealed<'_>, p: Factor<'_>, q: Factor<'
     for (index, value) in
         [&p.prime, &q.prime, &p.exponent, &q.exponent, &qinv].into_iter().enumerate()
     {
-        machine.copy(&private.piece(index, tiles), value);
+        machine.copy(private.piece_out(index, tiles), value);
     }
 }
 
@@ -90,9 +96,7 @@ impl<'m> Factor<'m> {
             }
             drop(least);
             machine.queue().host.progress();
-            if machine.declassify_is_zero(&machine.small_factors(&prime))?
-                && is_probable_prime(machine, &prime)?
-            {
+            if !has_small_factor(machine, &prime)? && is_probable_prime(machine, &prime)? {
                 if let Some(exponent) = crt_exponent(machine, &prime)? {
                     return Ok(Self { prime, exponent });
                 }
@@ -105,9 +109,14 @@ impl<'m> Factor<'m> {
 /// A uniform number that is 3 mod 4. The standard allows such a condition, and it spares
 /// Miller-Rabin a loop whose length would be secret.
 fn candidate<'m>(machine: &'m Machine<'_>, tiles: usize) -> Sealed<'m> {
-    let draw = machine.draw(subkey::GENERATE, tiles);
+    let draw = machine.draw(Purpose::Generate, tiles);
     let twice = machine.add(&draw, &draw);
     machine.add(&machine.add(&twice, &twice), &machine.number(tiles, &[3]))
+}
+
+fn has_small_factor(machine: &Machine<'_>, a: &Sealed<'_>) -> Result<bool, Error> {
+    let factors = machine.compute(1, |out| machine.push(typed::Sieve { tiles: a.tiles(), out, a }));
+    Ok(!machine.declassify_is_zero(&factors)?)
 }
 
 /// Miller-Rabin for a full-width `w` that is 3 mod 4: every `b^((w - 1) / 2)` must be 1 or -1.
@@ -118,7 +127,7 @@ fn is_probable_prime(machine: &Machine<'_>, w: &Sealed<'_>) -> Result<bool, Erro
     let ring = Modulus::new(machine, w, tiles * TILE_BITS - 1);
     for _ in 0..rounds {
         let power = {
-            let [base] = ring.residues([&machine.draw(subkey::GENERATE, 2 * tiles)]);
+            let [base] = ring.residues([&machine.draw(Purpose::Generate, 2 * tiles)]);
             ring.reduce(&ring.power(&base, w, 1))
         };
         // One verdict for both cases: which of them it was would tell something of the prime.
@@ -156,7 +165,8 @@ fn crt_exponent<'m>(machine: &'m Machine<'_>, p: &Sealed<'_>) -> Result<Option<S
             .for_each(|(to, from)| *to = from);
         bytes[0] = 1;
     });
-    Ok(Some(machine.widen(&machine.product(&multiple, &reciprocal).piece(0, tiles), tiles)))
+    let quotient = machine.product(&multiple, &reciprocal);
+    Ok(Some(machine.compute(tiles, |out| machine.copy(out, &quotient.piece(0, tiles)))))
 }
 
 /// Whether `|p - q| > R / 2^100`.

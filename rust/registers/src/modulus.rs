@@ -3,15 +3,20 @@
 //! With R = 2^(512 tiles), a *residue* x R mod n is any number below R of that class. It is
 //! *reduced* if it is also below n.
 
-use crate::layout::{MAX_WINDOWS, TABLE_TILES, TILE_BITS, WINDOW_BITS};
 use crate::machine::Machine;
-use crate::sealed::Sealed;
-use core::ops::Range;
+use crate::place::Sealed;
+use crate::step::{typed, MAX_WINDOWS, WINDOW_BITS};
+use crate::workspace::TILE_BITS;
+
+/// The tiles that [`Modulus::power`] needs for its table. A modulus of more than four tiles takes
+/// narrower windows, so that its table fits too.
+pub(crate) const TABLE_TILES: usize = 4 << WINDOW_BITS;
 
 /// An odd modulus, with the constants that Montgomery arithmetic needs.
 pub(crate) struct Modulus<'m, 'a> {
     machine: &'m Machine<'a>,
     n: &'m Sealed<'m>,
+    /// -1 / n mod 2^64.
     inverse: Sealed<'m>,
     /// R mod n, the reduced residue of 1.
     one: Sealed<'m>,
@@ -29,7 +34,9 @@ impl<'m, 'a> Modulus<'m, 'a> {
 
     /// Prepares `n`, given R mod n.
     pub(crate) fn with_one(machine: &'m Machine<'a>, n: &'m Sealed<'m>, one: Sealed<'m>) -> Self {
-        Self { machine, n, inverse: machine.word_inverse(n), one }
+        let inverse =
+            machine.compute(1, |out| machine.push(typed::Inverse { out, a: &n.piece(0, 1) }));
+        Self { machine, n, inverse, one }
     }
 
     /// The reduced residue of 1.
@@ -48,9 +55,15 @@ impl<'m, 'a> Modulus<'m, 'a> {
         self.subtract(a, &self.machine.subtract(self.n, b))
     }
 
-    #[inline]
+    /// `a b / R mod n`, below R.
     fn multiply(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
-        self.machine.montgomery(a, b, self.n, &self.inverse)
+        let (machine, modulus, inverse, tiles) =
+            (self.machine, self.n, &self.inverse, self.n.tiles());
+        let mut scratch = machine.places.scratch(2 * tiles);
+        machine.compute(tiles, |out| {
+            let scratch = scratch.out();
+            machine.push(typed::Multiply { tiles, out, a, b, modulus, inverse, scratch });
+        })
     }
 
     /// `a b / R mod n`, reduced. One of the two must be reduced, which keeps the product below 2 n.
@@ -87,7 +100,7 @@ impl<'m, 'a> Modulus<'m, 'a> {
     /// `base` to a public, big-endian, positive exponent.
     pub(crate) fn public_power(&self, base: &Sealed<'_>, exponent: &[u8]) -> Sealed<'m> {
         let bits = exponent.iter().flat_map(|byte| (0..8).rev().map(move |i| byte >> i & 1 == 1));
-        let mut power = self.machine.widen(base, base.tiles());
+        let mut power = self.machine.compute(base.tiles(), |out| self.machine.copy(out, base));
         for bit in bits.skip_while(|bit| !bit).skip(1) {
             power = self.multiply(&power, &power);
             if bit {
@@ -104,36 +117,60 @@ impl<'m, 'a> Modulus<'m, 'a> {
         exponent: &Sealed<'_>,
         skip: usize,
     ) -> Sealed<'m> {
-        let (machine, tiles) = (self.machine, self.n.tiles());
+        let (machine, modulus, tiles) = (self.machine, self.n, self.n.tiles());
         // No division here may be by zero: objtool does not know that panic of rustc 1.85.
         let width = (2..=WINDOW_BITS).rfind(|bits| tiles << bits <= TABLE_TILES).unwrap_or(1);
+        let table = &self.table(base, width);
+        let entry = |start, bits| {
+            let (table, index) = (&*table.piece(0, tiles << bits), exponent);
+            machine.compute(tiles, |out| {
+                machine.push(typed::Select { tiles, bits, start, out, table, index });
+            })
+        };
 
-        let table = machine.table();
-        let entry = |index| table.piece(index, tiles);
-        machine.copy(&entry(0), &self.one);
-        machine.copy(&entry(1), base);
-        for index in 2..1 << width {
-            machine
-                .copy(&entry(index), &self.multiply(&entry(index / 2), &entry(index - index / 2)));
-        }
-
+        // The top window takes the bits that the others leave over.
         let end = exponent.tiles() * TILE_BITS;
-        let look_up = |window: Range<usize>| machine.look_up(tiles, exponent, window);
         let top = end - 1 - (end - 1 - skip) % width;
-        let mut power = look_up(top..end);
+        let mut power = entry(top, end - top);
         if tiles == 2 {
-            let run = MAX_WINDOWS * width;
-            let windows = |power, start| {
-                machine.windows(&power, exponent, start..top.min(start + run), self.n)
-            };
-            return (skip..top).step_by(run).rev().fold(power, windows);
+            // At this width all operands fit the registers, so one step takes many windows.
+            for start in (skip..top).step_by(MAX_WINDOWS * WINDOW_BITS).rev() {
+                let count = MAX_WINDOWS.min((top - start) / WINDOW_BITS);
+                power = machine.compute(tiles, |out| {
+                    let power = &power;
+                    machine.push(typed::Windows {
+                        count,
+                        start,
+                        out,
+                        power,
+                        exponent,
+                        modulus,
+                        table,
+                    });
+                });
+            }
+            return power;
         }
         for start in (skip..top).step_by(width).rev() {
             for _ in 0..width {
                 power = self.multiply(&power, &power);
             }
-            power = self.multiply(&power, &look_up(start..start + width));
+            power = self.multiply(&power, &entry(start, width));
         }
         power
+    }
+
+    /// The powers of `base` to every exponent of `bits` bits, one after the other.
+    fn table(&self, base: &Sealed<'_>, bits: usize) -> Sealed<'m> {
+        let (machine, tiles) = (self.machine, self.n.tiles());
+        let mut table = machine.places.table(tiles << bits);
+        machine.copy(table.piece_out(0, tiles), &self.one);
+        machine.copy(table.piece_out(1, tiles), base);
+        for index in 2..1 << bits {
+            let half = index / 2;
+            let power = self.multiply(&table.piece(half, tiles), &table.piece(index - half, tiles));
+            machine.copy(table.piece_out(index, tiles), &power);
+        }
+        table
     }
 }

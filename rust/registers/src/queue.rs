@@ -1,39 +1,19 @@
 //! Collects steps into slices that are short enough to run with interrupts off, and sees each
 //! slice through.
 
-use crate::layout::{Routine, Step, Workspace, PUBLIC_BYTES, SIEVE_PRIMES, STEPS};
-use crate::{Host, Slice};
-use core::marker::PhantomData;
-use core::ops::Range;
+use crate::features::Features;
+use crate::host::{Host, Slice};
+use crate::layout::Layout;
+use crate::place::Bytes;
+use crate::step::{Typed, Valid};
+use crate::workspace::{Cursor, Workspace, STEPS};
 use tinkey_core::Error;
 
-/// The most work in one slice, counted in products of two tiles. One takes 100 to 200 cycles.
+/// The most work in one slice, in the unit of [`Valid::cost`].
 const SLICE_COST: usize = 2400;
 
 /// How many slices in a row may be abandoned before their first step ends.
 const MAX_STALLS: u32 = 100;
-
-/// An estimate of a step's time, in the unit of [`SLICE_COST`].
-fn cost(step: &Step) -> usize {
-    let tiles = usize::from(step.tiles);
-    match step.routine {
-        Routine::Square
-        | Routine::Multiply
-        | Routine::SquareVaes
-        | Routine::MultiplyVaes
-        | Routine::Product => 2 * tiles * (tiles + 1),
-        Routine::Windows => 48 * (step.extra >> 16) as usize,
-        Routine::Compress => 8 * step.extra as usize,
-        // These three by the dearest curve, P-384.
-        Routine::Comb => 1800,
-        Routine::Ladder => 30 * usize::from((step.extra >> 16) as u8),
-        Routine::Divide => 500,
-        Routine::Select => 1 + 2 * tiles,
-        Routine::Unwrap | Routine::Wrap | Routine::Draw => 40 + 8 * tiles,
-        Routine::Sieve => SIEVE_PRIMES / 3 * tiles,
-        _ => 1 + tiles,
-    }
-}
 
 /// The steps that have not run yet.
 ///
@@ -41,62 +21,79 @@ fn cost(step: &Step) -> usize {
 pub(crate) struct Queue<'a> {
     pub(crate) host: &'a mut dyn Host,
     workspace: &'a mut Workspace,
+    layout: &'static Layout,
+    features: Features,
     steps: usize,
     cost: usize,
-    public_used: usize,
+    /// The public bytes that no queued step uses.
+    unused: Bytes,
     state: Result<(), Error>,
 }
 
 impl<'a> Queue<'a> {
     /// Starts an operation, under a sealing key of its own.
-    pub(crate) fn new(host: &'a mut dyn Host, workspace: &'a mut Workspace) -> Self {
-        let frame = &mut workspace.frame;
-        host.fill_fresh(&mut frame.fresh);
-        frame.fresh[0] = 0;
-        frame.count = u128::from(host.next_count()).to_le_bytes();
-        frame.counter = [0; 16];
-        Self { host, workspace, steps: 0, cost: 0, public_used: 0, state: Ok(()) }
+    pub(crate) fn new(
+        host: &'a mut dyn Host,
+        workspace: &'a mut Workspace,
+        layout: &'static Layout,
+    ) -> Self {
+        let control = &mut workspace.control;
+        host.fill_fresh(&mut control.fresh);
+        control.fresh[0] = 0;
+        control.count = u128::from(host.next_count()).to_le_bytes();
+        control.counter = [0; 16];
+        control.refused = 0;
+        let (features, unused) = (host.features(), Bytes::all(layout));
+        Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
     }
 
     pub(crate) fn fail(&mut self, error: Error) {
         self.state = self.state.and(Err(error));
     }
 
-    /// Queues a step. If the slice is full, runs that first.
+    /// Queues a step, or fails the operation if the step breaks a rule of its routine.
     #[inline]
-    pub(crate) fn push(&mut self, step: Step) {
-        let cost = cost(&step);
-        if self.steps == STEPS || self.cost + cost > SLICE_COST {
+    pub(crate) fn push(&mut self, step: impl Typed) {
+        match step.check(self.features) {
+            Some(valid) => self.push_valid(&valid),
+            None => self.fail(Error::Fault),
+        }
+    }
+
+    /// If the slice is full, runs that first.
+    #[inline]
+    fn push_valid(&mut self, valid: &Valid) {
+        if self.steps >= STEPS || self.cost + valid.cost() > SLICE_COST {
             self.flush();
         }
-        self.workspace.steps[self.steps] = step;
+        self.workspace.steps[self.steps] = valid.step().0;
         self.steps += 1;
-        self.cost += cost;
+        self.cost += valid.cost();
     }
 
     /// Sets aside `len` zeroed public bytes for the next step. They last until the next call.
-    pub(crate) fn reserve(&mut self, len: usize) -> Range<usize> {
-        if self.public_used + len > PUBLIC_BYTES {
+    pub(crate) fn reserve(&mut self, len: usize) -> Result<Bytes, Error> {
+        if len > self.unused.len() {
             if self.steps > 0 {
                 self.flush();
             }
-            self.public_used = 0;
+            self.unused = Bytes::all(self.layout);
         }
-        let range = self.public_used..self.public_used + len;
-        self.public_used = range.end;
-        self.public(range.clone()).fill(0);
-        range
+        let bytes = self.unused.take(len);
+        self.public(&bytes).fill(0);
+        (bytes.len() == len).then_some(bytes).ok_or(Error::Fault)
     }
 
-    pub(crate) fn public(&mut self, range: Range<usize>) -> &mut [u8] {
-        &mut self.workspace.public[range]
+    /// The contents of reserved bytes.
+    pub(crate) fn public(&mut self, bytes: &Bytes) -> &mut [u8] {
+        &mut self.workspace.body[bytes.range()]
     }
 
     /// Runs all that is queued, and returns the latest verdict.
     pub(crate) fn run(&mut self) -> Result<bool, Error> {
-        self.workspace.frame.verdict = 0;
+        self.workspace.control.verdict = 0;
         self.flush();
-        self.state.map(|()| self.workspace.frame.verdict == 1)
+        self.state.map(|()| self.workspace.control.verdict == 1)
     }
 
     #[cold]
@@ -106,23 +103,29 @@ impl<'a> Queue<'a> {
         self.cost = 0;
     }
 
+    /// Calls the assembly until it has finished every step. An NMI can end a call early.
     fn run_slice(&mut self) -> Result<(), Error> {
-        let frame = &mut self.workspace.frame;
-        frame.next = Workspace::STEPS as u32;
-        frame.end = frame.next + (self.steps * size_of::<Step>()) as u32;
+        /// What `key_is_right` keeps if an NMI comes before the master key has been checked.
+        const UNCHECKED: u32 = u32::MAX;
+        let all = Cursor::new(Workspace::STEPS, self.steps);
+        let finished = Cursor::new(all.end as usize, 0);
+        self.workspace.control.cursor = all;
         let mut stalls = 0;
         while stalls < MAX_STALLS {
-            const UNCHECKED: u32 = u32::MAX;
-            let start = self.workspace.frame.next;
-            self.workspace.frame.key_is_right = UNCHECKED;
-            self.host.run(Slice { workspace: self.workspace, borrow: PhantomData })?;
-            let frame = &self.workspace.frame;
-            match frame.key_is_right {
-                0 => return Err(Error::MasterKeyLost),
-                1 if frame.next == frame.end => return Ok(()),
-                _ if frame.next == start => stalls += 1,
-                _ => stalls = 0,
+            let start = self.workspace.control.cursor;
+            self.workspace.control.key_is_right = UNCHECKED;
+            self.host.run(Slice::new(self.workspace, self.features))?;
+            let control = &self.workspace.control;
+            if control.key_is_right == 0 {
+                return Err(Error::MasterKeyLost);
             }
+            if control.refused != 0 {
+                return Err(Error::Fault);
+            }
+            if control.key_is_right == 1 && control.cursor == finished {
+                return Ok(());
+            }
+            stalls = if control.cursor == start { stalls + 1 } else { 0 };
         }
         Err(Error::NmiStorm)
     }

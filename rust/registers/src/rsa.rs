@@ -1,12 +1,28 @@
 //! The RSA private operation, and its check.
 
-use crate::layout::{TILE_BITS, TILE_BYTES};
+use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
-use crate::modulus::Modulus;
-use crate::sealed::Sealed;
+use crate::modulus::{Modulus, TABLE_TILES};
+use crate::place::Sealed;
+use crate::step::{MAX_KEY_TILES, MAX_TILES};
+use crate::workspace::{TILE_BITS, TILE_BYTES};
+use crate::wrap::MAX_PUBLIC_BYTES;
 use tinkey_core::key::{Public, WrappedKey};
 use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::Error;
+
+/// What the private operation needs, with a key of any size.
+pub(crate) const NEEDS: Needs = Needs {
+    numbers: 18,
+    number_tiles: MAX_TILES,
+    key_tiles: MAX_KEY_TILES,
+    table_tiles: TABLE_TILES,
+    scratch_tiles: 2 * MAX_TILES,
+    public_bytes: MAX_PUBLIC_BYTES,
+};
+pub(crate) const LAYOUT: Layout = Layout::new(NEEDS);
+
+const _: () = assert!(MAX_MODULUS_LEN <= MAX_TILES * TILE_BYTES, "the widest modulus is a number");
 
 /// Wraps a plaintext key.
 pub(crate) fn import(
@@ -15,20 +31,23 @@ pub(crate) fn import(
     private: &[u8],
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    machine.import(private)?;
-    wrap_and_try(machine, public, output).map_err(|error| match error {
-        Error::Fault => Error::InconsistentKey,
-        other => other,
+    wrap_and_try(machine, machine.import(private)?, public, output).map_err(|error| {
+        if error == Error::Fault {
+            Error::InconsistentKey
+        } else {
+            error
+        }
     })
 }
 
-/// Wraps the machine's private part, and makes sure that the wrapped key works.
+/// Wraps a private part, and makes sure that the wrapped key works.
 pub(crate) fn wrap_and_try(
     machine: &Machine<'_>,
+    private: Sealed<'_>,
     public: &Public<'_>,
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    let wrapped = machine.wrap(public, output)?;
+    let wrapped = machine.wrap(private, public, output)?;
     let mut input = [0; MAX_MODULUS_LEN];
     let input = &mut input[..public.rsa()?.modulus().len()];
     machine.queue().host.fill_fresh(&mut input[1..]);
@@ -50,8 +69,8 @@ pub(crate) fn private(
     Ok(input.len())
 }
 
-/// Computes the root of `input`, checks it with the public key, and only then lets it out: one
-/// faulty result in RAM would factor the modulus.
+/// Computes the root of `input`. One faulty result in RAM would factor the modulus, so the root is
+/// checked with the public key while it is still sealed, and only then goes to `output`.
 fn checked_root(
     machine: &Machine<'_>,
     key: &WrappedKey<'_>,
@@ -66,20 +85,23 @@ fn checked_root(
 
     let root = match key.public {
         Public::RsaCrt(_) => crt_root(machine, &private, public.bits(), input),
-        _ => {
+        Public::RsaPlain(_) => {
             let [base] = n.residues([&machine.number(tiles, input)]);
             n.value(&n.power(&base, &private, 0))
         }
+        Public::Curve(_) => return Err(Error::WrongKeyType),
     };
-    let root = root.piece(0, tiles);
+    let root = &*root.piece(0, tiles);
 
     // The input is sealed anew, so that a fault in the first copy cannot pass the check as well.
-    let [residue] = n.residues([&root]);
+    let [residue] = n.residues([root]);
     let power = n.value(&n.public_power(&residue, public.exponent()));
     if !machine.declassify_is_zero(&machine.subtract(&power, &machine.number(tiles, input)))? {
         return Err(Error::Fault);
     }
-    output.map_or(Ok(()), |output| machine.declassify(&root, &n.value(&residue), output))
+    // A bit could still flip between the check and the release. So the value that was checked is
+    // the witness, and only the parts of the root that agree with it are released.
+    output.map_or(Ok(()), |output| machine.declassify(root, &n.value(&residue), output))
 }
 
 /// The root by Garner's formula: `m_q + q ((m_p - m_q) qinv mod p)`.

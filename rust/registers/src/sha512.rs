@@ -1,12 +1,11 @@
 //! SHA-512 of a message that may start with a secret. The digest stays sealed.
 
 use crate::machine::Machine;
-use crate::sealed::Sealed;
+use crate::place::Sealed;
+use crate::step::{typed, MAX_BLOCKS, SHA512_BLOCK as BLOCK};
 
-pub(crate) const BLOCK: usize = 128;
-
-/// The most blocks in one step: what the workspace has room for.
-const CHUNK: usize = 16 * BLOCK;
+/// The most bytes of the message that one step takes.
+pub(crate) const CHUNK: usize = MAX_BLOCKS * BLOCK;
 
 const INITIAL_STATE: [u64; 8] = [
     0x6a09_e667_f3bc_c908,
@@ -40,13 +39,17 @@ pub(crate) fn digest<'m>(
     let nothing = (padded_len > CHUNK).then(|| machine.number(1, &[]));
     for start in (0..padded_len).step_by(CHUNK) {
         let secret = nothing.as_ref().filter(|_| start > 0).unwrap_or(secret);
-        state = machine.compress(&state, secret, CHUNK.min(padded_len - start), |chunk| {
+        let blocks = &machine.stage(CHUNK.min(padded_len - start), |chunk| {
             let mut position = secret_len;
             for part in parts.iter().copied().chain([&[0x80][..]]) {
                 copy_overlap(chunk, start, part, position);
                 position += part.len();
             }
             copy_overlap(chunk, start, &bits, padded_len - bits.len());
+        });
+        state = machine.compute(1, |out| {
+            let (count, state) = (blocks.len() / BLOCK, &state);
+            machine.push(typed::Compress { count, out, state, secret, blocks });
         });
     }
     state

@@ -1,80 +1,56 @@
-//! Moves private keys between their wrapped and their sealed form, and from one master key to another.
+//! Moves the private part of a key between its plain, its wrapped and its sealed form.
 
-use crate::layout::{
-    Block, Envelope, Routine, Step, Workspace, KEY_TILES, PUBLIC_BYTES, TILE_BYTES,
-};
-use crate::machine::{public_offset, step, Machine};
+use crate::machine::Machine;
+use crate::place::{Bytes, Sealed};
 use crate::queue::Queue;
-use crate::sealed::Sealed;
+use crate::step::{typed, MAX_KEY_TILES};
+use crate::workspace::{Block, Envelope, TILE_BYTES};
 use core::hint::black_box;
 use core::mem::offset_of;
-use core::ops::Range;
-use tinkey_core::key::{Draft, Nonce, Public, WrappedKey, MAX_ASSOCIATED_LEN};
+use tinkey_core::key::{Draft, Nonce, Public, Tag, WrappedKey, MAX_ASSOCIATED_LEN};
 use tinkey_core::{Error, MasterKey, VaultId};
 
 const BLOCK: usize = size_of::<Block>();
-const MASTER_KEY: usize = size_of::<MasterKey>();
-const _: () = assert!(
-    MASTER_KEY + size_of::<Envelope>() + MAX_ASSOCIATED_LEN + BLOCK + KEY_TILES * TILE_BYTES
-        <= PUBLIC_BYTES
-);
 
-/// The public operands of [`Routine::Wrap`] and [`Routine::Unwrap`].
-struct Operands {
-    master_key: Range<usize>,
-    envelope: u16,
-    associated_blocks: u32,
-    tag: Range<usize>,
-    ciphertext: Range<usize>,
+/// The public bytes that wrapping or unwrapping the largest key takes.
+pub(crate) const MAX_PUBLIC_BYTES: usize = size_of::<MasterKey>()
+    + size_of::<Envelope>()
+    + MAX_ASSOCIATED_LEN.next_multiple_of(BLOCK)
+    + MAX_KEY_TILES * TILE_BYTES;
+
+/// The master key that a key is wrapped under.
+#[derive(Clone, Copy)]
+pub(crate) enum Under<'a> {
+    /// The one in the host's debug registers.
+    Host,
+    /// One that a rewrap has brought along in RAM.
+    Given(&'a MasterKey),
 }
 
-impl Operands {
-    /// Fills in all but the master key, the tag and the ciphertext.
-    fn new(queue: &mut Queue<'_>, nonce: &Nonce, associated: &[u8], private_len: usize) -> Self {
-        let associated_blocks = associated.len().div_ceil(BLOCK).max(1);
-        let len = size_of::<Envelope>() + associated_blocks * BLOCK + private_len;
-        let (master_key, all) = reserve_with_master_key(queue, len);
-        let bytes = queue.public(all.clone());
-        let mut put =
-            |offset: usize, field: &[u8]| bytes[offset..][..field.len()].copy_from_slice(field);
-        put(offset_of!(Envelope, nonce) + BLOCK - nonce.len(), nonce);
-        put(offset_of!(Envelope, lengths), &(8 * associated.len() as u64).to_le_bytes());
-        put(offset_of!(Envelope, lengths) + 8, &(8 * private_len as u64).to_le_bytes());
-        put(size_of::<Envelope>(), associated);
-        let tag = all.start + offset_of!(Envelope, tag);
-        Self {
-            master_key,
-            envelope: public_offset(&all),
-            associated_blocks: associated_blocks as u32,
-            tag: tag..tag + BLOCK,
-            ciphertext: all.end - private_len..all.end,
+impl Under<'_> {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Host => &[],
+            Self::Given(master_key) => *master_key,
         }
     }
-}
 
-/// Room for a master key, and `len` bytes more.
-fn reserve_with_master_key(queue: &mut Queue<'_>, len: usize) -> (Range<usize>, Range<usize>) {
-    let Range { start, end } = queue.reserve(MASTER_KEY + len);
-    (start..start + MASTER_KEY, start + MASTER_KEY..end)
-}
-
-/// Runs `step` under `given`, which lies in `room` meanwhile, or else under the host's master key.
-fn run_under(
-    queue: &mut Queue<'_>,
-    given: Option<&MasterKey>,
-    room: Range<usize>,
-    step: Step,
-) -> Result<bool, Error> {
-    let Some(given) = given else {
-        queue.push(step);
-        return queue.run();
-    };
-    // A byte at a time: an interrupt leaves the registers on a stack.
-    queue.public(room.clone()).iter_mut().zip(given).for_each(|(to, from)| *to = black_box(*from));
-    queue.push(Step { c: public_offset(&room), ..step });
-    let verdict = queue.run();
-    wipe(queue.public(room));
-    verdict
+    /// Runs the step that `push` queues, while any given master key lies in `room`. Returns the
+    /// verdict.
+    fn run(
+        self,
+        queue: &mut Queue<'_>,
+        room: &Bytes,
+        push: impl FnOnce(&mut Queue<'_>, bool),
+    ) -> Result<bool, Error> {
+        // A byte at a time, because an interrupt leaves the registers on a stack.
+        let copy = queue.public(room).iter_mut().zip(self.bytes());
+        copy.for_each(|(to, from)| *to = black_box(*from));
+        push(queue, matches!(self, Self::Given(_)));
+        let verdict = queue.run();
+        wipe(queue.public(room));
+        verdict
+    }
 }
 
 fn wipe(bytes: &mut [u8]) {
@@ -82,147 +58,169 @@ fn wipe(bytes: &mut [u8]) {
     black_box(bytes);
 }
 
+/// The public operands of wrapping and unwrapping.
+struct Message {
+    master_key: Bytes,
+    envelope: Bytes,
+    /// The blocks of associated data at the end of the envelope.
+    blocks: usize,
+    ciphertext: Bytes,
+}
+
+impl Message {
+    /// Fills in all but the master key, the tag and the ciphertext.
+    fn new(
+        queue: &mut Queue<'_>,
+        under: Under<'_>,
+        nonce: &Nonce,
+        associated: &[u8],
+        private_len: usize,
+    ) -> Result<Self, Error> {
+        let blocks = associated.len().div_ceil(BLOCK);
+        let envelope_len = size_of::<Envelope>() + blocks * BLOCK;
+        let mut rest = queue.reserve(under.bytes().len() + envelope_len + private_len)?;
+        let (master_key, envelope) = (rest.take(under.bytes().len()), rest.take(envelope_len));
+        let bytes = queue.public(&envelope);
+        let mut put =
+            |offset: usize, field: &[u8]| bytes[offset..][..field.len()].copy_from_slice(field);
+        put(offset_of!(Envelope, nonce) + BLOCK - nonce.len(), nonce);
+        put(offset_of!(Envelope, lengths), &(8 * associated.len() as u64).to_le_bytes());
+        put(offset_of!(Envelope, lengths) + 8, &(8 * private_len as u64).to_le_bytes());
+        put(size_of::<Envelope>(), associated);
+        Ok(Self { master_key, envelope, blocks, ciphertext: rest })
+    }
+
+    fn tag<'q>(&self, queue: &'q mut Queue<'_>) -> &'q mut [u8] {
+        &mut queue.public(&self.envelope)[offset_of!(Envelope, tag)..][..size_of::<Tag>()]
+    }
+}
+
 impl Machine<'_> {
-    /// The one place for the private part of a key.
-    pub(crate) fn private_part(&self, len: usize) -> Sealed<'_> {
-        let tiles = len / TILE_BYTES;
-        // The assembly checks no bounds, and safe code can change a request after parsing it.
-        if !(1..=KEY_TILES).contains(&tiles) {
-            self.queue().fail(Error::Malformed);
-        }
-        self.places.fixed(Workspace::KEY, tiles)
+    /// The layout's one place for the private part of a key.
+    pub(crate) fn private_part(&self, len: usize) -> Result<Sealed<'_>, Error> {
+        let private = self.places.key(len / TILE_BYTES);
+        // Safe code can change a request after parsing it, so the length may be anything.
+        (len > 0 && private.room() * TILE_BYTES == len).then_some(private).ok_or(Error::Malformed)
     }
 
-    /// Seals a plaintext key into [`Machine::private_part`], and wipes the copy that this takes.
-    pub(crate) fn import(&self, private: &[u8]) -> Result<(), Error> {
-        let copy = self
-            .load_into(&self.private_part(private.len()), |bytes| bytes.copy_from_slice(private));
+    /// Seals the plaintext of a private part, and wipes the copy that this takes.
+    pub(crate) fn import(&self, plaintext: &[u8]) -> Result<Sealed<'_>, Error> {
+        let mut private = self.private_part(plaintext.len())?;
+        let bytes = &self.stage(plaintext.len(), |bytes| bytes.copy_from_slice(plaintext));
+        self.push(typed::Load { tiles: private.tiles(), out: private.out(), bytes });
         let result = self.finish();
-        wipe(self.queue().public(copy));
-        result
+        wipe(self.queue().public(bytes));
+        result.map(|()| private)
     }
 
-    /// Opens a wrapped key into [`Machine::private_part`].
+    /// Opens a key of the host's vault.
     pub(crate) fn unwrap(&self, key: &WrappedKey<'_>) -> Result<Sealed<'_>, Error> {
         self.check_vault(key)?;
-        self.decrypt(None, key)
+        self.decrypt(Under::Host, key)
     }
 
-    /// Wraps [`Machine::private_part`] into `output`.
+    /// Wraps a private part for the host's vault, into `output`.
     pub(crate) fn wrap<'o>(
         &self,
+        private: Sealed<'_>,
         public: &Public<'_>,
         output: &'o mut [u8],
     ) -> Result<&'o [u8], Error> {
         let vault = self.queue().host.vault();
-        self.wrap_for(None, &vault, public, output)
+        self.wrap_for((Under::Host, &vault), private, public, output)
     }
 
-    /// Wraps `key` anew into `output`, under `new`.
-    ///
-    /// It is opened with `current`, never with the host's master key. So a caller gains nothing here
-    /// that it could not compute itself.
-    pub(crate) fn rewrap(
-        &self,
-        key: &WrappedKey<'_>,
-        current: &MasterKey,
-        (new, new_vault): (&MasterKey, &VaultId),
-        output: &mut [u8],
-    ) -> Result<usize, Error> {
-        let vault = self.queue().host.vault();
-        if !self.yields(current, &vault)? {
-            return Err(Error::WrongMasterKey);
-        }
-        self.check_vault(key)?;
-        self.decrypt(Some(current), key)?;
-        let wrapped = self.wrap_for(Some(new), new_vault, &key.public, output)?;
-
-        // The result will replace the only copy of a key, and sealing does not notice a changed bit.
-        // So go all the way back, which must give the old tag again.
-        self.decrypt(Some(new), &WrappedKey::parse(wrapped)?).map_err(|error| match error {
-            Error::DamagedKey => Error::Fault,
-            other => other,
-        })?;
-        let again = self.encrypt(Some(current), key.nonce, key.associated, key.ciphertext.len())?;
-        if self.queue().public(again.tag) != key.tag {
-            return Err(Error::Fault);
-        }
-        // Last, so that it also finds a new master key that was damaged on the way.
-        self.yields(new, new_vault)?.then_some(wrapped.len()).ok_or(Error::Malformed)
-    }
-
-    fn check_vault(&self, key: &WrappedKey<'_>) -> Result<(), Error> {
+    pub(crate) fn check_vault(&self, key: &WrappedKey<'_>) -> Result<(), Error> {
         (*key.vault == self.queue().host.vault()).then_some(()).ok_or(Error::OtherVault)
     }
 
-    /// Compares in registers, in constant time.
-    fn yields(&self, master_key: &MasterKey, vault: &VaultId) -> Result<bool, Error> {
-        let mut queue = self.queue();
-        let (room, expected) = reserve_with_master_key(&mut queue, vault.len());
-        queue.public(expected.clone()).copy_from_slice(vault);
-        let identify = Step { a: public_offset(&expected), ..step(Routine::Identify, 1, 0) };
+    /// Whether `master_key` is that of `vault`. It is compared in registers, in constant time.
+    pub(crate) fn yields(&self, master_key: &MasterKey, vault: &VaultId) -> Result<bool, Error> {
+        let queue = &mut self.queue();
+        let mut expected = queue.reserve(master_key.len() + vault.len())?;
+        let room = &expected.take(master_key.len());
+        queue.public(&expected).copy_from_slice(vault);
         // declassify: whether the master key is that vault's.
-        run_under(&mut queue, Some(master_key), room, identify)
+        Under::Given(master_key).run(queue, room, |queue, _| {
+            queue.push(typed::Identify { master_key: room, vault: &expected });
+        })
     }
 
-    fn decrypt(
+    /// Opens a key, whatever vault it names.
+    pub(crate) fn decrypt(
         &self,
-        under: Option<&MasterKey>,
+        under: Under<'_>,
         key: &WrappedKey<'_>,
     ) -> Result<Sealed<'_>, Error> {
-        let private = self.private_part(key.ciphertext.len());
-        let mut queue = self.queue();
-        let operands = Operands::new(&mut queue, key.nonce, key.associated, key.ciphertext.len());
-        queue.public(operands.tag).copy_from_slice(key.tag);
-        queue.public(operands.ciphertext.clone()).copy_from_slice(key.ciphertext);
-        let unwrap = Step {
-            a: operands.envelope,
-            b: public_offset(&operands.ciphertext),
-            extra: operands.associated_blocks,
-            ..step(Routine::Unwrap, private.tiles(), private.offset())
-        };
+        let (mut private, queue) = (self.private_part(key.ciphertext.len())?, &mut self.queue());
+        let message = Message::new(queue, under, key.nonce, key.associated, key.ciphertext.len())?;
+        message.tag(queue).copy_from_slice(key.tag);
+        let Message { ref master_key, ref envelope, blocks, ref ciphertext } = message;
+        queue.public(ciphertext).copy_from_slice(key.ciphertext);
         // declassify: whether the key is authentic.
-        let is_authentic = run_under(&mut queue, under, operands.master_key, unwrap)?;
+        let is_authentic = under.run(queue, master_key, |queue, is_given| {
+            let (tiles, out) = (private.tiles(), private.out());
+            queue.push(typed::Unwrap {
+                tiles,
+                blocks,
+                out,
+                envelope,
+                ciphertext,
+                is_given,
+                master_key,
+            });
+        })?;
         is_authentic.then_some(private).ok_or(Error::DamagedKey)
     }
 
-    fn wrap_for<'o>(
+    /// Wraps a private part into `output`, under the master key of a vault, with a fresh nonce.
+    pub(crate) fn wrap_for<'o>(
         &self,
-        under: Option<&MasterKey>,
-        vault: &VaultId,
+        (under, vault): (Under<'_>, &VaultId),
+        private: Sealed<'_>,
         public: &Public<'_>,
         output: &'o mut [u8],
     ) -> Result<&'o [u8], Error> {
         let mut nonce = Nonce::default();
         self.queue().host.fill_fresh(&mut nonce);
         let draft = Draft::new(output, vault, nonce, public)?;
-        let operands = self.encrypt(under, &nonce, draft.associated, draft.ciphertext.len())?;
-        let mut queue = self.queue();
-        draft.ciphertext.copy_from_slice(queue.public(operands.ciphertext));
-        draft.tag.copy_from_slice(queue.public(operands.tag));
+        let message = self.encrypt(under, &private, &nonce, draft.associated)?;
+        let queue = &mut self.queue();
+        if draft.ciphertext.len() != message.ciphertext.len() {
+            return Err(Error::Malformed);
+        }
+        draft.ciphertext.copy_from_slice(queue.public(&message.ciphertext));
+        draft.tag.copy_from_slice(message.tag(queue));
         let len = draft.wrapped_len();
         Ok(&output[..len])
     }
 
-    /// Encrypts [`Machine::private_part`], and returns where the results lie.
+    /// Whether `private` gives the tag of `key`, when it is wrapped as that was.
+    pub(crate) fn wraps_to(
+        &self,
+        under: Under<'_>,
+        private: &Sealed<'_>,
+        key: &WrappedKey<'_>,
+    ) -> Result<bool, Error> {
+        let message = self.encrypt(under, private, key.nonce, key.associated)?;
+        Ok(message.tag(&mut self.queue()) == key.tag)
+    }
+
+    /// Encrypts a private part, and returns where the results lie.
     fn encrypt(
         &self,
-        under: Option<&MasterKey>,
+        under: Under<'_>,
+        private: &Sealed<'_>,
         nonce: &Nonce,
         associated: &[u8],
-        private_len: usize,
-    ) -> Result<Operands, Error> {
-        let private = self.private_part(private_len);
-        let mut queue = self.queue();
-        let operands = Operands::new(&mut queue, nonce, associated, private_len);
-        let wrap = Step {
-            a: operands.envelope,
-            b: private.offset(),
-            extra: operands.associated_blocks,
-            ..step(Routine::Wrap, private.tiles(), public_offset(&operands.ciphertext))
-        };
+    ) -> Result<Message, Error> {
+        let (queue, tiles) = (&mut self.queue(), private.tiles());
+        let mut message = Message::new(queue, under, nonce, associated, tiles * TILE_BYTES)?;
+        let Message { ref master_key, ref mut envelope, blocks, ciphertext: ref mut out } = message;
         // declassify: the ciphertext and the tag.
-        run_under(&mut queue, under, operands.master_key.clone(), wrap)?;
-        Ok(operands)
+        under.run(queue, master_key, |queue, is_given| {
+            queue.push(typed::Wrap { tiles, blocks, out, envelope, private, is_given, master_key });
+        })?;
+        Ok(message)
     }
 }

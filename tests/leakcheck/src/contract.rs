@@ -3,23 +3,24 @@
 use std::mem::offset_of;
 use std::ops::Range;
 use tinkey_core::MasterKey;
-use tinkey_registers::layout::{
-    Block, Envelope, Frame, Routine, Step, Tile, Workspace, MAX_TILES, TILE_BYTES, WINDOW_BITS,
-};
+use tinkey_registers::step::{at, Operand, Routine, Step, WINDOW_BITS};
+use tinkey_registers::workspace::{Block, Control, Envelope, Tile, Workspace};
+use tinkey_registers::workspace::{TILE_BITS, TILE_BYTES};
 
+const BLOCK: usize = size_of::<Block>();
 const SHA512_BLOCK: usize = 128;
 
 /// Bytes of the workspace.
 pub(crate) type Span = Range<usize>;
 
-/// Where a field of the frame lies in the workspace.
-macro_rules! frame {
-    ($field:ident) => {
-        tinkey_registers::Workspace::FRAME
-            + std::mem::offset_of!(tinkey_registers::layout::Frame, $field)
+/// Where a field of the control block lies in the workspace.
+macro_rules! control {
+    ($($field:ident).+) => {
+        tinkey_registers::Workspace::CONTROL
+            + std::mem::offset_of!(tinkey_registers::workspace::Control, $($field).+)
     };
 }
-pub(crate) use frame;
+pub(crate) use control;
 
 /// A place that may take a marked value, once in each run of a step.
 pub(crate) struct Declared {
@@ -29,115 +30,198 @@ pub(crate) struct Declared {
 }
 
 fn bit(offset: usize) -> Declared {
-    Declared { span: bytes(offset, size_of::<u32>()), limit: 1 }
+    Declared { span: offset..offset + size_of::<u32>(), limit: 1 }
+}
+
+fn verdict() -> Declared {
+    bit(control!(verdict))
 }
 
 fn whole(span: Span) -> Declared {
     Declared { span, limit: u64::MAX }
 }
 
-fn bytes(offset: impl Into<usize>, len: usize) -> Span {
-    let start = offset.into();
-    start..start + len
-}
-
-fn tiles(offset: impl Into<usize>, count: usize) -> Span {
-    bytes(offset, count * size_of::<Tile>())
-}
-
-/// What may be written while a step runs, or while none does.
+/// What may be read and written while a step runs, or while none does.
 #[derive(Default)]
 pub(crate) struct Contract {
-    pub(crate) inputs: Vec<Span>,
+    pub(crate) sealed_inputs: Vec<Span>,
+    pub(crate) public_inputs: Vec<Span>,
     pub(crate) outputs: Vec<Span>,
     pub(crate) declared: Vec<Declared>,
     /// The master key that the step brings along, if any.
     pub(crate) master_key: Span,
 }
 
+/// Where the sealed numbers that `step` reads lie in the workspace.
+pub fn sealed_inputs(step: &Step) -> Vec<Range<usize>> {
+    Contract::of(Some(step)).sealed_inputs
+}
+
 impl Contract {
+    /// A step that is damaged, or names no routine, may write nothing but the control block.
     pub(crate) fn of(step: Option<&Step>) -> Self {
-        let mut contract = step.map(Self::of_routine).unwrap_or_default();
-        let block = size_of::<Block>();
-        contract.inputs.extend([
-            bytes(frame!(fresh), block),
-            bytes(frame!(count), block),
-            bytes(frame!(end), size_of::<u32>()),
+        let known = step.and_then(|step| Some(Self::of_routine(Routine::of(step)?.0, step)));
+        let mut contract = known.unwrap_or_default();
+        contract.public_inputs.extend([
+            control!(fresh)..control!(fresh) + BLOCK,
+            control!(count)..control!(count) + BLOCK,
+            control!(cursor.end)..control!(cursor.end) + size_of::<u32>(),
             contract.master_key.clone(),
         ]);
-        contract.outputs.extend([
-            bytes(Workspace::FRAME, size_of::<Frame>()),
-            tiles(Workspace::SCRATCH, 2 * MAX_TILES),
-        ]);
+        contract.outputs.push(Workspace::CONTROL..Workspace::CONTROL + size_of::<Control>());
         contract.outputs.extend(contract.declared.iter().map(|declared| declared.span.clone()));
         contract
     }
 
     /// What each slice may declassify before its first step.
     pub(crate) fn key_check() -> Declared {
-        bit(frame!(key_is_right))
+        bit(control!(key_is_right))
     }
 
-    fn of_routine(step: &Step) -> Self {
-        let &Step { out, a, b, c, extra, .. } = step;
-        let width = usize::from(step.tiles);
-        // An operand that a step does not use is zero.
-        let number = |offset: u16| tiles(offset, if offset == 0 { 0 } else { width });
-        let plain = |offset: u16| bytes(offset, width * TILE_BYTES);
-        let verdict = || bit(frame!(verdict));
-        let tag = bytes(usize::from(a) + offset_of!(Envelope, tag), size_of::<Block>());
-        let envelope = bytes(a, size_of::<Envelope>() + extra as usize * size_of::<Block>());
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Span> {
+        self.sealed_inputs.iter().chain(&self.public_inputs)
+    }
 
-        let (inputs, outputs, declared) = match step.routine {
-            Routine::Square | Routine::Multiply | Routine::SquareVaes | Routine::MultiplyVaes => {
-                let inputs = vec![number(a), number(b), number(c), tiles(extra as u16, 1)];
-                (inputs, vec![number(out)], vec![])
+    /// A routine that reads sealed numbers and writes others.
+    fn sealed<const I: usize, const O: usize>(inputs: [Span; I], outputs: [Span; O]) -> Self {
+        Self { sealed_inputs: inputs.into(), outputs: outputs.into(), ..Self::default() }
+    }
+
+    fn reading<const N: usize>(self, public_inputs: [Span; N]) -> Self {
+        Self { public_inputs: public_inputs.into(), ..self }
+    }
+
+    fn declassifying<const N: usize>(self, declared: [Declared; N]) -> Self {
+        Self { declared: declared.into(), ..self }
+    }
+
+    fn under(self, master_key: Span) -> Self {
+        Self { master_key, ..self }
+    }
+
+    fn of_routine(routine: Routine, step: &Step) -> Self {
+        let get = |operand: Operand| step.get(operand);
+        let bytes = |operand, len: usize| get(operand)..get(operand) + len;
+        let tiles = |operand, count: usize| bytes(operand, count * size_of::<Tile>());
+        let envelope =
+            |operand, blocks| bytes(operand, size_of::<Envelope>() + get(blocks) * BLOCK);
+        let given = |operand, is_given| bytes(operand, get(is_given) * size_of::<MasterKey>());
+        let with_carry = |[width, out, carry, a, b]: [Operand; 5]| {
+            let number = |operand| tiles(operand, get(width));
+            Self::sealed([a, b].map(number), [number(out), tiles(carry, 1)])
+        };
+
+        match routine {
+            Routine::Multiply => {
+                let at::Multiply { tiles: n, out, a, b, modulus, inverse, scratch } =
+                    at::Multiply::AT;
+                let [out, a, b, modulus] = [out, a, b, modulus].map(|x| tiles(x, get(n)));
+                Self::sealed([a, b, modulus, tiles(inverse, 1)], [out, tiles(scratch, 2 * get(n))])
+            }
+            Routine::Subtract => {
+                let at::Subtract { tiles, out, carry, a, b } = at::Subtract::AT;
+                with_carry([tiles, out, carry, a, b])
+            }
+            Routine::Add => {
+                let at::Add { tiles, out, carry, a, b } = at::Add::AT;
+                with_carry([tiles, out, carry, a, b])
+            }
+            Routine::Choose => {
+                let at::Choose { tiles: n, out, flag, then, otherwise } = at::Choose::AT;
+                let [out, then, otherwise] = [out, then, otherwise].map(|x| tiles(x, get(n)));
+                Self::sealed([then, otherwise, tiles(flag, 1)], [out])
+            }
+            Routine::Load => {
+                let at::Load { tiles: n, out, bytes: from } = at::Load::AT;
+                Self::sealed([], [tiles(out, get(n))]).reading([bytes(from, get(n) * TILE_BYTES)])
+            }
+            Routine::Copy => {
+                let at::Copy { tiles: n, out, a } = at::Copy::AT;
+                Self::sealed([tiles(a, get(n))], [tiles(out, get(n))])
             }
             Routine::Select => {
-                let entry = |index: u16| number(a.wrapping_add(index * b.wrapping_sub(a)));
-                let index = tiles(c, (extra as usize & 0xffff) / (8 * TILE_BYTES) + 1);
-                (
-                    (0..1 << (extra >> 16)).map(entry).chain([index]).collect(),
-                    vec![number(out)],
-                    vec![],
-                )
+                let at::Select { tiles: n, bits, start, out, table, index } = at::Select::AT;
+                let index = tiles(index, (get(start) + get(bits)).div_ceil(TILE_BITS));
+                Self::sealed([tiles(table, get(n) << get(bits)), index], [tiles(out, get(n))])
             }
             Routine::Windows => {
-                let table = tiles(Workspace::TABLE, width << WINDOW_BITS);
-                (vec![number(a), number(b), number(c), table], vec![number(out)], vec![])
+                let at::Windows { out, power, exponent, modulus, table, .. } = at::Windows::AT;
+                let [out, power, exponent, modulus] =
+                    [out, power, exponent, modulus].map(|x| tiles(x, 2));
+                Self::sealed([power, exponent, modulus, tiles(table, 2 << WINDOW_BITS)], [out])
             }
-            Routine::Add | Routine::Subtract => {
-                (vec![number(a), number(b)], vec![number(out), tiles(c, 1)], vec![])
+            Routine::Product => {
+                let at::Product { tiles: n, out, a, b } = at::Product::AT;
+                Self::sealed([a, b].map(|x| tiles(x, get(n))), [tiles(out, 2 * get(n))])
             }
-            Routine::Product => (vec![number(a), number(b)], vec![tiles(out, 2 * width)], vec![]),
-            Routine::Load => (vec![plain(a)], vec![number(out)], vec![]),
-            Routine::Inverse | Routine::Sieve => (vec![number(a)], vec![tiles(out, 1)], vec![]),
-            Routine::IsZero => (vec![number(a)], vec![], vec![verdict()]),
+            Routine::Inverse => {
+                let at::Inverse { out, a } = at::Inverse::AT;
+                Self::sealed([tiles(a, 1)], [tiles(out, 1)])
+            }
+            Routine::IsZero => {
+                let at::IsZero { tiles: n, a } = at::IsZero::AT;
+                Self::sealed([tiles(a, get(n))], []).declassifying([verdict()])
+            }
             Routine::Reveal => {
-                (vec![number(a), number(b)], vec![], vec![whole(plain(out)), verdict()])
+                let at::Reveal { tiles: n, out, a, witness } = at::Reveal::AT;
+                Self::sealed([a, witness].map(|x| tiles(x, get(n))), [])
+                    .declassifying([whole(bytes(out, get(n) * TILE_BYTES)), verdict()])
             }
-            Routine::Unwrap => (vec![envelope, plain(b)], vec![number(out)], vec![verdict()]),
+            Routine::Unwrap => {
+                let at @ at::Unwrap { tiles: n, out, ciphertext, .. } = at::Unwrap::AT;
+                Self::sealed([], [tiles(out, get(n))])
+                    .reading([
+                        envelope(at.envelope, at.blocks),
+                        bytes(ciphertext, get(n) * TILE_BYTES),
+                    ])
+                    .declassifying([verdict()])
+                    .under(given(at.master_key, at.is_given))
+            }
             Routine::Wrap => {
-                let inputs = vec![envelope.start..tag.start, tag.end..envelope.end, number(b)];
-                (inputs, vec![plain(out)], vec![whole(tag)])
+                let at @ at::Wrap { tiles: n, out, private, .. } = at::Wrap::AT;
+                let Span { start, end } = envelope(at.envelope, at.blocks);
+                let tag = start + offset_of!(Envelope, tag);
+                Self::sealed([tiles(private, get(n))], [bytes(out, get(n) * TILE_BYTES)])
+                    .reading([start..tag, tag + BLOCK..end])
+                    .declassifying([whole(tag..tag + BLOCK)])
+                    .under(given(at.master_key, at.is_given))
             }
-            Routine::Identify => (vec![bytes(a, size_of::<Block>())], vec![], vec![verdict()]),
-            Routine::Draw => (vec![], vec![number(out)], vec![]),
+            Routine::Identify => {
+                let at::Identify { master_key, vault } = at::Identify::AT;
+                Self::default()
+                    .reading([bytes(vault, BLOCK)])
+                    .declassifying([verdict()])
+                    .under(bytes(master_key, size_of::<MasterKey>()))
+            }
+            Routine::Draw => {
+                let at::Draw { tiles: n, out, .. } = at::Draw::AT;
+                Self::sealed([], [tiles(out, get(n))])
+            }
+            Routine::Sieve => {
+                let at::Sieve { tiles: n, out, a } = at::Sieve::AT;
+                Self::sealed([tiles(a, get(n))], [tiles(out, 1)])
+            }
             Routine::Mask => {
-                (vec![tiles(a, 1), tiles(b, 1), tiles(c, 1)], vec![tiles(out, 1)], vec![])
+                let at::Mask { out, a, keep, set } = at::Mask::AT;
+                Self::sealed([a, keep, set].map(|x| tiles(x, 1)), [tiles(out, 1)])
             }
             Routine::Compress => {
-                let blocks = bytes(b, extra as usize * SHA512_BLOCK);
-                (vec![tiles(a, 1), blocks, tiles(c, 1)], vec![tiles(out, 1)], vec![])
+                let at::Compress { count, out, state, secret, blocks } = at::Compress::AT;
+                Self::sealed([tiles(state, 1), tiles(secret, 1)], [tiles(out, 1)])
+                    .reading([bytes(blocks, get(count) * SHA512_BLOCK)])
             }
-            Routine::Comb => (vec![tiles(a, 1)], vec![tiles(out, 3)], vec![]),
+            Routine::Comb => {
+                let at::Comb { out, scalar, .. } = at::Comb::AT;
+                Self::sealed([tiles(scalar, 1)], [tiles(out, 3)])
+            }
             Routine::Ladder => {
-                (vec![tiles(a, 4), tiles(b, 1), tiles(c, 1)], vec![tiles(out, 4)], vec![])
+                let at::Ladder { out, state, scalar, x, .. } = at::Ladder::AT;
+                Self::sealed([tiles(state, 4), tiles(scalar, 1), tiles(x, 1)], [tiles(out, 4)])
             }
-            Routine::Divide => (vec![number(a), tiles(b, 1)], vec![number(out)], vec![]),
-        };
-        let takes_key = matches!(step.routine, Routine::Unwrap | Routine::Wrap | Routine::Identify);
-        let master_key = bytes(c, if takes_key && c != 0 { size_of::<MasterKey>() } else { 0 });
-        Self { inputs, outputs, declared, master_key }
+            Routine::Divide => {
+                let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
+                Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
+            }
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::Program;
 use std::collections::{BTreeMap, BTreeSet};
-use tinkey_registers::layout::Routine;
+use tinkey_registers::step::Routine;
+use tinkey_registers::Features;
 
 /// What some traces of one [`Program`] covered.
 #[derive(Clone)]
@@ -13,8 +14,8 @@ pub struct Coverage {
     pub aborts: u64,
     pub(crate) reached: Vec<bool>,
     pub(crate) aborted: Vec<bool>,
-    /// The numbers of the routines that ran to their end.
-    pub(crate) routines: BTreeSet<u16>,
+    /// The forms of routines that ran to their end.
+    pub(crate) routines: BTreeSet<(Routine, Features)>,
     /// The instructions that read the master key, and which word.
     pub(crate) key_reads: BTreeMap<usize, usize>,
     pub(crate) constants_read: usize,
@@ -46,10 +47,9 @@ impl Coverage {
         self
     }
 
-    /// The routines that no trace ran.
-    pub fn routines_not_run(&self) -> Vec<Routine> {
-        let was_run = |routine: &Routine| self.routines.contains(&(*routine as u16));
-        Routine::ALL.iter().copied().filter(|routine| !was_run(routine)).collect()
+    /// The forms of routines that no trace ran.
+    pub fn routines_not_run(&self) -> Vec<(Routine, Features)> {
+        Routine::all_forms().filter(|form| !self.routines.contains(form)).collect()
     }
 
     /// The instructions that no trace reached.

@@ -5,7 +5,7 @@
 use crate::bus::Bus;
 use crate::instruction::{place, Decoded, Operand, Unit, LANES, RAX, RSP, VEX_LANES};
 use crate::mark::{Mark, Word};
-use crate::{Features, Violation};
+use crate::{Cpuid, Violation};
 use std::array::from_fn;
 
 /// The arithmetic flags are the low bits of iced-x86's `RflagsBits`.
@@ -22,7 +22,7 @@ pub(crate) struct Cpu<B> {
     pub(crate) stack: Vec<Word>,
     pub(crate) memory: B,
     /// What the running code may use. At first that is everything.
-    pub(crate) allowed: Features,
+    pub(crate) allowed: Cpuid,
     violation: Option<Violation>,
     reads: u64,
     writes: u64,
@@ -51,7 +51,7 @@ impl<B: Bus> Cpu<B> {
             flag_marks: [Mark::PUBLIC; FLAGS],
             stack: Vec::new(),
             memory,
-            allowed: Features::ALL,
+            allowed: Cpuid::ALL,
             violation: None,
             reads: 0,
             writes: 0,

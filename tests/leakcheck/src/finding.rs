@@ -1,7 +1,7 @@
 //! What the checker reports.
 
 use std::fmt;
-use tinkey_registers::layout::Routine;
+use tinkey_registers::step::Routine;
 
 /// A broken rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

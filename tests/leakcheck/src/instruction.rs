@@ -1,6 +1,6 @@
 //! An instruction, decoded once into the form that the emulator runs.
 
-use crate::Features;
+use crate::Cpuid;
 use iced_x86::{
     Code, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
@@ -77,7 +77,7 @@ pub(crate) struct Decoded {
     writemask: Option<Writemask>,
     /// Whether the memory operand is one element, which stands for a vector of its copies.
     pub(crate) is_broadcast: bool,
-    pub(crate) features: Features,
+    pub(crate) features: Cpuid,
     /// What iced-x86 says of the instruction: [`place`]s, then `RflagsBits`.
     pub(crate) reads: u64,
     pub(crate) writes: u64,
@@ -125,7 +125,7 @@ impl Decoded {
             immediate: immediate.unwrap_or(0),
             writemask,
             is_broadcast: iced.is_broadcast(),
-            features: Features::needed_by(&iced),
+            features: Cpuid::needed_by(&iced),
             reads,
             writes,
             flags_read: iced.rflags_read(),

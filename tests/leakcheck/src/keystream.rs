@@ -7,7 +7,7 @@ use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
 use std::collections::HashMap;
 use tinkey_core::{subkey, MasterKey};
-use tinkey_registers::layout::Block;
+use tinkey_registers::workspace::Block;
 
 /// A block counts as keystream if it decrypts to a counter below this. Any other does so with a
 /// chance of 2^-96.

@@ -2,13 +2,15 @@
 //!
 //! No store leaves a mark behind: it is public, sealed or declared, or else a violation.
 
-use crate::contract::{frame, Contract, Declared, Span};
+use crate::contract::{control, Contract, Declared, Span};
 use crate::keystream::Ledger;
 use crate::mark::{Mark, Word};
 use crate::{Violation, MASTER_KEY};
 use std::collections::HashSet;
 use std::mem::offset_of;
-use tinkey_registers::layout::{Envelope, Routine, Step};
+use tinkey_registers::step::{at, Routine, Step};
+use tinkey_registers::workspace::Envelope;
+use tinkey_registers::Features;
 
 /// Bytes at an address.
 #[derive(Clone)]
@@ -38,20 +40,11 @@ pub(crate) fn field<const N: usize>(workspace: &[u8], offset: usize) -> [u8; N] 
 
 /// The steps that have yet to run.
 pub(crate) fn pending_steps(workspace: &[u8]) -> impl Iterator<Item = Step> + '_ {
-    let [next, end] =
-        [frame!(next), frame!(end)].map(|at| u32::from_le_bytes(field(workspace, at)));
-    (next as usize..end as usize).step_by(size_of::<Step>()).map(|step| {
-        let half = |offset| u16::from_le_bytes(field(workspace, step + offset));
-        Step {
-            routine: Routine::ALL[usize::from(half(offset_of!(Step, routine)))],
-            tiles: half(offset_of!(Step, tiles)),
-            out: half(offset_of!(Step, out)),
-            a: half(offset_of!(Step, a)),
-            b: half(offset_of!(Step, b)),
-            c: half(offset_of!(Step, c)),
-            extra: u32::from_le_bytes(field(workspace, step + offset_of!(Step, extra))),
-        }
-    })
+    let next = u16::from_le_bytes(field(workspace, control!(cursor.next))).into();
+    let end = u32::from_le_bytes(field(workspace, control!(cursor.end))) as usize;
+    let word = |offset| u64::from_le_bytes(field(workspace, offset));
+    let step = move |start| Step(std::array::from_fn(|index| word(start + 8 * index)));
+    (next..end).step_by(size_of::<Step>()).map(step)
 }
 
 fn overlap(a: &Span, b: &Span) -> bool {
@@ -76,12 +69,14 @@ pub(crate) struct Memory<'a> {
     constants: &'a Region,
     /// The plaintext of a key that is being imported.
     imported: Span,
-    pub(crate) step: Option<Step>,
+    step: Option<Step>,
+    /// The form of the routine that the step names.
+    pub(crate) routine: Option<(Routine, Features)>,
     contract: Contract,
     /// The bytes of declared results that this run of the step has stored.
     declassified: HashSet<usize>,
     /// The routines of the steps that ended.
-    pub(crate) finished: Vec<Routine>,
+    pub(crate) finished: Vec<(Routine, Features)>,
     /// How far into the constants the slice has read.
     pub(crate) constants_read: usize,
     /// Which word of the master key was read last.
@@ -101,6 +96,7 @@ impl<'a> Memory<'a> {
             constants,
             imported,
             step: None,
+            routine: None,
             contract: Contract::default(),
             declassified: HashSet::new(),
             finished: Vec::new(),
@@ -114,6 +110,7 @@ impl<'a> Memory<'a> {
 
     fn begin_step(&mut self) {
         self.step = pending_steps(&self.arguments.workspace.bytes).next();
+        self.routine = self.step.as_ref().and_then(Routine::of);
         self.contract = Contract::of(self.step.as_ref());
         self.declassified.clear();
         self.ledger.end_wrapping();
@@ -152,7 +149,7 @@ impl<'a> Memory<'a> {
     /// Writes at most eight bytes.
     pub(crate) fn store(&mut self, address: u64, len: usize, word: Word) -> Result<(), Violation> {
         let span = self.arguments.workspace.span(address, len).ok_or(Violation::StrayWrite)?;
-        if self.contract.inputs.iter().any(|input| overlap(input, &span)) {
+        if self.contract.inputs().any(|input| overlap(input, &span)) {
             return Err(Violation::InputOverwritten);
         }
         if !self.contract.outputs.iter().any(|output| covers(output, &span)) {
@@ -169,8 +166,8 @@ impl<'a> Memory<'a> {
                 _ => self.declassify(span.clone(), word.value)?,
             }
         }
-        if span.contains(&frame!(next)) {
-            self.finished.extend(self.step.map(|step| step.routine));
+        if span.contains(&control!(cursor.next)) {
+            self.finished.extend(self.routine);
             self.begin_step();
         }
         Ok(())
@@ -189,9 +186,10 @@ impl<'a> Memory<'a> {
         if value > limit || !span.all(|byte| self.declassified.insert(byte)) {
             return Err(Violation::ResultTooLarge);
         }
-        if let Some(Step { routine: Routine::Wrap, a, .. }) = self.step {
+        if let (Some(step), Some((Routine::Wrap, _))) = (self.step, self.routine) {
+            let envelope = step.get(at::Wrap::AT.envelope);
             let [nonce, tag] = [offset_of!(Envelope, nonce), offset_of!(Envelope, tag)]
-                .map(|offset| field(&self.arguments.workspace.bytes, usize::from(a) + offset));
+                .map(|offset| field(&self.arguments.workspace.bytes, envelope + offset));
             let given = &self.arguments.workspace.bytes[self.contract.master_key.clone()];
             self.ledger.begin_wrapping(given.try_into().unwrap_or(&MASTER_KEY), nonce, tag);
         }

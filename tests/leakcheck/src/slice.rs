@@ -4,7 +4,7 @@ use crate::cpu::Cpu;
 use crate::instruction::{place, Decoded, CALLEE_SAVED, RAX, RDX, RSP};
 use crate::mark::{Mark, Word};
 use crate::memory::{Arguments, Memory};
-use crate::{Coverage, Finding, Program, Violation};
+use crate::{Coverage, Cpuid, Finding, Program, Violation};
 use iced_x86::Mnemonic;
 
 /// Far more instructions than fit the time that interrupts may be off.
@@ -28,6 +28,7 @@ pub(crate) struct Emulator<'a> {
     pub(crate) program: &'a Program,
     pub(crate) coverage: Coverage,
     pub(crate) aborts: Aborts,
+    pub(crate) allowed: Cpuid,
     pub(crate) random: fastrand::Rng,
     /// How many aborts there have been since a step ended.
     pub(crate) stalls: u32,
@@ -38,16 +39,17 @@ impl Emulator<'_> {
     pub(crate) fn run(&mut self, memory: Memory<'_>) -> Result<(Vec<u8>, bool), Finding> {
         let aborts_before = self.coverage.aborts;
         let (mut cpu, mut index) = (Cpu::new(memory), 0);
+        cpu.allowed = self.allowed;
         self.call(&mut cpu, &mut index).map_err(|violation| Finding {
             violation,
-            routine: cpu.memory.step.map(|step| step.routine),
+            routine: cpu.memory.routine.map(|(routine, _)| routine),
             place: self.program.describe(index),
         })?;
         let Memory { arguments, finished, constants_read, .. } = cpu.memory;
         if !finished.is_empty() || self.coverage.aborts == aborts_before {
             self.stalls = 0;
         }
-        self.coverage.routines.extend(finished.into_iter().map(|routine| routine as u16));
+        self.coverage.routines.extend(finished);
         self.coverage.constants_read = self.coverage.constants_read.max(constants_read);
         Ok((arguments.workspace.bytes, self.coverage.aborts != aborts_before))
     }

@@ -5,7 +5,7 @@ use crate::cpu::Cpu;
 use crate::flat::Flat;
 use crate::instruction::{Decoded, LANES, RSI};
 use crate::mark::{Mark, Word};
-use crate::{Features, Violation};
+use crate::{Cpuid, Violation};
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use std::array::from_fn;
 
@@ -58,7 +58,7 @@ impl Snippet {
     /// Runs on `values`, of which those in `secret` are marked, and updates both.
     pub fn run(
         &self,
-        allowed: Features,
+        allowed: Cpuid,
         values: &mut State<u64>,
         secret: &mut State<bool>,
     ) -> Result<(), Violation> {

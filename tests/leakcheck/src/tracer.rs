@@ -1,14 +1,14 @@
 //! A [`Host`] that emulates the backend's slices, and holds each against the real CPU.
 
-use crate::contract::{frame, Contract, Span};
+use crate::contract::{control, Contract, Span};
 use crate::keystream::{encrypt, Ledger};
 use crate::memory::{field, pending_steps, Arguments, Memory, Region};
 use crate::slice::Emulator;
-use crate::{Aborts, Coverage, Finding, Program, Violation};
+use crate::{Aborts, Coverage, Cpuid, Finding, Program, Violation};
 use std::collections::{BTreeSet, HashMap};
 use tinkey_core::{subkey, Backend, Error, Request, VaultId};
-use tinkey_registers::layout::{Routine, Tile};
-use tinkey_registers::{Custody, Host, Registers, Slice, Workspace};
+use tinkey_registers::step::{Routine, Step};
+use tinkey_registers::{Custody, Features, Host, Registers, Slice, Workspace};
 
 /// The master key of every trace.
 pub const MASTER_KEY: [u8; 32] = *b"the leak checker's public key 01";
@@ -22,7 +22,8 @@ pub struct Tracer<'a> {
     count: u64,
     slices_per_kind: usize,
     compares_with_cpu: bool,
-    vaes: bool,
+    features: Features,
+    damages_a_step: bool,
     operation: Operation,
 }
 
@@ -31,10 +32,30 @@ struct Operation {
     ledger: Option<Ledger>,
     /// The plaintext of the key that is being imported.
     imported: Vec<u8>,
-    /// How many slices were traced, by the routines and widths in them.
-    traced: HashMap<BTreeSet<(u16, u16)>, usize>,
+    /// How many slices were traced, by the kinds of step in them.
+    traced: HashMap<BTreeSet<Kind>, usize>,
     declassified: Vec<(Routine, Vec<u8>)>,
     finding: Option<Finding>,
+}
+
+/// Steps of one kind take the same way through their routine.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Kind {
+    routine: Option<(Routine, Features)>,
+    /// The sizes of its first input and its first output.
+    sizes: [Option<usize>; 2],
+    is_square: bool,
+}
+
+impl Kind {
+    fn of(step: &Step) -> Self {
+        let Contract { sealed_inputs, outputs, .. } = Contract::of(Some(step));
+        Self {
+            routine: Routine::of(step),
+            sizes: [sealed_inputs.first(), outputs.first()].map(|span| span.map(Span::len)),
+            is_square: sealed_inputs.first() == sealed_inputs.get(1),
+        }
+    }
 }
 
 impl<'a> Tracer<'a> {
@@ -48,6 +69,7 @@ impl<'a> Tracer<'a> {
                 program,
                 coverage: Coverage::new(program),
                 aborts: Aborts::Never,
+                allowed: Cpuid::of(Features::Baseline),
                 random: fastrand::Rng::with_seed(seed),
                 stalls: 0,
             },
@@ -56,7 +78,8 @@ impl<'a> Tracer<'a> {
             count: seed,
             slices_per_kind: usize::MAX,
             compares_with_cpu: program.is_linked,
-            vaes: false,
+            features: Features::Baseline,
+            damages_a_step: false,
             operation: Operation::default(),
         }
     }
@@ -77,17 +100,26 @@ impl<'a> Tracer<'a> {
         self.compares_with_cpu = true;
     }
 
-    /// From now on, has the backend use its routines for VAES. On a CPU without that, every slice is
-    /// traced, and none is held against the CPU.
-    pub fn use_vaes(&mut self) {
-        self.vaes = true;
-        if !self.can_run_natively() {
-            eprintln!("skipped comparing the VAES routines' traces with the CPU, which lacks VAES");
-        }
+    /// From now on, has the backend use its routines for `features`. Unless
+    /// [`Tracer::can_run_natively`], every slice is then traced, and none is held against the CPU.
+    pub fn use_features(&mut self, features: Features) {
+        self.features = features;
+        self.emulator.allowed = Cpuid::of(features);
     }
 
-    fn can_run_natively(&self) -> bool {
-        !self.vaes || tinkey_engine::has_vaes()
+    /// From now on, does not hold instructions to the features that the backend was told of.
+    pub fn allow_all_features(&mut self) {
+        self.emulator.allowed = Cpuid::ALL;
+    }
+
+    /// Whether this CPU has the features that the traced routines use.
+    pub fn can_run_natively(&self) -> bool {
+        self.features <= tinkey_engine::features()
+    }
+
+    /// Flips a bit in the check word of the first step of the next slice.
+    pub fn damage_next_step(&mut self) {
+        self.damages_a_step = true;
     }
 
     /// Flips a bit of a debug register, or flips it back.
@@ -133,8 +165,8 @@ impl<'a> Tracer<'a> {
 
     fn find_imported(&self, workspace: &[u8]) -> Span {
         let key = &self.operation.imported;
-        let start = (!key.is_empty())
-            .then(|| workspace[..Workspace::SCRATCH].windows(key.len()).position(|at| at == key));
+        let start =
+            (!key.is_empty()).then(|| workspace.windows(key.len()).position(|at| at == key));
         start.flatten().map_or(0..0, |start| start..start + key.len())
     }
 
@@ -148,17 +180,20 @@ impl<'a> Tracer<'a> {
         // SAFETY: the slice borrows its workspace exclusively, and each view of it here is dropped
         // before the next is taken or the assembly runs. Only what the assembly wrote is put back.
         let workspace = || unsafe { bytes_of(slice.as_mut_ptr()) };
+        if std::mem::take(&mut self.damages_a_step) {
+            workspace()[Workspace::STEPS + size_of::<Step>() - 1] ^= 1;
+        }
         let steps: Vec<_> = pending_steps(workspace()).collect();
-        let kind = steps.iter().map(|step| (step.routine as u16, step.tiles)).collect();
+        let kind = steps.iter().map(Kind::of).collect();
         let imported = self.find_imported(workspace());
-        let fresh = field(workspace(), frame!(fresh));
+        let fresh = field(workspace(), control!(fresh));
         let mut ledger =
             self.operation.ledger.take().unwrap_or_else(|| Ledger::new(fresh, self.count));
 
         let traced = self.operation.traced.get(&kind).copied().unwrap_or(0);
         if traced >= self.slices_per_kind && self.can_run_natively() {
             self.run_natively(slice);
-            ledger.spend_below(u64::from_le_bytes(field(workspace(), frame!(counter))) + 4);
+            ledger.spend_below(u64::from_le_bytes(field(workspace(), control!(counter))) + 4);
         } else {
             let program = self.emulator.program;
             let arguments = self.arguments(workspace());
@@ -177,8 +212,9 @@ impl<'a> Tracer<'a> {
         self.operation.ledger = Some(ledger);
 
         for step in &steps[..steps.len().saturating_sub(pending_steps(workspace()).count())] {
+            let (routine, _) = Routine::of(step).expect("a step that ran names a routine");
             let results = Contract::of(Some(step)).declared.into_iter();
-            let results = results.map(|result| (step.routine, workspace()[result.span].to_vec()));
+            let results = results.map(|result| (routine, workspace()[result.span].to_vec()));
             self.operation.declassified.extend(results);
         }
         Ok(())
@@ -217,8 +253,8 @@ impl Host for Tracer<'_> {
         self.emulator.random.fill(bytes);
     }
 
-    fn has_vaes(&self) -> bool {
-        self.vaes
+    fn features(&self) -> Features {
+        self.features
     }
 
     fn next_count(&mut self) -> u64 {
@@ -235,10 +271,6 @@ fn at_the_end(violation: Violation, of: &str) -> Finding {
 ///
 /// `workspace` is valid, and nothing else uses it while the result lives.
 unsafe fn bytes_of<'w>(workspace: *mut Workspace) -> &'w mut [u8] {
-    // SAFETY: the caller's duty. The length stops short of the padding at the end.
-    unsafe { std::slice::from_raw_parts_mut(workspace.cast(), WORKSPACE_BYTES) }
+    // SAFETY: the caller's duty. A workspace is made of integers, and has no padding.
+    unsafe { std::slice::from_raw_parts_mut(workspace.cast(), size_of::<Workspace>()) }
 }
-
-/// Up to the end of the last whole tile.
-const WORKSPACE_BYTES: usize =
-    size_of::<Workspace>() - (size_of::<Workspace>() - Workspace::SCRATCH) % size_of::<Tile>();

@@ -5,7 +5,7 @@ use crate::{Cpu, Frozen, Secrets};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes128;
 use std::mem::offset_of;
-use tinkey_registers::layout::{Frame, Tile};
+use tinkey_registers::workspace::{Control, Tile};
 use tinkey_registers::Workspace;
 
 /// An operation of the register backend, in mid-slice.
@@ -25,10 +25,10 @@ impl Operation {
         // Throughout a slice, the workspace's address is on top of the stack.
         let address = u64::from_le_bytes(frozen.read(cpu.register("RSP"), 8).try_into().unwrap());
         let workspace = frozen.read(address, size_of::<Workspace>() as u64);
-        let field = |offset: usize| &workspace[Workspace::FRAME + offset..][..16];
-        let fresh = field(offset_of!(Frame, fresh))[1..].try_into().unwrap();
+        let field = |offset: usize| &workspace[Workspace::CONTROL + offset..][..16];
+        let fresh = field(offset_of!(Control, fresh))[1..].try_into().unwrap();
         let seal = subkey(master_key, SEAL, fresh);
-        let sealing_key = encrypt(&seal, field(offset_of!(Frame, count)));
+        let sealing_key = encrypt(&seal, field(offset_of!(Control, count)));
         let secrets = Secrets::aes("seal subkey", &seal)
             + Secrets::aes("generation subkey", &subkey(master_key, GENERATE, fresh))
             + Secrets::aes("nonce subkey", &subkey(master_key, NONCE, fresh))
@@ -43,7 +43,7 @@ impl Operation {
     pub fn unsealed(&self) -> Vec<u8> {
         let cipher = Aes128::new(&self.sealing_key.into());
         let mut plaintext = Vec::new();
-        for tile in self.workspace[Workspace::SCRATCH..].chunks_exact(size_of::<Tile>()) {
+        for tile in self.workspace[Workspace::BODY..].chunks_exact(size_of::<Tile>()) {
             let (counter, blocks) = tile.as_chunks::<16>().0.split_first().unwrap();
             for (index, block) in (0..).zip(blocks) {
                 let mut stream = (u128::from_le_bytes(*counter) ^ index).to_le_bytes().into();

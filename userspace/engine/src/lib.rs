@@ -11,9 +11,11 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use tinkey_arena::{Arena, Job};
 use tinkey_core::{Backend, Error, Request, VaultId};
-use tinkey_registers::{Host, Registers, Slice, Workspace};
+use tinkey_registers::{Features, Host, Registers, Slice, Workspace};
 
-pub use native::{has_vaes, missing_cpu_feature, tinkey_slice, tinkey_slice_offsets, Native};
+pub use native::{
+    features, has_vaes, missing_cpu_feature, tinkey_slice, tinkey_slice_offsets, Native,
+};
 
 thread_local! {
     /// Each thread keeps its workspace for the next request, as each CPU does in the module.
@@ -101,8 +103,8 @@ impl Host for Process<'_> {
         self.engine.count.fetch_add(1, Ordering::Relaxed)
     }
 
-    fn has_vaes(&self) -> bool {
-        native::has_vaes()
+    fn features(&self) -> Features {
+        native::features()
     }
 
     fn progress(&mut self) {

@@ -2,7 +2,7 @@
 
 use std::arch::{global_asm, is_x86_feature_detected};
 use tinkey_core::{Error, VaultId};
-use tinkey_registers::{Custody, Slice, Workspace};
+use tinkey_registers::{Custody, Features, Slice, Workspace};
 use zeroize::Zeroizing;
 
 global_asm!(include_str!(concat!(env!("OUT_DIR"), "/slice.s")), options(raw));
@@ -30,6 +30,15 @@ pub fn missing_cpu_feature() -> Option<&'static str> {
 /// Whether this CPU has 256-bit AES instructions.
 pub fn has_vaes() -> bool {
     is_x86_feature_detected!("vaes")
+}
+
+/// The largest set of features that this CPU has, given that it has no [`missing_cpu_feature`].
+pub fn features() -> Features {
+    let is_present = |features: &Features| match features {
+        Features::Baseline => true,
+        Features::Vaes => has_vaes(),
+    };
+    Features::ALL.into_iter().take_while(is_present).last().unwrap_or(Features::Baseline)
 }
 
 /// Runs slices on this CPU, with memory in place of the debug registers.
@@ -62,10 +71,12 @@ impl Native {
         Zeroizing::new(std::array::from_fn(|i| self.words[i / 8].to_le_bytes()[i % 8]))
     }
 
-    /// Calls the assembly once.
+    /// Calls the assembly once. Panics if the slice's host claimed more than this CPU's [`features`].
     pub fn run(&self, slice: &Slice<'_>) {
-        // SAFETY: `new` found the CPU's features. A `Slice` borrows its workspace exclusively and is
-        // proof that the steps stay inside it. The other two pointers come from references.
+        assert!(slice.features() <= features(), "this CPU lacks {:?}", slice.features());
+        // SAFETY: `new` found the baseline features, and the line above the others. A `Slice` borrows
+        // its workspace exclusively and is proof that the steps stay inside it. The other two
+        // pointers come from references.
         unsafe { tinkey_slice(slice.as_mut_ptr(), &self.custody, &**self.words) }
     }
 }

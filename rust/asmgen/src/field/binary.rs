@@ -3,13 +3,14 @@
 //! An element is any polynomial of three limbs in its class. The fourth limb of its two lanes means
 //! nothing, until the element leaves the field's form.
 
-use super::{number, Field, Value};
-use crate::asm::{emit, Asm, Vector};
+use super::arithmetic::Field;
+use super::value::Value;
+use crate::asm::{Asm, Packed, Vector};
 use num_bigint::BigUint;
 use tinkey_core::curve::{Curve, K163_REDUCTION};
 
 /// The bits of the third limb that a reduced element uses.
-const TOP_BITS: u32 = 163 - 128;
+const TOP_BITS: usize = 163 - 128;
 
 pub(super) struct Binary<'a> {
     asm: &'a Asm,
@@ -22,21 +23,25 @@ impl<'a> Binary<'a> {
     }
 
     /// `to = a_i b_j`, where `i` and `j` pick a limb of each lane.
-    fn product(
+    fn product<'v>(
         &self,
-        to: &Vector<'_>,
-        (a, i): (&Vector<'_>, u8),
-        (b, j): (impl std::fmt::Display, u8),
+        to: &'v Vector<'_>,
+        (a, i): (&'v Vector<'_>, usize),
+        (b, j): (impl Into<Packed<'v>>, usize),
     ) {
-        let selector = j << 4 | i;
-        emit!(self.asm, "vpclmulqdq {to}, {a}, {b}, {selector}");
+        self.asm.vpclmulqdq(to, a, b.into(), j << 4 | i);
     }
 
     /// `sum += a_i b_j`.
-    fn add_product(&self, sum: &Vector<'_>, a: (&Vector<'_>, u8), b: (impl std::fmt::Display, u8)) {
-        let [term] = &self.asm.vectors();
-        self.product(term, a, b);
-        emit!(self.asm, "vpxor {sum}, {sum}, {term}");
+    fn add_product<'v>(
+        &self,
+        sum: &Vector<'_>,
+        a: (&Vector<'_>, usize),
+        (b, j): (impl Into<Packed<'v>>, usize),
+    ) {
+        let term = &self.asm.vector();
+        self.product(term, a, (b.into(), j));
+        sum.xor(term);
     }
 
     /// Reduces a product to the accumulator. That holds limbs 0-1 and 2-3, `top` limbs 4-5, and
@@ -44,17 +49,17 @@ impl<'a> Binary<'a> {
     fn reduce(&self, odd: &Vector<'_>, top: &Vector<'_>) {
         let (asm, [low, middle]) = (self.asm, &self.accumulator);
         let x192 = asm.constant(&[K163_REDUCTION << (64 - TOP_BITS), 0]);
-        self.add_product(middle, (top, 1), (&x192, 0));
-        self.add_product(odd, (top, 0), (&x192, 0));
-        self.add_product(low, (middle, 1), (&x192, 0));
+        self.add_product(middle, (top, 1), (x192, 0));
+        self.add_product(odd, (top, 0), (x192, 0));
+        self.add_product(low, (middle, 1), (x192, 0));
         self.add_across(odd, low, middle);
     }
 
     /// Adds `odd`, which lies across the end of `low` and the start of `high`.
     fn add_across(&self, odd: &Vector<'_>, low: &Vector<'_>, high: &Vector<'_>) {
-        let [half] = &self.asm.vectors();
-        emit!(self.asm, "vpslldq {half}, {odd}, 8", "vpxor {low}, {low}, {half}");
-        emit!(self.asm, "vpsrldq {half}, {odd}, 8", "vpxor {high}, {high}, {half}");
+        let half = &self.asm.vector();
+        self.asm.vpslldq(half, odd, 8).vpxor(low, low, half);
+        self.asm.vpsrldq(half, odd, 8).vpxor(high, high, half);
     }
 }
 
@@ -64,7 +69,7 @@ impl Field for Binary<'_> {
     }
 
     fn size(&self) -> BigUint {
-        number(Curve::K163.parameters().field_size)
+        BigUint::from_bytes_be(Curve::K163.parameters().field_size)
     }
 
     fn encode(&self, number: &BigUint) -> Vec<u64> {
@@ -73,23 +78,23 @@ impl Field for Binary<'_> {
 
     fn load(&self, value: &Value<'_>) {
         for (index, to) in self.accumulator.iter().enumerate() {
-            let lane = value.lane(self.asm, index, to);
-            emit!(self.asm, "vmovdqa {to}, {lane}");
+            self.asm.vmovdqa(to, value.lane(self.asm, index, to));
         }
     }
 
     fn store(&self, value: &Value<'_>) {
-        value.set_lanes(self.asm, &self.asm.vectors::<1>()[0], |index, _| {
-            Some(&self.accumulator[index])
-        });
+        value.set_lanes(self.asm, &self.asm.vector(), |index, _| Some(&self.accumulator[index]));
     }
 
     fn add(&self, value: &Value<'_>) {
-        let [scratch] = &self.asm.vectors();
+        let scratch = &self.asm.vector();
         for (index, sum) in self.accumulator.iter().enumerate() {
-            let lane = value.lane(self.asm, index, scratch);
-            emit!(self.asm, "vpxor {sum}, {sum}, {lane}");
+            sum.xor(value.lane(self.asm, index, scratch));
         }
+    }
+
+    fn double(&self) {
+        self.accumulator.iter().for_each(Vector::clear);
     }
 
     fn subtract(&self, value: &Value<'_>) {
@@ -99,7 +104,7 @@ impl Field for Binary<'_> {
     fn multiply(&self, value: &Value<'_>) {
         let [low, high] = &self.accumulator;
         let [scratch, first, third, top] = &self.asm.vectors();
-        let Value::Held { .. } = value else { unreachable!("K-163's formulas have no constants") };
+        assert!(!value.is_constant(), "both lanes of a constant would need the scratch register");
         let (b_low, b_high) = (value.lane(self.asm, 0, scratch), value.lane(self.asm, 1, scratch));
         let (a, b) = ([(low, 0), (low, 1), (high, 0)], [(b_low, 0), (b_low, 1), (b_high, 0)]);
         // Column k sums the a_i b_j with i + j = k. The accumulator's own registers are taken last.
@@ -129,7 +134,7 @@ impl Field for Binary<'_> {
     fn leave_form(&self) {
         let (asm, [low, high], [excess]) = (self.asm, &self.accumulator, &self.asm.vectors());
         let in_field = asm.constant(&[(1 << TOP_BITS) - 1, 0]);
-        emit!(asm, "vpsrlq {excess}, {high}, {TOP_BITS}", "vpand {high}, {high}, {in_field}");
+        asm.vpsrlq(excess, high, TOP_BITS).vpand(high, high, in_field);
         self.add_product(low, (excess, 0), (asm.constant(&[K163_REDUCTION, 0]), 0));
     }
 }

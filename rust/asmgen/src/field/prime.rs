@@ -1,15 +1,22 @@
-//! Prime fields of four or six limbs. The accumulator is the low end of the window.
+//! Prime fields of four or six limbs. Their accumulator is the low end of the usual one.
 
-use super::{number, wide, Field, Value};
-use crate::asm::{emit, Address, Asm};
-use crate::row::{row, Limb};
-use crate::seal::WINDOW;
+use super::arithmetic::Field;
+use super::value::Value;
+use super::wide;
+use crate::asm::Carrying::{self, Add, Subtract};
+use crate::asm::{Address, Asm, Gpr, MM, RBX, RCX, RDI, RSI};
+use crate::limb::{Limb, ACCUMULATOR};
+use crate::row::{close_chains, row, HIGH, LOW, MULTIPLIER};
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 
+/// Minus the bit that was carried out of a number, so 0 or all ones.
+const CARRY: Gpr = RBX;
+
+/// How the limbs stand for an element.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// Montgomery form, below the prime.
+    /// Montgomery form, below the prime. It serves any prime.
     Montgomery,
     /// The same, with the reduction that the shape of P-256's prime allows.
     P256,
@@ -21,30 +28,28 @@ pub(crate) struct Prime<'a> {
     asm: &'a Asm,
     prime: BigUint,
     form: Form,
-    accumulator: &'static [&'static str],
-    /// The other general registers, apart from the multiplier's `rax`, `rbx` and `rdx`.
-    spare: Vec<&'static str>,
+    accumulator: &'static [Gpr],
+    /// The other general registers, apart from the three that rows use.
+    spare: Vec<Gpr>,
 }
 
 impl<'a> Prime<'a> {
     pub(crate) fn new(asm: &'a Asm, prime: &[u8]) -> Self {
-        let form = match prime {
-            _ if prime == Curve::P256.parameters().field_size => Form::P256,
-            _ if prime == Curve::X25519.parameters().field_size => Form::Folded,
-            _ => Form::Montgomery,
-        };
-        let (accumulator, rest) = WINDOW.split_at(prime.len() / 8);
+        assert!(matches!(prime.len(), 32 | 48), "a prime field has four or six limbs");
+        let special = [(Curve::P256, Form::P256), (Curve::X25519, Form::Folded)];
+        let form = special.iter().find(|(curve, _)| curve.parameters().field_size == prime);
+        let (accumulator, rest) = ACCUMULATOR.split_at(prime.len() / 8);
         Self {
             asm,
-            prime: number(prime),
-            form,
+            prime: BigUint::from_bytes_be(prime),
+            form: form.map_or(Form::Montgomery, |&(_, form)| form),
             accumulator,
-            spare: [rest, &["rcx", "rsi", "rdi"]].concat(),
+            spare: [rest, &[RCX, RSI, RDI]].concat(),
         }
     }
 
     /// The limbs of a number as it is.
-    pub(crate) fn limbs(&self, number: &BigUint) -> Vec<u64> {
+    fn limbs(&self, number: &BigUint) -> Vec<u64> {
         let mut limbs = number.to_u64_digits();
         limbs.resize(self.accumulator.len(), 0);
         limbs
@@ -52,19 +57,16 @@ impl<'a> Prime<'a> {
 
     /// A constant that is not taken to the field's form.
     pub(crate) fn plain(&self, number: &BigUint) -> Value<'static> {
-        Value::Public {
-            address: self.asm.constant(&self.limbs(number)),
-            lanes: self.accumulator.len() / 2,
-        }
+        Value::constant(self.asm, &self.limbs(number))
     }
 
     /// Shifts the accumulator right, as a plain number.
     pub(crate) fn shift_right(&self, bits: usize) {
-        for (index, limb) in self.accumulator.iter().enumerate() {
+        for (index, &limb) in self.accumulator.iter().enumerate() {
             match self.accumulator.get(index + 1) {
-                Some(above) => emit!(self.asm, "shrd {limb}, {above}, {bits}"),
-                None => emit!(self.asm, "shr {limb}, {bits}"),
-            }
+                Some(&above) => self.asm.shrd(limb, above, bits),
+                None => self.asm.shr(limb, bits),
+            };
         }
     }
 
@@ -72,139 +74,156 @@ impl<'a> Prime<'a> {
         self.asm.constant(&self.limbs(&self.prime)).plus(8 * index)
     }
 
-    /// As many registers as the accumulator has, other than `rax` and `rbx`.
-    fn temporaries(&self) -> Vec<&'static str> {
-        self.spare.iter().copied().chain(["rdx"]).take(self.accumulator.len()).collect()
+    /// As many registers as the accumulator has, none of them `rax` or [`CARRY`].
+    fn temporaries(&self) -> Vec<Gpr> {
+        self.spare.iter().copied().chain([MULTIPLIER]).take(self.accumulator.len()).collect()
     }
 
-    /// Adds or subtracts `value`, and leaves minus the carry in `rbx`.
-    fn chain(&self, [first, rest]: [&str; 2], value: &Value<'_>) {
-        let step = |index: usize, limb: Limb<'_>| {
-            let (operation, sum) = (if index == 0 { first } else { rest }, self.accumulator[index]);
-            let limb = limb.fetch(self.asm, "rax");
-            emit!(self.asm, "{operation} {sum}, {limb}");
-        };
-        match value {
-            Value::Accumulator => self
-                .accumulator
-                .iter()
-                .enumerate()
-                .for_each(|(index, limb)| step(index, Limb::General(limb))),
-            _ => value.each_limb(self.asm, step),
+    /// `a = a ± b`, and sets [`CARRY`].
+    fn chain_registers(&self, way: Carrying, a: &[Gpr], b: &[Gpr]) {
+        (0..a.len()).for_each(|index| _ = self.asm.chain(way, index, a[index], b[index]));
+        self.asm.sbb(CARRY, CARRY);
+    }
+
+    /// The accumulator ± `value`, and sets [`CARRY`].
+    fn chain(&self, way: Carrying, value: &Value<'_>) {
+        value.each_limb(self.asm, |index, limb| {
+            self.asm.chain(way, index, self.accumulator[index], limb.fetch(self.asm, LOW));
+        });
+        self.asm.sbb(CARRY, CARRY);
+    }
+
+    /// Brings a sum, with its [`CARRY`], back into the field's form.
+    fn reduce_sum(&self) {
+        match self.form {
+            Form::Montgomery | Form::P256 => self.reduce_once(self.accumulator),
+            Form::Folded => self.fold_carry(Add),
         }
-        emit!(self.asm, "sbb rbx, rbx");
     }
 
-    /// The accumulator = `number` less the prime, unless that is negative. `rbx` is minus the
-    /// number's carry bit.
-    fn reduce_once(&self, number: &[&str]) {
-        let in_place = number == self.accumulator;
+    /// The accumulator = `number` with its [`CARRY`], less the prime unless that would be negative.
+    fn reduce_once(&self, number: &[Gpr]) {
+        let (asm, in_place) = (self.asm, number == self.accumulator);
         let difference = if in_place { self.temporaries() } else { self.accumulator.to_vec() };
-        for (index, (difference, limb)) in difference.iter().zip(number).enumerate() {
-            let (operation, prime) =
-                (if index == 0 { "sub" } else { "sbb" }, self.prime_limb(index));
-            emit!(self.asm, "mov {difference}, {limb}", "{operation} {difference}, {prime}");
+        for (index, (&difference, &limb)) in difference.iter().zip(number).enumerate() {
+            asm.mov(difference, limb).chain(Subtract, index, difference, self.prime_limb(index));
         }
-        emit!(self.asm, "sbb rbx, 0");
-        let (choose, other) =
-            if in_place { ("cmovnc", &difference[..]) } else { ("cmovc", number) };
-        self.accumulator
-            .iter()
-            .zip(other)
-            .for_each(|(limb, other)| emit!(self.asm, "{choose} {limb}, {other}"));
-    }
-
-    /// Adds or subtracts the small `rbx` in [`Form::Folded`]. Should that wrap around, the lowest
-    /// limb has room for another 38.
-    fn fold(&self, [first, rest]: [&str; 2], number: &[&str]) {
-        let lowest = number[0];
-        emit!(self.asm, "{first} {lowest}, rbx");
-        number[1..].iter().for_each(|limb| emit!(self.asm, "{rest} {limb}, 0"));
-        emit!(self.asm, "sbb rbx, rbx", "and ebx, 38", "{first} {lowest}, rbx");
-    }
-
-    /// Reduces the eight limbs of [`wide::PRODUCT`] into the accumulator.
-    fn reduce_wide(&self) {
-        let (asm, (low, high)) = (self.asm, wide::PRODUCT.split_at(4));
-        if self.form == Form::Folded {
-            emit!(asm, "mov edx, 38", "xor eax, eax");
-            for (index, (sum, limb)) in low.iter().zip(high).enumerate() {
-                emit!(asm, "mulx rbx, rax, {limb}", "adcx {sum}, rax");
-                low.get(index + 1).inspect(|next| emit!(asm, "adox {next}, rbx"));
+        asm.sbb(CARRY, 0);
+        for (index, &limb) in self.accumulator.iter().enumerate() {
+            if in_place {
+                asm.cmovnc(limb, difference[index]);
+            } else {
+                asm.cmovc(limb, number[index]);
             }
-            emit!(asm, "mov eax, 0", "adcx rbx, rax", "adox rbx, rax", "imul rbx, rdx");
-            self.fold(ADD, low);
-            self.accumulator.iter().zip(low).for_each(|(to, from)| emit!(asm, "mov {to}, {from}"));
-            return;
         }
-        // The prime is -1 + 2^96 + top 2^192, so the multiple that clears a limb is that limb.
-        let (top, product) = (self.prime_limb(3), self.accumulator[0]);
+    }
+
+    /// In [`Form::Folded`], takes in a [`CARRY`] of 2^256 as 38.
+    fn fold_carry(&self, way: Carrying) {
+        self.asm.and(CARRY.dword(), 38);
+        self.fold(way, self.accumulator, CARRY);
+    }
+
+    /// In [`Form::Folded`], `number = number ± small`. Should that wrap around, the lowest limb has
+    /// room for another 38.
+    fn fold(&self, way: Carrying, number: &[Gpr], small: Gpr) {
+        let asm = self.asm;
+        asm.chain(way, 0, number[0], small);
+        number[1..].iter().for_each(|&limb| _ = asm.carry_on(way, limb, 0));
+        asm.sbb(CARRY, CARRY).and(CARRY.dword(), 38).chain(way, 0, number[0], CARRY);
+    }
+
+    /// The accumulator = `low + 38 high`, for the two halves of [`wide::PRODUCT`].
+    fn fold_product(&self) {
+        let (asm, (low, high)) = (self.asm, wide::PRODUCT.split_at(4));
+        asm.mov(MULTIPLIER.dword(), 38).clear(LOW);
+        for (index, (&sum, &limb)) in low.iter().zip(high).enumerate() {
+            asm.mulx(HIGH, LOW, limb).adcx(sum, LOW);
+            low.get(index + 1).inspect(|&&next| _ = asm.adox(next, HIGH));
+        }
+        close_chains(asm, HIGH);
+        asm.imul(HIGH, MULTIPLIER);
+        self.fold(Add, low, HIGH);
+        self.accumulator.iter().zip(low).for_each(|(&to, &from)| _ = asm.mov(to, from));
+    }
+
+    /// The accumulator = [`wide::PRODUCT`] / 2^256 modulo P-256's prime.
+    ///
+    /// That prime is -1 + 2^96 + top 2^192, so the multiple of it that clears a limb is that limb.
+    fn reduce_p256_product(&self) {
+        let (asm, (low, high)) = (self.asm, wide::PRODUCT.split_at(4));
+        let (m, top, product) = (MULTIPLIER, self.prime_limb(3), self.accumulator[0]);
         for round in 0..4 {
             let [t0, t1, t2, t3] = std::array::from_fn(|index| low[(round + index) % 4]);
-            emit!(
-                asm,
-                "mov rdx, {t0}",
-                "mulx {t0}, {product}, {top}",
-                "mov rax, rdx",
-                "shl rax, 32",
-                "shr rdx, 32"
-            );
-            emit!(asm, "add {t1}, rax", "adc {t2}, rdx", "adc {t3}, {product}", "adc {t0}, 0");
+            // t0's register takes the new top limb.
+            asm.mov(m, t0).mulx(t0, product, top);
+            asm.mov(LOW, m).shl(LOW, 32).shr(m, 32);
+            asm.add(t1, LOW).adc(t2, m).adc(t3, product).adc(t0, 0);
         }
-        for (index, (low, high)) in low.iter().zip(high).enumerate() {
-            let operation = ADD[index.min(1)];
-            emit!(asm, "{operation} {low}, {high}");
-        }
-        emit!(asm, "sbb rbx, rbx");
+        self.chain_registers(Add, low, high);
         self.reduce_once(low);
     }
 
-    /// The Montgomery product for any prime: rows of the product and of the reduction take turns.
-    /// Without a `multiplier`, the square.
+    /// Montgomery's product for any prime: rows of the product and of the reduction take turns.
+    /// Without a `multiplier`, it is the square.
     fn interleaved(&self, multiplier: Option<&Value<'_>>) {
         let (asm, count) = (self.asm, self.accumulator.len());
         let (carry, lowest, room) = (self.spare[0], self.spare[1], &self.spare[2..]);
-        let park = |(index, limb): (usize, &&str)| {
-            let (instruction, place, parked) = match room.get(index) {
-                Some(register) => ("mov", register.to_string(), Limb::General(register)),
-                None => ("movq", format!("mm{index}"), Limb::Mmx(index)),
+        // The accumulator becomes the factor, and its registers start the sum.
+        let park = |(index, &limb): (usize, &Gpr)| {
+            match room.get(index) {
+                Some(&register) => asm.mov(register, limb),
+                None => asm.movq_in(MM[index], limb),
             };
-            emit!(asm, "{instruction} {place}, {limb}", "xor {limb}d, {limb}d");
-            parked
+            asm.clear(limb);
+            room.get(index).map_or(Limb::Mmx(MM[index]), |&register| Limb::general(register))
         };
         let factor: Vec<_> = self.accumulator.iter().enumerate().map(park).collect();
-        let prime: Vec<_> = (0..count).map(|index| self.prime_limb(index).to_string()).collect();
-        let prime: Vec<_> = prime.iter().map(|limb| Limb::General(limb)).collect();
+        let prime: Vec<_> = (0..count).map(|i| Limb::Direct(self.prime_limb(i).qword())).collect();
         let word = BigUint::from(1u8) << 64;
         let inverse = &word - self.prime.modinv(&word).expect("the prime is odd");
         let inverse = asm.constant(&inverse.to_u64_digits());
 
-        emit!(asm, "xor {carry}d, {carry}d");
-        let mut window = self.accumulator.to_vec();
+        asm.clear(carry);
+        let mut sum = self.accumulator.to_vec();
         let mut round = |_, limb: Limb<'_>| {
-            limb.move_to(asm, "rdx");
-            row(asm, &mut window, &factor, None, |limb| emit!(asm, "mov {lowest}, {limb}"));
-            emit!(asm, "mov rdx, {lowest}", "imul rdx, {inverse}");
-            row(asm, &mut [&[lowest], &window[..count - 1]].concat(), &prime, None, |_| ());
-            let top = window[count - 1];
-            emit!(asm, "neg {carry}", "adc {top}, {lowest}", "sbb {carry}, {carry}");
+            // sum = (sum + limb × factor + m × prime) / 2^64.
+            limb.move_to(asm, MULTIPLIER);
+            row(asm, &mut sum, &factor, None, |limb| _ = asm.mov(lowest, limb));
+            asm.mov(MULTIPLIER, lowest).imul(MULTIPLIER, inverse);
+            row(asm, &mut [&[lowest], &sum[..count - 1]].concat(), &prime, None, |_| ());
+            asm.with_carry(carry, || _ = asm.adc(sum[count - 1], lowest));
         };
         match multiplier {
             Some(value) => value.each_limb(asm, round),
-            None => factor.iter().enumerate().for_each(|(index, limb)| round(index, *limb)),
+            None => factor.iter().enumerate().for_each(|(index, &limb)| round(index, limb)),
         }
-        emit!(asm, "mov rbx, {carry}");
+        asm.mov(CARRY, carry);
         self.reduce_once(self.accumulator);
     }
 
+    /// The accumulator times `multiplier`, or else times itself.
+    fn product(&self, multiplier: Option<&Value<'_>>) {
+        let reduce = match self.form {
+            Form::Montgomery => return self.interleaved(multiplier),
+            Form::P256 => Self::reduce_p256_product,
+            Form::Folded => Self::fold_product,
+        };
+        match multiplier {
+            Some(value) => wide::multiply(self.asm, value),
+            None => wide::square(self.asm),
+        }
+        reduce(self);
+    }
+
+    /// The factor by which the field's form differs from a plain number.
     fn radix(&self) -> BigUint {
-        BigUint::from(1u8)
-            << if self.form == Form::Folded { 0 } else { 64 * self.accumulator.len() }
+        match self.form {
+            Form::Montgomery | Form::P256 => BigUint::from(1u8) << (64 * self.accumulator.len()),
+            Form::Folded => BigUint::from(1u8),
+        }
     }
 }
-
-const ADD: [&str; 2] = ["add", "adc"];
-const SUBTRACT: [&str; 2] = ["sub", "sbb"];
 
 impl Field for Prime<'_> {
     fn asm(&self) -> &Asm {
@@ -224,68 +243,64 @@ impl Field for Prime<'_> {
     }
 
     fn store(&self, value: &Value<'_>) {
-        value.set_lanes(self.asm, &self.asm.vectors::<1>()[0], |index, lane| {
+        value.set_lanes(self.asm, &self.asm.vector(), |index, lane| {
             (0..2).for_each(|half| lane.set(half, self.accumulator[2 * index + half]));
             None
         });
     }
 
     fn add(&self, value: &Value<'_>) {
-        self.chain(ADD, value);
-        if self.form == Form::Folded {
-            emit!(self.asm, "and ebx, 38");
-            return self.fold(ADD, self.accumulator);
-        }
-        self.reduce_once(self.accumulator);
+        self.chain(Add, value);
+        self.reduce_sum();
+    }
+
+    fn double(&self) {
+        self.chain_registers(Add, self.accumulator, self.accumulator);
+        self.reduce_sum();
     }
 
     fn subtract(&self, value: &Value<'_>) {
-        self.chain(SUBTRACT, value);
-        if self.form == Form::Folded {
-            emit!(self.asm, "and ebx, 38");
-            return self.fold(SUBTRACT, self.accumulator);
-        }
-        let correction = self.temporaries();
-        for (index, limb) in correction.iter().enumerate() {
-            let prime = self.prime_limb(index);
-            emit!(self.asm, "mov {limb}, rbx", "and {limb}, {prime}");
-        }
-        for (index, (sum, limb)) in self.accumulator.iter().zip(correction).enumerate() {
-            let operation = ADD[index.min(1)];
-            emit!(self.asm, "{operation} {sum}, {limb}");
+        self.chain(Subtract, value);
+        match self.form {
+            Form::Montgomery | Form::P256 => {
+                // Add the prime if the difference is negative.
+                let (asm, correction) = (self.asm, self.temporaries());
+                for (index, &limb) in correction.iter().enumerate() {
+                    asm.mov(limb, CARRY).and(limb, self.prime_limb(index));
+                }
+                for (index, limb) in correction.into_iter().enumerate() {
+                    asm.chain(Add, index, self.accumulator[index], limb);
+                }
+            }
+            Form::Folded => self.fold_carry(Subtract),
         }
     }
 
     fn multiply(&self, value: &Value<'_>) {
-        if self.form == Form::Montgomery {
-            return self.interleaved(Some(value));
-        }
-        wide::multiply(self.asm, value);
-        self.reduce_wide();
+        self.product(Some(value));
     }
 
     fn square(&self) {
-        if self.form == Form::Montgomery {
-            return self.interleaved(None);
-        }
-        wide::square(self.asm);
-        self.reduce_wide();
+        self.product(None);
     }
 
     fn enter_form(&self) {
-        if self.form != Form::Folded {
-            self.multiply(&self.plain(&(self.radix().pow(2) % &self.prime)));
+        match self.form {
+            Form::Montgomery | Form::P256 => {
+                self.multiply(&self.plain(&(self.radix().pow(2) % &self.prime)));
+            }
+            Form::Folded => {}
         }
     }
 
     fn leave_form(&self) {
-        if self.form != Form::Folded {
-            return self.multiply(&self.plain(&1u8.into()));
-        }
-        // Four limbs hold less than three times the prime.
-        for _ in 0..2 {
-            emit!(self.asm, "xor ebx, ebx");
-            self.reduce_once(self.accumulator);
+        match self.form {
+            Form::Montgomery | Form::P256 => self.multiply(&self.plain(&1u8.into())),
+            // Four limbs hold less than three times the prime.
+            Form::Folded => (0..2).for_each(|_| {
+                self.asm.clear(CARRY);
+                self.reduce_once(self.accumulator);
+            }),
         }
     }
 }

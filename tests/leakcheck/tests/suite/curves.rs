@@ -5,13 +5,14 @@ use openssl::bn::{BigNum, BigNumContext};
 use openssl::sha::sha512;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
 use tinkey_leakcheck::Tracer;
 use tinkey_oracle::curve::Reference;
 use tinkey_oracle::little_endian;
-use tinkey_registers::layout::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
-use tinkey_registers::layout::TILE_BYTES;
+use tinkey_registers::step::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
+use tinkey_registers::workspace::TILE_BYTES;
 
 /// Declassified results, as [`Tracer::declassified`] lists them.
 type Results = Vec<(Routine, Vec<u8>)>;
@@ -58,7 +59,7 @@ fn decompress(encoding: &[u8]) -> [BigNum; 2] {
 /// The private part of a fixed key. Each `seed` gives another.
 pub fn private_part(curve: Curve, seed: u8) -> Vec<u8> {
     let mut private = sha512(&[seed, curve as u8]);
-    private[curve.element_len() - usize::from(curve == Curve::K163)..].fill(0);
+    private[if curve.is_sec1() { curve.order_bits() / 8 } else { 32 }..].fill(0);
     private.to_vec()
 }
 
@@ -102,11 +103,11 @@ impl CurveKey {
     fn public(&self) -> Results {
         let (public, len) = (&self.reference.public, self.curve.element_len());
         let x = |point: &[u8]| from_big_endian(&point[1..][..len]);
-        match self.curve {
-            Curve::P256 | Curve::P384 => reveal(&[x(public), from_big_endian(&public[1 + len..])]),
-            Curve::Ed25519 => reveal(&decompress(public)),
-            Curve::X25519 => reveal(&[from_little_endian(public)]),
-            Curve::K163 => {
+        match self.curve.shape() {
+            Shape::Weierstrass(_) => reveal(&[x(public), from_big_endian(&public[1 + len..])]),
+            Shape::Edwards25519 => reveal(&decompress(public)),
+            Shape::Montgomery25519 => reveal(&[from_little_endian(public)]),
+            Shape::Koblitz163 => {
                 let next = little_endian(&(&from_little_endian(&self.private) + &number(1)), len);
                 let next = Reference::new(self.curve, &next).public;
                 [reveal(&[x(public)]), reveal(&[x(&next)])].concat()
@@ -116,13 +117,16 @@ impl CurveKey {
 
     /// Each request that a key of this type serves.
     pub fn requests(&self) -> Vec<fn(&Self, &mut Tracer<'_>)> {
-        match self.curve {
-            Curve::Ed25519 => vec![|key, tracer| key.sign_message(tracer, 100)],
-            Curve::X25519 | Curve::K163 => vec![Self::derive],
-            Curve::P256 | Curve::P384 => {
-                vec![|key, tracer| key.sign_digest(tracer, 48), Self::derive]
+        type Request = fn(&CurveKey, &mut Tracer<'_>);
+        let descriptor = self.curve.descriptor();
+        let sign = descriptor.signing.map(|signing| -> Request {
+            match signing {
+                Signing::Ecdsa { .. } => |key, tracer| key.sign_digest(tracer, 48),
+                Signing::Ed25519 => |key, tracer| key.sign_message(tracer, 100),
+                Signing::Rsa => unreachable!("no curve signs by RSA"),
             }
-        }
+        });
+        sign.into_iter().chain(descriptor.derives.then_some(Self::derive as Request)).collect()
     }
 
     pub fn use_every_way(&self, tracer: &mut Tracer<'_>) {
@@ -150,11 +154,11 @@ impl CurveKey {
         Reference::new(self.curve, &private_part(self.curve, 1))
     }
 
-    /// On the P-curves the assembly says whether the peer is on the curve.
+    /// On a Weierstrass curve the assembly says whether the peer is on the curve.
     fn peer_check(&self, passes: bool) -> Results {
-        match self.curve {
-            Curve::P256 | Curve::P384 => verdict(IsZero, passes),
-            _ => vec![],
+        match self.curve.shape() {
+            Shape::Weierstrass(_) => verdict(IsZero, passes),
+            Shape::Koblitz163 | Shape::Edwards25519 | Shape::Montgomery25519 => vec![],
         }
     }
 
@@ -196,7 +200,7 @@ impl CurveKey {
     pub fn refuse_damage(&self, tracer: &mut Tracer<'_>) {
         let mut wrapped = self.wrapped.clone();
         *wrapped.last_mut().unwrap() ^= 1;
-        let operation = if self.curve == Curve::Ed25519 { EDDSA_SIGN } else { DERIVE };
+        let operation = if self.curve.descriptor().derives { DERIVE } else { EDDSA_SIGN };
         let answer = perform(tracer, operation, &wrapped, &self.peer().public);
         assert_eq!(answer, Err(Error::DamagedKey));
         assert_declassified(tracer, &[verdict(Unwrap, false)]);

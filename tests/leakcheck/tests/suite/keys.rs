@@ -7,7 +7,7 @@ use tinkey_core::rsa::PublicKey;
 use tinkey_core::{Error, Request};
 use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
 use tinkey_oracle::{master, rsa};
-use tinkey_registers::layout::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
+use tinkey_registers::step::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
 
 pub type Answer = Result<Vec<u8>, Error>;
 

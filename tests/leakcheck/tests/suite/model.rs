@@ -5,7 +5,7 @@ use crate::forms;
 use crate::native::{has_avx512, Assembled};
 use fastrand::Rng;
 use tinkey_leakcheck::CpuidFeature::{AVX512F, AVX512VL, AVX512_IFMA, VAES};
-use tinkey_leakcheck::{Features, Snippet, State, Violation};
+use tinkey_leakcheck::{Cpuid, Snippet, State, Violation};
 
 /// On how many states each form runs.
 const ROUNDS: usize = 16;
@@ -34,7 +34,7 @@ fn random_states() -> Vec<State<u64>> {
     (0..8 * ROUNDS).map(|_| random_state(&mut random)).collect()
 }
 
-fn emulate(snippet: &Snippet, allowed: Features, state: &mut State<u64>) -> Result<(), Violation> {
+fn emulate(snippet: &Snippet, allowed: Cpuid, state: &mut State<u64>) -> Result<(), Violation> {
     snippet.run(allowed, state, &mut State::from_fn(|| false))
 }
 
@@ -43,7 +43,7 @@ fn emulate(snippet: &Snippet, allowed: Features, state: &mut State<u64>) -> Resu
 fn differences<'a>(emulated: &'a [String], native: &[String]) -> (Vec<&'a str>, usize) {
     let (ours, theirs) = (Assembled::new(emulated), Assembled::new(native));
     let (mut states, mut random, features) =
-        (random_states(), Rng::with_seed(3), Features::of_this_cpu());
+        (random_states(), Rng::with_seed(3), Cpuid::of_this_cpu());
     if !has_avx512() {
         // The emulator zeroes these lanes, which this CPU does not have.
         states.iter_mut().flat_map(|state| &mut state.vectors).for_each(|lanes| lanes[4..].fill(0));
@@ -128,12 +128,12 @@ fn unmarked_changes(forms: &[String], are_marked: bool) -> Vec<&str> {
 
     let is_faulty = |&(index, form): &(usize, &String)| {
         let snippet = code.snippet(index);
-        assert_eq!(emulate(&snippet, Features::ALL, &mut states[0].clone()), Ok(()), "{form}");
+        assert_eq!(emulate(&snippet, Cpuid::ALL, &mut states[0].clone()), Ok(()), "{form}");
         (0..ROUNDS).any(|_| {
             let (pair, changed) = random.choice(&trials).unwrap();
             let [first, second] = pair.clone().map(|mut values| {
                 let mut marks = if are_marked { changed.clone() } else { State::from_fn(|| false) };
-                snippet.run(Features::ALL, &mut values, &mut marks).map(|()| (values, marks))
+                snippet.run(Cpuid::ALL, &mut values, &mut marks).map(|()| (values, marks))
             });
             let (Ok((first, marks)), Ok((second, other_marks))) = (&first, &second) else {
                 return first.err() != second.err();
@@ -156,7 +156,7 @@ fn a_change_without_a_mark_shows() {
     assert_eq!(unmarked_changes(&forms, false), forms);
 }
 
-fn verdict(text: &str, allowed: Features) -> Result<(), Violation> {
+fn verdict(text: &str, allowed: Cpuid) -> Result<(), Violation> {
     emulate(&Assembled::new(&[text.into()]).snippet(0), allowed, &mut State::from_fn(|| 0))
 }
 
@@ -169,14 +169,14 @@ fn an_instruction_needs_each_of_its_features() {
         ("vpmadd52luq zmm0, zmm1, zmm2", &[AVX512_IFMA]),
         ("kxorw k1, k1, k1", &[AVX512F]),
     ] {
-        assert_eq!(verdict(text, Features::BASELINE.with(needed)), Ok(()), "{text}");
+        assert_eq!(verdict(text, Cpuid::BASELINE.with(needed)), Ok(()), "{text}");
         for missing in 0..needed.len() {
-            let allowed = Features::BASELINE.with(&needed[..missing]).with(&needed[missing + 1..]);
+            let allowed = Cpuid::BASELINE.with(&needed[..missing]).with(&needed[missing + 1..]);
             assert_eq!(verdict(text, allowed), Err(Violation::BeyondFeatures), "{text}");
         }
     }
     let baseline = "vaesenc xmm0, xmm1, xmm2; mulx rax, rcx, rdx; adox rax, rcx; paddq mm0, mm1";
-    assert_eq!(verdict(baseline, Features::BASELINE), Ok(()));
+    assert_eq!(verdict(baseline, Cpuid::BASELINE), Ok(()));
 }
 
 #[test]
@@ -186,7 +186,7 @@ fn a_masked_move_touches_only_the_lanes_that_it_selects() {
         ("vmovdqu64 [rsi + 224]{k1}, zmm0", Violation::StrayWrite),
     ] {
         let under =
-            |mask| verdict(&format!("mov eax, {mask}; kmovw k1, eax; {access}"), Features::ALL);
+            |mask| verdict(&format!("mov eax, {mask}; kmovw k1, eax; {access}"), Cpuid::ALL);
         assert_eq!([under(0x0f), under(0x1f)], [Ok(()), Err(beyond)]);
     }
 }
@@ -200,6 +200,6 @@ fn what_is_not_modelled_is_refused() {
         "vpmovq2m k1, zmm1",
         "vpbroadcastmb2q zmm1, k1",
     ] {
-        assert_eq!(verdict(text, Features::ALL), Err(Violation::UnknownInstruction), "{text}");
+        assert_eq!(verdict(text, Cpuid::ALL), Err(Violation::UnknownInstruction), "{text}");
     }
 }

@@ -5,14 +5,14 @@ use object::{Object, ObjectSection};
 use std::mem::offset_of;
 use std::{ptr, slice};
 use tinkey_leakcheck::CpuidFeature::{AVX512BW, AVX512F};
-use tinkey_leakcheck::{Features, Snippet, State};
+use tinkey_leakcheck::{Cpuid, Snippet, State};
 
 /// How many bytes each form is given, with the `ret` that follows it.
 const STRIDE: usize = 32;
 
 /// Whether this CPU has ZMM0-31 and mask registers of 64 bits.
 pub fn has_avx512() -> bool {
-    Features::of_this_cpu().contains(Features::BASELINE.with(&[AVX512F, AVX512BW]))
+    Cpuid::of_this_cpu().contains(Cpuid::BASELINE.with(&[AVX512F, AVX512BW]))
 }
 
 /// A function of a `State<u64>` and of a form's address. It loads all the registers that this CPU

@@ -6,7 +6,7 @@ use tinkey_core::key::WrappedKey;
 use tinkey_core::{Error, MasterKey, Request};
 use tinkey_leakcheck::{Finding, Tracer, MASTER_KEY};
 use tinkey_oracle::master::{self, vault_of};
-use tinkey_registers::layout::Routine::{Identify, Unwrap, Wrap};
+use tinkey_registers::step::Routine::{Identify, Unwrap, Wrap};
 
 pub const NEW: MasterKey = *b"another key, and just as public!";
 

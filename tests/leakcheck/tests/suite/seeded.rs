@@ -15,17 +15,31 @@ use tinkey_core::key::Algorithm;
 use tinkey_leakcheck::Violation::{self, *};
 use tinkey_leakcheck::{Aborts, Program, Tracer, MASTER_KEY};
 use tinkey_oracle::curve::Reference;
-use tinkey_registers::layout::{Frame, Routine, Tile, Workspace};
+use tinkey_registers::step::{at, Operand, Routine};
+use tinkey_registers::workspace::{Control, Tile, Workspace};
+use tinkey_registers::Features;
 
 static KEY: LazyLock<Key> = LazyLock::new(Key::small);
 
-/// Macros for the bugs, and the places that they name.
+/// Macros for the bugs, and the places that they name. `scratch` is 64 bytes that any routine may
+/// write, and `table` lies in a number that the routines with bugs may not.
 fn prelude() -> String {
-    let frame = |offset: usize| Workspace::FRAME + offset;
-    format!(
-        r"
-        .set counter, {}; .set verdict, {}; .set operand_a, {}; .set scratch, {}; .set table, {}
-        .set operand_b, {}; .set result, {}; .set tile, {}
+    let control = |offset: usize| Workspace::CONTROL + offset;
+    let operand = |operand: Operand| control(offset_of!(Control, step)) + operand.offset();
+    let symbols = [
+        ("counter", control(offset_of!(Control, counter))),
+        ("verdict", control(offset_of!(Control, verdict))),
+        ("scratch", control(size_of::<Control>() - 64)),
+        ("table", Workspace::BODY),
+        ("tile", size_of::<Tile>()),
+        ("load_bytes", operand(at::Load::AT.bytes)),
+        ("add_a", operand(at::Add::AT.a)),
+        ("comb_out", operand(at::Comb::AT.out)),
+        ("ladder_state", operand(at::Ladder::AT.state)),
+        ("compress_blocks", operand(at::Compress::AT.blocks)),
+    ];
+    symbols.map(|(name, value)| format!("\n.set {name}, {value}")).concat()
+        + r"
         .macro take_counter
             add qword ptr [rbp + counter], 4
         .endm
@@ -41,16 +55,7 @@ fn prelude() -> String {
         .endm
         .macro seal secret, rounds=9, last=xmm15
             keystream xmm0, \rounds, \last; vpxor xmm0, xmm0, \secret; store xmm0
-        .endm",
-        frame(offset_of!(Frame, counter)),
-        frame(offset_of!(Frame, verdict)),
-        frame(offset_of!(Frame, step.a)),
-        Workspace::SCRATCH,
-        Workspace::TABLE,
-        frame(offset_of!(Frame, step.b)),
-        frame(offset_of!(Frame, step.out)),
-        size_of::<Tile>(),
-    )
+        .endm"
 }
 
 pub fn source() -> Source {
@@ -70,6 +75,7 @@ pub fn violation(program: &Program, aborts: Aborts) -> Option<Violation> {
     let mut tracer = Tracer::new(program, 1);
     tracer.sample(1);
     tracer.abort(aborts);
+    tracer.allow_all_features();
     let found = trace(&mut tracer, operation::IMPORT, &KEY.public, &KEY.private).and_then(|key| {
         let key = key.unwrap();
         trace(&mut tracer, operation::RSA_PRIVATE, &key, &input_for(&key))
@@ -83,9 +89,11 @@ fn violation_on(curve: Curve, program: &Program) -> Option<(Violation, Routine)>
     let private = private_part(curve, 0);
     let (public, mut tracer) = (Reference::new(curve, &private).public, Tracer::new(program, 1));
     let key = [&[Algorithm::from(curve) as u8], &public[..]].concat();
-    let found = trace(&mut tracer, operation::IMPORT, &key, &private).and_then(|key| match curve {
-        Curve::Ed25519 => Ok(key),
-        _ => trace(&mut tracer, operation::DERIVE, &key.unwrap(), &public),
+    let found = trace(&mut tracer, operation::IMPORT, &key, &private).and_then(|key| {
+        match curve.descriptor().derives {
+            true => trace(&mut tracer, operation::DERIVE, &key.unwrap(), &public),
+            false => Ok(key),
+        }
     });
     found.map(Result::unwrap).err().map(|finding| (finding.violation, finding.routine.unwrap()))
 }
@@ -111,7 +119,7 @@ bugs! {
     spill_of_one_byte: UnsealedStore = in_load("vmovq rax, xmm5; mov [rbp + scratch], al");
     spill_of_a_flag: UnsealedStore = in_load("vptest xmm5, xmm5; setz byte ptr [rbp + scratch]");
     copy_of_imported_key: UnsealedStore =
-        in_load("movzx eax, word ptr [rbp + operand_a]; vmovdqu xmm0, [rbp + rax]; store xmm0");
+        in_load("movzx eax, word ptr [rbp + load_bytes]; vmovdqu xmm0, [rbp + rax]; store xmm0");
     bare_keystream: UnsealedStore = in_load("take_counter; keystream xmm0; store xmm0");
     keystream_applied_twice: UnsealedStore =
         in_load("take_counter; keystream xmm1; vpxor xmm1, xmm1, xmm6; seal xmm1");
@@ -147,7 +155,7 @@ bugs! {
     load_address: SecretAddress = in_load("vmovq rax, xmm5; and eax, 8; mov rax, [rbp + rax]");
     store_address: SecretAddress =
         in_load("vmovq rax, xmm5; and eax, 8; mov [rbp + rax + scratch], rbp");
-    limb_left_in_rbp: SecretAddress = source().replace("Square", "mov rbp, qword ptr [rsp]", "");
+    limb_left_in_rbp: SecretAddress = source().replace("Multiply", "mov rbp, qword ptr [rsp", "");
     division: VariableTime = in_load("vmovq rax, xmm5; xor edx, edx; div rbp");
 
     general_register_survives: SecretSurvives = source().replace("exit", "xor r9d", "");
@@ -163,9 +171,9 @@ bugs! {
         .insert("dispatch", "late:");
 
     key_word_in_another_register: MasterKeyExposed =
-        source().replace("begin", "mov rax, [", "&; mov r9, rax");
+        source().replace("begin", "mov rax, qword ptr [rsi", "&; mov r9, rax");
     key_words_read_at_once: MasterKeyExposed =
-        source().replace("begin", "mov rax, [", "vmovdqu ymm14, [rsi]; &");
+        source().replace("begin", "mov rax, qword ptr [rsi", "vmovdqu ymm14, [rsi]; &");
     key_word_lingers: MasterKeyExposed = source().replace("begin", "xor eax, eax", "nop; &");
     key_back_from_vector_registers: MasterKeyExposed =
         source().replace("begin", "vaeskeygenassist", "vmovq rax, xmm3; xor eax, eax; &");
@@ -176,7 +184,7 @@ bugs! {
     write_outside: StrayWrite = in_load("mov [rbp - 8], rbp");
     write_to_another_number: StrayWrite = in_load("mov [rbp + table], rbp");
     write_to_an_input: InputOverwritten =
-        within(Routine::Add, "movzx eax, word ptr [rbp + operand_a]; mov [rbp + rax], rbp");
+        within(Routine::Add, "movzx eax, word ptr [rbp + add_a]; mov [rbp + rax], rbp");
     unknown_instruction: UnknownInstruction = in_load("rdtsc");
     endless_loop: Endless = in_load("1: jmp 1b");
     indirect_jump: UnknownInstruction = in_load("jmp rbp");
@@ -189,18 +197,18 @@ bugs! {
     branch_on_a_digits_sign: SecretBranch in Comb on P256, "movq mm6" => "&; jc 1f; 1:";
     comb_scalar_spilled: UnsealedStore in Comb on P256, "shrd" => "mov [rbp + scratch], r8; &";
     comb_writes_a_fourth_tile: StrayWrite in Comb on P256,
-        "" => "&; movzx eax, word ptr [rbp + result]; mov [rbp + rax + 3 * tile], rbp";
+        "" => "&; movzx eax, word ptr [rbp + comb_out]; mov [rbp + rax + 3 * tile], rbp";
     branch_on_a_ladder_bit: SecretBranch in Ladder on P256,
         "movq mm7" => "&; test rax, rax; js 1f; 1:";
     ladder_bits_spilled: UnsealedStore in Ladder on P256,
         "movq mm7" => "&; psllq mm7, 1; movq [rbp + scratch], mm7";
     ladder_state_updated_in_place: InputOverwritten in Ladder on X25519,
-        "" => "&; movzx eax, word ptr [rbp + operand_a]; mov [rbp + rax + 3 * tile], rbp";
+        "" => "&; movzx eax, word ptr [rbp + ladder_state]; mov [rbp + rax + 3 * tile], rbp";
     reduction_by_a_branch: SecretBranch in Divide on P256, "cmovc" => "jnc 1f; &; 1:";
     hash_state_spilled: UnsealedStore in Compress on Ed25519,
         "movq rax, mm0" => "mov [rbp + scratch], r8; &";
     message_overwritten: InputOverwritten in Compress on Ed25519,
-        "" => "&; movzx eax, word ptr [rbp + operand_b]; mov [rbp + rax + 120], rbp";
+        "" => "&; movzx eax, word ptr [rbp + compress_blocks]; mov [rbp + rax + 120], rbp";
     clamped_limb_spilled: UnsealedStore in Mask on X25519, "or r8" => "&; mov [rbp + scratch], r8";
 }
 
@@ -253,6 +261,21 @@ fn imported_key_left_behind() {
     assert_eq!(found_on_import(tracer, &vec![0; KEY.private.len()]), ImportNotWiped);
 }
 
+#[test]
+fn instruction_that_the_cpu_may_lack() {
+    let program = in_load("vaesenc ymm0, ymm0, ymm0").assemble();
+    assert_eq!(found_on_import(Tracer::new(&program, 1), &KEY.private), BeyondFeatures);
+}
+
+/// Without its check, the assembly runs a damaged step, which then writes what it may not.
+#[test]
+fn damaged_step_is_run() {
+    let program = source().replace("dispatch", "cmp rdx, -1", "cmp eax, eax").assemble();
+    let mut tracer = Tracer::new(&program, 1);
+    tracer.damage_next_step();
+    assert_eq!(found_on_import(tracer, &KEY.private), StrayWrite);
+}
+
 fn found_on_rewrap(program: &Program, new: &[u8; 32]) -> Violation {
     let mut tracer = Tracer::new(program, 1);
     tracer.sample(0);
@@ -291,6 +314,6 @@ fn gaps_in_coverage_show() {
     assert!(mentions(coverage.not_reached(&program), "ud2"));
     assert!(!mentions(coverage.not_reached(&program), "vzeroall"));
     assert!(mentions(coverage.not_aborted(&program), "vzeroall"));
-    assert!(coverage.routines_not_run().contains(&Routine::Draw));
-    assert!(!coverage.routines_not_run().contains(&Routine::Load));
+    assert!(coverage.routines_not_run().contains(&(Routine::Draw, Features::Baseline)));
+    assert!(!coverage.routines_not_run().contains(&(Routine::Load, Features::Baseline)));
 }

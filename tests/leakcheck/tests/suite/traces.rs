@@ -9,6 +9,7 @@ use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm::{self, RsaCrt, RsaPlain};
 use tinkey_core::{rsa, Error};
 use tinkey_leakcheck::{Aborts, Coverage, Program, Tracer};
+use tinkey_registers::Features;
 
 /// Makes each function a test, and [`coverage`] the sum of them all. Each runs once.
 macro_rules! traces {
@@ -45,6 +46,7 @@ traces! {
     exponents,
     generation,
     refusals,
+    damaged_steps,
     aborts_at_each_instruction,
     aborts_at_random,
     with_vaes,
@@ -137,6 +139,17 @@ fn until_no_abort(tracer: &mut Tracer<'_>, requests: impl Fn(&mut Tracer<'_>)) {
     }
 }
 
+/// The contract of a damaged step lets it write nothing but the control block.
+fn damaged_steps(tracer: &mut Tracer<'_>) {
+    let key = CurveKey::import(tracer, Curve::P256);
+    tracer.abort(Aborts::AtEachInstruction);
+    until_no_abort(tracer, |tracer| {
+        tracer.damage_next_step();
+        assert_eq!(perform(tracer, operation::ECDSA_SIGN, &key.wrapped, &[1]), Err(Error::Fault));
+        assert_eq!(tracer.declassified(), []);
+    });
+}
+
 fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
     let keys = [Key::small(), Key::rsa(RsaCrt, 2048, &number(65537))];
     tracer.abort(Aborts::AtEachInstruction);
@@ -151,9 +164,17 @@ fn aborts_at_each_instruction(tracer: &mut Tracer<'_>) {
     }
 }
 
+fn use_features(tracer: &mut Tracer<'_>, features: Features) {
+    tracer.use_features(features);
+    if !tracer.can_run_natively() {
+        let what = format_args!("holding the traces for {features:?} against the CPU");
+        tinkey_oracle::skip(what, "this CPU lacks those features, so they are only emulated");
+    }
+}
+
 /// Every width of product is among these keys' primes and moduli.
 fn with_vaes(tracer: &mut Tracer<'_>) {
-    tracer.use_vaes();
+    use_features(tracer, Features::Vaes);
     for bits in (1024..=4096).step_by(512) {
         import_and_sign(tracer, &Key::rsa(RsaCrt, bits, &number(65537)), 2 * sample());
     }
@@ -195,7 +216,7 @@ fn refusals_on_curves(tracer: &mut Tracer<'_>) {
         let key = CurveKey::import(tracer, curve);
         key.refuse_imports(tracer);
         key.refuse_damage(tracer);
-        if curve != Curve::Ed25519 {
+        if curve.descriptor().derives {
             key.refuse_peer(tracer);
         }
     }

@@ -7,8 +7,9 @@ use num_bigint::BigUint;
 use std::mem::offset_of;
 use tinkey_core::subkey::SEAL;
 use tinkey_oracle::master::{encrypt, subkey};
-use tinkey_registers::layout::{Frame, Routine, Step, Tile, TILE_BYTES};
-use tinkey_registers::Workspace;
+use tinkey_registers::step::{Routine, Step};
+use tinkey_registers::workspace::{Control, Cursor, Entry, Tile, TILE_BYTES};
+use tinkey_registers::{Slice, Workspace};
 
 pub const TILE: usize = size_of::<Tile>();
 
@@ -22,16 +23,42 @@ impl Raw {
         unsafe { std::slice::from_raw_parts_mut(self.0.cast(), size_of::<Workspace>()) }
     }
 
-    pub fn frame(&mut self) -> &mut Frame {
+    pub fn control(&mut self) -> &mut Control {
         // SAFETY: as in `bytes`.
-        unsafe { &mut *self.0.byte_add(Workspace::FRAME).cast() }
+        unsafe { &mut *self.0.byte_add(Workspace::CONTROL).cast() }
     }
 
-    pub fn step(&mut self, offset: u32) -> &mut Step {
+    pub fn entry(&mut self, offset: usize) -> &mut Entry {
         // SAFETY: as in `bytes`, and callers pass the offset of a step.
-        unsafe { &mut *self.0.byte_add(offset as usize).cast() }
+        unsafe { &mut *self.0.byte_add(offset).cast() }
     }
 }
+
+/// Offers each step of `slice` by its offset, with the cursor set so that the assembly runs only that.
+pub fn step_by_step(slice: &Slice<'_>, mut each: impl FnMut(&mut Raw, usize)) {
+    let mut raw = Raw(slice.as_mut_ptr());
+    let Cursor { next, end, .. } = raw.control().cursor;
+    for offset in (next.into()..end as usize).step_by(size_of::<Entry>()) {
+        raw.control().cursor = Cursor::new(offset, 1);
+        each(&mut raw, offset);
+    }
+}
+
+pub fn routine(step: &Step) -> Routine {
+    Routine::of(step).unwrap().0
+}
+
+/// A step of a routine's baseline form, with these operands.
+macro_rules! step {
+    ($routine:ident { $($operand:ident $(: $value:expr)?),* }) => {{
+        use tinkey_registers::step::{at, Routine, Step};
+        Step::new(Routine::$routine.opcode(tinkey_registers::Features::Baseline))
+            $(.with(at::$routine::AT.$operand, step!(@value $operand $($value)?)))*
+    }};
+    (@value $operand:ident) => { $operand };
+    (@value $operand:ident $value:expr) => { $value };
+}
+pub(crate) use step;
 
 /// Runs one step at a time, on numbers in the workspace's tiles.
 pub struct Bench {
@@ -40,23 +67,21 @@ pub struct Bench {
     counter: u128,
 }
 
-/// The offset of operand `index`, each with room for 16 tiles, clear of scratch and table.
-pub fn place(index: usize) -> u16 {
-    (Workspace::SCRATCH + 16 * TILE * (1 + index)) as u16
+/// The offset of place `index`, which has room for 16 tiles.
+const fn place(index: usize) -> usize {
+    Workspace::BODY + 16 * TILE * index
 }
 
-/// A step whose result and operands are places 0 to 3.
-pub fn step(routine: Routine, tiles: usize, extra: usize) -> Step {
-    Step {
-        routine,
-        tiles: tiles as u16,
-        out: place(0),
-        a: place(1),
-        b: place(2),
-        c: place(3),
-        extra: extra as u32,
-    }
-}
+pub const OUT: usize = place(0);
+/// Where [`Bench::run`] puts its operands.
+pub const A: usize = place(1);
+pub const B: usize = place(2);
+pub const C: usize = place(3);
+/// Two more places.
+pub const D: usize = place(4);
+pub const SCRATCH: usize = place(5);
+/// Room for 128 tiles.
+pub const TABLE: usize = place(6);
 
 impl Bench {
     pub fn new() -> Self {
@@ -77,7 +102,7 @@ impl Bench {
         }
     }
 
-    pub fn seal(&mut self, offset: u16, tiles: usize, number: &BigUint) {
+    pub fn seal(&mut self, offset: usize, tiles: usize, number: &BigUint) {
         let mut bytes = number.to_bytes_le();
         assert!(bytes.len() <= tiles * TILE_BYTES);
         bytes.resize(tiles * TILE_BYTES, 0);
@@ -85,12 +110,12 @@ impl Bench {
             self.counter += 4;
             self.apply_keystream(self.counter, data);
             let tile = [&self.counter.to_le_bytes(), &*data].concat();
-            self.raw().bytes()[usize::from(offset) + index * TILE..][..TILE].copy_from_slice(&tile);
+            self.raw().bytes()[offset + index * TILE..][..TILE].copy_from_slice(&tile);
         }
     }
 
-    pub fn unseal(&mut self, offset: u16, tiles: usize) -> BigUint {
-        let sealed = self.raw().bytes()[offset.into()..][..tiles * TILE].to_vec();
+    pub fn unseal(&mut self, offset: usize, tiles: usize) -> BigUint {
+        let sealed = self.raw().bytes()[offset..][..tiles * TILE].to_vec();
         let plain = sealed.chunks(TILE).flat_map(|tile| {
             let mut data = tile[offset_of!(Tile, blocks)..].to_vec();
             self.apply_keystream(u128::from_le_bytes(*tile.first_chunk().unwrap()), &mut data);
@@ -99,21 +124,27 @@ impl Bench {
         BigUint::from_bytes_le(&plain.collect::<Vec<_>>())
     }
 
-    /// Runs `step` on `operands` in places 1 and up, and returns the verdict.
-    pub fn run(&mut self, step: Step, operands: &[&BigUint]) -> bool {
+    /// Runs `step` on `operands` of `tiles` each, in the places [`A`] and up. Returns the verdict.
+    pub fn run(&mut self, step: Step, tiles: usize, operands: &[&BigUint]) -> bool {
         for (index, operand) in operands.iter().enumerate() {
-            self.seal(place(1 + index), step.tiles.into(), operand);
+            self.seal(place(1 + index), tiles, operand);
         }
+        assert!(self.accepts(step), "the assembly refused {step:?}");
+        self.raw().control().verdict == 1
+    }
+
+    /// Runs `step`, and returns whether it came to its end. If not, it was refused.
+    pub fn accepts(&mut self, step: Step) -> bool {
         let (mut raw, (custody, words)) = (self.raw(), engine_parts());
-        let first = Workspace::STEPS as u32;
-        *raw.step(first) = step;
-        (raw.frame().next, raw.frame().end) = (first, first + size_of::<Step>() as u32);
+        *raw.entry(Workspace::STEPS) = step.0;
+        (raw.control().cursor, raw.control().refused) = (Cursor::new(Workspace::STEPS, 1), 0);
         assert_eq!(tinkey_engine::missing_cpu_feature(), None);
+        assert!(Routine::of(&step).is_none_or(|(_, form)| form <= tinkey_engine::features()));
         // SAFETY: the CPU has the features, and every place lies inside the workspace.
         unsafe { tinkey_engine::tinkey_slice(raw.0, &custody, &words) };
-        let frame = raw.frame();
-        assert_eq!((frame.key_is_right, frame.next), (1, frame.end));
-        frame.verdict == 1
+        let control = raw.control();
+        assert_eq!((control.key_is_right, control.refused == 0), (1, control.cursor.left == 0));
+        control.refused == 0
     }
 }
 

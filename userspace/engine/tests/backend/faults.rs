@@ -1,6 +1,6 @@
 //! Flips bits of sealed state between two steps.
 
-use crate::bench::{Raw, TILE};
+use crate::bench::{routine, step_by_step, Raw};
 use crate::keys::{vault, RsaKey, MASTER_KEY};
 use crate::rsa::lopsided_key;
 use crate::scale;
@@ -9,7 +9,9 @@ use tinkey_abi::{operation, MAX_OUTPUT};
 use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::Native;
-use tinkey_registers::layout::{Routine, Step, TILE_BYTES};
+use tinkey_leakcheck::sealed_inputs;
+use tinkey_registers::step::{at::Reveal, Routine, Step};
+use tinkey_registers::workspace::TILE_BYTES;
 use tinkey_registers::{Host, Registers, Slice, Workspace};
 
 /// Runs one step at a time, and damages an operand of step number `target`.
@@ -38,13 +40,9 @@ impl Saboteur {
     }
 
     fn damage(&mut self, raw: &mut Raw, step: &Step) {
-        let sealed = [step.a, step.b, step.c]
-            .into_iter()
-            .map(usize::from)
-            .filter(|&at| at >= Workspace::SCRATCH);
-        let operand = self.rng.choice(sealed.collect::<Vec<_>>()).unwrap_or(Workspace::TABLE);
-        raw.bytes()[operand + self.rng.usize(..TILE * usize::from(step.tiles))] ^=
-            1 << self.rng.u8(..8);
+        if let Some(operand) = self.rng.choice(sealed_inputs(step)) {
+            raw.bytes()[self.rng.usize(operand)] ^= 1 << self.rng.u8(..8);
+        }
     }
 
     fn perform(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, Error> {
@@ -72,26 +70,23 @@ impl Host for Saboteur {
     }
 
     fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
-        let mut raw = Raw(slice.as_mut_ptr());
-        let (next, end) = (raw.frame().next, raw.frame().end);
-        for offset in (next..end).step_by(size_of::<Step>()) {
-            let step = *raw.step(offset);
+        step_by_step(&slice, |raw, offset| {
+            let (step, Reveal { tiles, out, a, witness }) = (Step(*raw.entry(offset)), Reveal::AT);
+            let reveals = routine(&step) == Routine::Reveal;
             if self.steps == self.target {
-                self.damage(&mut raw, &step);
+                self.damage(raw, &step);
             }
-            if self.disarm && step.routine == Routine::Reveal {
-                raw.step(offset).b = step.a;
+            if self.disarm && reveals {
+                *raw.entry(offset) = step.with(witness, step.get(a)).0;
             }
             self.steps += 1;
-            raw.frame().end = offset + size_of::<Step>() as u32;
             self.native.run(&slice);
-            raw.frame().verdict |= u32::from(self.disarm);
-            if step.routine == Routine::Reveal {
-                self.revealed = Some(
-                    raw.bytes()[step.out.into()..][..TILE_BYTES * usize::from(step.tiles)].to_vec(),
-                );
+            raw.control().verdict |= u32::from(self.disarm);
+            if reveals {
+                self.revealed =
+                    Some(raw.bytes()[step.get(out)..][..TILE_BYTES * step.get(tiles)].to_vec());
             }
-        }
+        });
         Ok(())
     }
 

@@ -3,13 +3,15 @@
 //! A ladder takes its state in the field's own form, so the limbs that these tests choose are the
 //! limbs that the adders and multipliers see.
 
-use crate::bench::{awkward, place, step, Bench};
+use crate::bench::{awkward, step, Bench, A, B, C, OUT};
 use crate::curves::order;
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::{BigInt, BigUint};
 use tinkey_core::curve::{Curve, K163_REDUCTION};
-use tinkey_registers::layout::{Field, Routine, TILE_BITS};
+use tinkey_core::descriptor::{CoefficientA, Shape};
+use tinkey_registers::step::{has_ladder, Field};
+use tinkey_registers::workspace::TILE_BITS;
 
 /// A field in the plainest terms.
 struct Model {
@@ -27,13 +29,12 @@ impl Model {
             Field::Coordinates(_) => BigUint::from_bytes_be(curve.parameters().field_size),
             Field::Scalars(_) => order(curve),
         };
-        let redundant = matches!(curve, Curve::K163 | Curve::X25519);
-        Self {
-            size,
-            binary: curve == Curve::K163,
-            limbs: curve.element_len().div_ceil(8),
-            redundant,
-        }
+        let (binary, redundant) = match curve.shape() {
+            Shape::Weierstrass(_) => (false, false),
+            Shape::Koblitz163 => (true, true),
+            Shape::Edwards25519 | Shape::Montgomery25519 => (false, true),
+        };
+        Self { size, binary, limbs: curve.element_len().div_ceil(8), redundant }
     }
 
     fn element(&self, rng: &mut Rng) -> BigUint {
@@ -71,12 +72,16 @@ fn tiles(elements: &[BigUint]) -> BigUint {
 #[test]
 fn division() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(20));
-    for (number, field) in Field::ALL.into_iter().enumerate() {
+    for field in Field::all() {
         let model = Model::new(field);
         for _ in 0..2000 * scale() {
             let [a, b] = [(); 2].map(|()| model.element(&mut rng));
-            bench.run(step(Routine::Divide, 1, number << 24), &[&a, &b]);
-            let quotient = bench.unseal(place(0), 1);
+            bench.run(
+                step!(Divide { field: field.number(), tiles: 1, out: OUT, a: A, b: B }),
+                1,
+                &[&a, &b],
+            );
+            let quotient = bench.unseal(OUT, 1);
             if model.reduce(b.clone()) == BigUint::ZERO {
                 assert_eq!(quotient, BigUint::ZERO);
             } else {
@@ -93,23 +98,22 @@ fn division() {
 fn prime_step(curve: Curve, [x1, z1, x2, z2]: &[BigInt; 4], x: &BigInt) -> [BigInt; 4] {
     let b = &BigInt::from(BigUint::from_bytes_be(curve.parameters().coefficient));
     let (xx, zz, xz, cross) = (&(x1 * x1), &(z1 * z1), &(x1 * z1), (x1 * z2 - x2 * z1).pow(2));
-    if curve == Curve::X25519 {
-        let a = b * 4u8 + 2u8;
-        return [
+    match curve.shape() {
+        Shape::Montgomery25519 => [
             (xx - zz).pow(2),
-            xz * 4u8 * (xx + a * xz + zz),
+            xz * 4u8 * (xx + (b * 4u8 + 2u8) * xz + zz),
             (x1 * x2 - z1 * z2).pow(2) * 4u8,
             x * cross * 4u8,
-        ];
+        ],
+        Shape::Weierstrass(CoefficientA::MinusThree) => [
+            (xx + zz * 3u8).pow(2) - b * xz * zz * 8u8,
+            (xz * (xx - zz * 3u8) + b * zz * zz) * 4u8,
+            (x1 * z2 + x2 * z1) * (x1 * x2 - z1 * z2 * 3u8) * 2u8 + b * (z1 * z2).pow(2) * 4u8
+                - x * &cross,
+            cross,
+        ],
+        Shape::Koblitz163 | Shape::Edwards25519 => unreachable!("{curve:?} has no such ladder"),
     }
-    let sum = (x1 * z2 + x2 * z1) * (x1 * x2 - z1 * z2 * 3u8) * 2u8 + b * (z1 * z2).pow(2) * 4u8
-        - x * &cross;
-    [
-        (xx + zz * 3u8).pow(2) - b * xz * zz * 8u8,
-        (xz * (xx - zz * 3u8) + b * zz * zz) * 4u8,
-        sum,
-        cross,
-    ]
 }
 
 fn binary_step(model: &Model, [x1, z1, x2, z2]: &[BigUint; 4], x: &BigUint) -> [BigUint; 4] {
@@ -127,7 +131,7 @@ fn binary_step(model: &Model, [x1, z1, x2, z2]: &[BigUint; 4], x: &BigUint) -> [
 #[test]
 fn one_ladder_step() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(21));
-    for curve in [Curve::P256, Curve::P384, Curve::X25519, Curve::K163] {
+    for curve in Curve::ALL.into_iter().filter(|&curve| has_ladder(curve)) {
         let model = Model::new(Field::Coordinates(curve));
         let p = BigInt::from(model.size.clone());
         // Each formula has degree 4 in the state, so Montgomery form costs it three factors R.
@@ -139,16 +143,24 @@ fn one_ladder_step() {
                 rng.usize(..2),
             );
             let operands = [&tiles(&state), &bit.into(), &x];
-            bench.run(step(Routine::Ladder, 4, (curve as usize) << 24 | 1 << 16), &operands);
+            let step = step!(Ladder {
+                curve: curve as usize,
+                count: 1,
+                start: 0,
+                out: OUT,
+                state: A,
+                scalar: B,
+                x: C
+            });
+            bench.run(step, 4, &operands);
             state.rotate_left(2 * bit);
-            let mut expected = match curve {
-                Curve::K163 => binary_step(&model, &state, &x),
-                _ => prime_step(curve, &state.map(BigInt::from), &x.into())
+            let mut expected = match model.binary {
+                true => binary_step(&model, &state, &x),
+                false => prime_step(curve, &state.map(BigInt::from), &x.into())
                     .map(|number| ((number % &p + &p) % &p).into_parts().1),
             };
             expected.rotate_left(2 * bit);
-            let (out, limbs) =
-                (bench.unseal(place(0), 4), BigUint::from(1u8) << (64 * model.limbs));
+            let (out, limbs) = (bench.unseal(OUT, 4), BigUint::from(1u8) << (64 * model.limbs));
             for (index, expected) in expected.into_iter().enumerate() {
                 let element = (&out >> (index * TILE_BITS)) % &limbs;
                 assert!(model.redundant || element < model.size);

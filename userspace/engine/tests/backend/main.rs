@@ -10,6 +10,7 @@ mod known_answers;
 mod nonces;
 mod routines;
 mod rsa;
+mod steps;
 
 /// How many times more cases `make soak` runs.
 fn scale() -> usize {

@@ -6,6 +6,7 @@ use num_bigint::BigUint;
 use std::collections::HashSet;
 use tinkey_abi::operation::ECDSA_SIGN;
 use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Signing;
 use tinkey_core::{Backend, Request};
 use tinkey_engine::Native;
 use tinkey_oracle::FixedHost;
@@ -36,7 +37,8 @@ fn is_balanced(nonces: &[BigUint], bits: u64) -> bool {
 #[test]
 fn unbiased_and_distinct_even_if_the_generator_repeats() {
     let mut low_limbs = HashSet::new();
-    for curve in [Curve::P256, Curve::P384] {
+    let signs = |curve: &Curve| matches!(curve.descriptor().signing, Some(Signing::Ecdsa { .. }));
+    for curve in Curve::ALL.into_iter().filter(signs) {
         let keys = [1u32, 2].map(|private| (private, Pair::new(curve, &private.into()).wrapped));
         let cases =
             (0..SAMPLES as u32 / 2).flat_map(|digest| keys.iter().map(move |key| (key, digest)));

@@ -1,16 +1,14 @@
 //! Each arithmetic routine against its equation, on operands that force carries.
 
-use crate::bench::{awkward, place, step, Bench, TILE};
+use crate::bench::{awkward, step, Bench, A, B, C, D, OUT, SCRATCH, TABLE, TILE};
 use crate::keys::{is_prime, MASTER_KEY};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::BigUint;
 use tinkey_core::subkey::GENERATE;
 use tinkey_oracle::master::{encrypt, subkey};
-use tinkey_registers::layout::{
-    Routine, Step, MAX_TILES, MAX_WINDOWS, SIEVE_PRIMES, TILE_BITS, WINDOW_BITS,
-};
-use tinkey_registers::Workspace;
+use tinkey_registers::step::{Operand, Routine, MAX_TILES, MAX_WINDOWS, SIEVE_PRIMES, WINDOW_BITS};
+use tinkey_registers::workspace::TILE_BITS;
 
 fn radix(tiles: usize) -> BigUint {
     BigUint::from(1u8) << (tiles * TILE_BITS)
@@ -54,28 +52,34 @@ impl Model {
 
 #[test]
 fn montgomery_products() {
-    let vaes = tinkey_engine::has_vaes();
-    if !vaes {
-        eprintln!("skipped the routines for VAES: this CPU lacks it");
+    let (forms, lacking): (Vec<_>, Vec<_>) =
+        Routine::Multiply.forms().iter().partition(|&&form| form <= tinkey_engine::features());
+    for form in lacking {
+        tinkey_oracle::skip(
+            format_args!("the products for {form:?}"),
+            "this CPU lacks those features",
+        );
     }
     cases(1, 400, |bench, _, tiles, [a, b, n]| {
         let model = Model::new(n, tiles);
-        bench.run(Step { out: place(4), ..step(Routine::Inverse, tiles, 0) }, &[&model.n]);
-        assert_eq!(bench.unseal(place(4), 1), &model.negated_inverse & BigUint::from(u64::MAX));
-        let routines = [
-            (Routine::Multiply, &b),
-            (Routine::Square, &a),
-            (Routine::MultiplyVaes, &b),
-            (Routine::SquareVaes, &a),
-        ];
-        for (routine, b) in routines.into_iter().take(if vaes { 4 } else { 2 }) {
-            bench.run(step(routine, tiles, place(4).into()), &[&a, b, &model.n]);
-            assert_eq!(
-                bench.unseal(place(0), tiles),
-                model.multiply(&a, b),
-                "{routine:?} {a:x} {b:x} {:x}",
-                model.n
-            );
+        bench.run(step!(Inverse { out: D, a: A }), tiles, &[&model.n]);
+        assert_eq!(bench.unseal(D, 1), &model.negated_inverse & BigUint::from(u64::MAX));
+        for &form in &forms {
+            for (place, factor) in [(B, &b), (A, &a)] {
+                let step = step!(Multiply {
+                    tiles,
+                    out: OUT,
+                    a: A,
+                    b: place,
+                    modulus: C,
+                    inverse: D,
+                    scratch: SCRATCH
+                });
+                let opcode = Routine::Multiply.opcode(form).into();
+                bench.run(step.with(Operand::OPCODE, opcode), tiles, &[&a, &b, &model.n]);
+                let (product, n) = (model.multiply(&a, factor), &model.n);
+                assert_eq!(bench.unseal(OUT, tiles), product, "{form:?} {a:x} {factor:x} {n:x}");
+            }
         }
     });
 }
@@ -83,15 +87,25 @@ fn montgomery_products() {
 #[test]
 fn sums_differences_and_products() {
     cases(2, 400, |bench, _, tiles, [a, b, _]| {
-        bench.run(step(Routine::Product, tiles, 0), &[&a, &b]);
-        assert_eq!(bench.unseal(place(0), 2 * tiles), &a * &b);
-        bench.run(step(Routine::Add, tiles, 0), &[]);
-        assert_eq!(
-            bench.unseal(place(0), tiles) + bench.unseal(place(3), 1) * radix(tiles),
-            &a + &b
-        );
-        bench.run(step(Routine::Subtract, tiles, 0), &[]);
-        assert_eq!(bench.unseal(place(0), tiles) + b, a + bench.unseal(place(3), 1) * radix(tiles));
+        bench.run(step!(Product { tiles, out: OUT, a: A, b: B }), tiles, &[&a, &b]);
+        assert_eq!(bench.unseal(OUT, 2 * tiles), &a * &b);
+        bench.run(step!(Add { tiles, out: OUT, carry: C, a: A, b: B }), tiles, &[]);
+        assert_eq!(bench.unseal(OUT, tiles) + bench.unseal(C, 1) * radix(tiles), &a + &b);
+        bench.run(step!(Subtract { tiles, out: OUT, carry: C, a: A, b: B }), tiles, &[]);
+        assert_eq!(bench.unseal(OUT, tiles) + b, a + bench.unseal(C, 1) * radix(tiles));
+    });
+}
+
+#[test]
+fn copies_and_choices() {
+    cases(7, 50, |bench, rng, tiles, [a, b, _]| {
+        bench.run(step!(Copy { tiles, out: OUT, a: A }), tiles, &[&a]);
+        assert_eq!(bench.unseal(OUT, tiles), a);
+        // The two numbers may lie in either order.
+        let (flag, [then, otherwise]) = (rng.bool(), if rng.bool() { [A, B] } else { [B, A] });
+        let step = step!(Choose { tiles, out: OUT, flag: C, then, otherwise });
+        bench.run(step, tiles, &[&a, &b, &flag.into()]);
+        assert_eq!(bench.unseal(OUT, tiles), if flag == (then == A) { a } else { b });
     });
 }
 
@@ -99,7 +113,7 @@ fn sums_differences_and_products() {
 fn table(bench: &mut Bench, rng: &mut Rng, tiles: usize, entries: usize) -> Vec<BigUint> {
     let entry = |index| {
         let entry = awkward(rng, 8 * tiles);
-        bench.seal((Workspace::TABLE + index * tiles * TILE) as u16, tiles, &entry);
+        bench.seal(TABLE + index * tiles * TILE, tiles, &entry);
         entry
     };
     (0..entries).map(entry).collect()
@@ -119,12 +133,9 @@ fn selection() {
         let width = rng.usize(..=if tiles <= 4 { 5 } else { 4 });
         let (table, index) = (table(bench, rng, tiles, 1 << width), random(rng, tiles));
         let start = rng.usize(..=tiles * TILE_BITS - width.max(1));
-        let [a, b] = [0, 1].map(|entry| (Workspace::TABLE + entry * tiles * TILE) as u16);
-        bench.run(
-            Step { a, b, c: place(1), ..step(Routine::Select, tiles, width << 16 | start) },
-            &[&index],
-        );
-        assert_eq!(bench.unseal(place(0), tiles), table[bits(&index, start, width)]);
+        let step = step!(Select { tiles, bits: width, start, out: OUT, table: TABLE, index: A });
+        bench.run(step, tiles, &[&index]);
+        assert_eq!(bench.unseal(OUT, tiles), table[bits(&index, start, width)]);
     });
 }
 
@@ -139,7 +150,16 @@ fn resident_windows() {
         let table = table(&mut bench, &mut rng, 2, 1 << WINDOW_BITS);
         let count = if case % 16 == 1 { rng.usize(1..=MAX_WINDOWS) } else { 1 };
         let start = rng.usize(..=2 * TILE_BITS - count * WINDOW_BITS);
-        bench.run(step(Routine::Windows, 2, count << 16 | start), &[&power, &exponent, &model.n]);
+        let step = step!(Windows {
+            count,
+            start,
+            out: OUT,
+            power: A,
+            exponent: B,
+            modulus: C,
+            table: TABLE
+        });
+        bench.run(step, 2, &[&power, &exponent, &model.n]);
         let expected = (0..count).rev().fold(power, |power, window| {
             let power = (0..WINDOW_BITS).fold(power, |power, _| model.multiply(&power, &power));
             model.multiply(
@@ -147,24 +167,25 @@ fn resident_windows() {
                 &table[bits(&exponent, start + window * WINDOW_BITS, WINDOW_BITS)],
             )
         });
-        assert_eq!(bench.unseal(place(0), 2), expected, "case {case}");
+        assert_eq!(bench.unseal(OUT, 2), expected, "case {case}");
     }
 }
 
 #[test]
 fn every_bit_counts_in_a_verdict() {
     let (mut bench, tiles) = (Bench::new(), 3);
-    let (ones, public) = (radix(tiles) - 1u8, Workspace::PUBLIC);
-    let reveal = Step { out: public as u16, ..step(Routine::Reveal, tiles, 0) };
+    let (ones, public) = (radix(tiles) - 1u8, TABLE);
+    let reveal = step!(Reveal { tiles, out: public, a: A, witness: B });
+    let is_zero = step!(IsZero { tiles, a: A });
     let revealed =
         |bench: &mut Bench| BigUint::from_bytes_le(&bench.raw().bytes()[public..][..tiles * 64]);
-    assert!(bench.run(step(Routine::IsZero, tiles, 0), &[&BigUint::ZERO]));
-    assert!(bench.run(reveal, &[&ones, &ones]));
+    assert!(bench.run(is_zero, tiles, &[&BigUint::ZERO]));
+    assert!(bench.run(reveal, tiles, &[&ones, &ones]));
     assert_eq!(revealed(&mut bench), ones);
     for position in 0..tiles * TILE_BITS {
         let bit = BigUint::from(1u8) << position;
-        assert!(!bench.run(step(Routine::IsZero, tiles, 0), &[&bit]));
-        assert!(!bench.run(reveal, &[&ones, &(&ones - bit)]));
+        assert!(!bench.run(is_zero, tiles, &[&bit]));
+        assert!(!bench.run(reveal, tiles, &[&ones, &(&ones - bit)]));
         let withheld = (radix(1) - 1u8) << (position - position % TILE_BITS);
         assert_eq!(revealed(&mut bench), &ones - withheld);
     }
@@ -176,9 +197,9 @@ fn sieve_counts_small_factors() {
     let mut forced = primes.iter().cycle();
     cases(5, SIEVE_PRIMES / MAX_TILES, |bench, _, tiles, [a, b, _]| {
         for a in [&a - &a % forced.next().unwrap(), b] {
-            bench.run(step(Routine::Sieve, tiles, 0), &[&a]);
+            bench.run(step!(Sieve { tiles, out: OUT, a: A }), tiles, &[&a]);
             let factors = primes.iter().filter(|&prime| &a % prime == BigUint::ZERO).count();
-            assert_eq!(bench.unseal(place(0), 1), factors.into(), "{a:x}");
+            assert_eq!(bench.unseal(OUT, 1), factors.into(), "{a:x}");
         }
     });
 }
@@ -187,11 +208,15 @@ fn sieve_counts_small_factors() {
 fn draws_are_aes_under_the_generation_subkey() {
     cases(6, 1, |bench, rng, tiles, _| {
         let draw = rng.u32(..);
-        bench.run(Step { a: GENERATE.into(), ..step(Routine::Draw, tiles, draw as usize) }, &[]);
+        bench.run(
+            step!(Draw { tiles, out: OUT, purpose: GENERATE.into(), number: draw as usize }),
+            tiles,
+            &[],
+        );
         let block = |index: u128| {
             encrypt(&subkey(&MASTER_KEY, GENERATE), (u128::from(draw) << 32 | index).to_le_bytes())
         };
         let expected: Vec<u8> = (0..4 * tiles as u128).flat_map(block).collect();
-        assert_eq!(bench.unseal(place(0), tiles), BigUint::from_bytes_le(&expected));
+        assert_eq!(bench.unseal(OUT, tiles), BigUint::from_bytes_le(&expected));
     });
 }

@@ -4,41 +4,59 @@
 //! 32^i G / 2. Over L bits the sum is (m - (2^L - 1) / 2) G, so m is the scalar plus a constant.
 //! No digit is zero, so infinity is never added, and a table needs only the 16 positive digits.
 
-use crate::asm::{at, emit, Asm};
+use crate::asm::{Asm, Mmx, MM, RAX, RCX, RSI};
+use crate::control::{local, value};
 use crate::field::{self, Field, Group, Prime, Value};
-use crate::frame::{Local, Operand};
+use crate::limb::ACCUMULATOR;
 use crate::multiples::{self, ENTRIES};
-use crate::seal::WINDOW;
+use crate::scan::Table;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
-use tinkey_registers::layout::WINDOW_BITS;
+use tinkey_core::descriptor::Shape;
+use tinkey_registers::step::{at, has_comb, WINDOW_BITS};
 
-/// `out = (X, Y, Z)`, with `(X / Z, Y / Z) = a G`, for `a` below the order.
-pub(crate) fn comb(asm: &Asm, curve: Curve) {
+const AT: at::Comb = at::Comb::AT;
+
+/// All ones if the latest digit is negative, and otherwise zero.
+const IS_NEGATIVE: Mmx = MM[6];
+
+/// `out = (X, Y, Z)`, with `(X / Z, Y / Z) = scalar × G` on `curve`.
+///
+/// - Bounds: `scalar` is below the order. The results are in the field's own form. On a Weierstrass
+///   curve, Z is zero for the few scalars that [`Comb::weierstrass`] cannot reach.
+/// - Reads `scalar`. Writes `out`.
+pub(super) fn comb(asm: &Asm) {
+    let curves = Curve::ALL.into_iter().filter(|&curve| has_comb(curve));
+    let identify = |curve: Curve| (curve as usize, format!("{curve:?}"));
+    asm.without_round_keys(|| {
+        asm.switch(value(AT.curve), curves, identify, |curve| on(asm, curve))
+    });
+}
+
+fn on(asm: &Asm, curve: Curve) {
     let f = &*field::of_coordinates(asm, curve);
     let order = Prime::new(asm, curve.parameters().order);
-    let windows = (order.size().bits() as usize).div_ceil(WINDOW_BITS);
+    let windows = curve.order_bits().div_ceil(WINDOW_BITS);
     let (point, digits) = (f.group(), f.group());
     let (coordinates, [scalar]) = (point.values(), &digits.values());
 
     let half = (order.size() + 1u8) / 2u8;
     let offset = ((BigUint::from(1u8) << (windows * WINDOW_BITS)) - 1u8) * half % order.size();
-    asm.point("rsi", Operand::A);
-    scalar.unseal(asm, &at("rsi"));
+    scalar.unseal(asm, asm.point(RSI, AT.scalar), 0);
     (&order as &dyn Field).take(scalar).plus(&order.plain(&offset)).to(scalar);
 
-    let table = multiples::table(curve, windows)
-        .iter()
-        .flat_map(|number| f.encode(number))
-        .collect::<Vec<_>>();
-    let (table, row) = (asm.constant(&table), Local::Source);
-    emit!(asm, "lea rax, {table}", "mov {row}, rax");
+    let table = multiples::table(curve, windows);
+    let table: Vec<_> = table.iter().flat_map(|number| f.encode(number)).collect();
+    asm.lea(RAX, asm.constant(&table)).mov(local::SOURCE, RAX);
     let comb = Comb { asm, f, order: &order, scalar, windows };
-    match curve {
-        Curve::Ed25519 => comb.edwards(&coordinates),
-        _ => comb.weierstrass(&coordinates),
+    match curve.shape() {
+        // The comb only adds different points, and that formula is the same for every a.
+        Shape::Weierstrass(_) => comb.weierstrass(&coordinates),
+        Shape::Edwards25519 => comb.edwards(&coordinates),
+        Shape::Koblitz163 | Shape::Montgomery25519 => unreachable!("{curve:?} has no comb"),
     }
-    field::tiles(asm, Operand::Out, &coordinates).for_each(|(value, tile)| value.seal(asm, &tile));
+    let out = asm.point(RSI, AT.out);
+    coordinates.iter().enumerate().for_each(|(tile, value)| value.seal(asm, out, tile));
 }
 
 struct Comb<'a> {
@@ -95,8 +113,7 @@ impl Comb<'_> {
         self.repeat(self.windows, || {
             self.scan(&entry);
             self.negate_if_negative(&entry[2], &temporary);
-            emit!(self.asm, "movq rax, mm6");
-            entry[0].swap_if("rax", &entry[1]);
+            self.swap_if_negative(&entry[0], &entry[1]);
             f.take(t).times(c).to(c);
             f.take(y).minus(x).times(a).to(a);
             f.take(y).plus(x).times(b).to(b).minus(a).to(e);
@@ -111,48 +128,36 @@ impl Comb<'_> {
     }
 
     fn repeat(&self, count: usize, body: impl FnOnce()) {
-        let left = Local::Outer;
-        emit!(self.asm, "mov {left}, {count}");
-        self.asm.repeat(left, body);
+        self.asm.mov(local::OUTER, count).repeat(local::OUTER, body);
     }
 
-    /// Takes the next window off the scalar, and reads that window's whole row of the table to
-    /// find its point. `mm6` becomes -1 if the digit is negative, else 0.
+    /// Takes the next window off the scalar, and scans that window's row of the table for its point.
+    /// Sets [`IS_NEGATIVE`].
     fn scan(&self, entry: &[Group<'_, 1>]) {
-        let (asm, row, window, sign_bit, index_mask) =
-            (self.asm, Local::Source, WINDOW[0], 1 << (WINDOW_BITS - 1), ENTRIES - 1);
+        let (asm, row, window, index) = (self.asm, local::SOURCE, ACCUMULATOR[0], RAX);
         self.order.load(self.scalar);
-        emit!(
-            asm,
-            "mov rax, {window}",
-            "and eax, {sign_bit}",
-            "cmp eax, 1",
-            "sbb rax, rax",
-            "movq mm6, rax"
-        );
-        emit!(asm, "xor rax, {window}", "and eax, {index_mask}");
+        // The digit is negative if the window's top bit is clear. Its index then counts downwards.
+        asm.mov(RAX, window).and(RAX.dword(), ENTRIES).cmp(RAX.dword(), 1).sbb(RAX, RAX);
+        asm.movq_in(IS_NEGATIVE, RAX).xor(index, window).and(index.dword(), ENTRIES - 1);
         self.order.shift_right(WINDOW_BITS);
         self.order.store(self.scalar);
 
         let registers: Vec<_> = entry.iter().flat_map(Group::registers).collect();
-        emit!(asm, "mov rsi, {row}", "mov ecx, {ENTRIES}");
-        crate::select::scan_into(
-            asm,
-            &registers,
-            "rax",
-            "rsi",
-            "rcx",
-            registers.iter().map(|part| part.1).sum::<usize>(),
-        );
-        emit!(asm, "mov {row}, rsi");
+        let stride = registers.iter().map(|lanes| lanes.bytes()).sum::<usize>().into();
+        let table = Table { entry: RSI, left: RCX, stride };
+        asm.mov(table.entry, row).mov(table.left.dword(), ENTRIES);
+        table.scan(asm, index, &registers);
+        asm.mov(row, table.entry);
     }
 
-    fn negate_if_negative(&self, value: &Group<'_, 1>, temporary: &Group<'_, 1>) {
-        self.f
-            .take(&self.f.constant(&0u8.into()))
-            .minus(&value.values()[0])
-            .to(&temporary.values()[0]);
-        emit!(self.asm, "movq rax, mm6");
-        value.swap_if("rax", temporary);
+    fn swap_if_negative(&self, a: &Group<'_, 1>, b: &Group<'_, 1>) {
+        self.asm.movq_out(RAX, IS_NEGATIVE);
+        a.swap_if(RAX, b);
+    }
+
+    fn negate_if_negative(&self, group: &Group<'_, 1>, temporary: &Group<'_, 1>) {
+        let (f, [value], [negated]) = (self.f, &group.values(), &temporary.values());
+        f.take(&f.constant(&0u8.into())).minus(value).to(negated);
+        self.swap_if_negative(group, temporary);
     }
 }

@@ -2,6 +2,7 @@
 //! that a routine uses an instruction which the CPUs that it is chosen for may lack.
 
 use iced_x86::CpuidFeature::{self, *};
+use tinkey_registers::Features;
 
 /// What every x86-64 CPU has. `endbr64`, of `CET_IBT`, does nothing on a CPU without that.
 const UNIVERSAL: [CpuidFeature; 12] = [
@@ -52,13 +53,21 @@ const UNLISTED: u32 = 1 << OPTIONAL.len();
 
 /// The CPUID features that code needs, or may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Features(u32);
+pub struct Cpuid(u32);
 
-impl Features {
+impl Cpuid {
     /// Every feature there is.
     pub const ALL: Self = Self(u32::MAX);
     /// What tinkey demands of every CPU.
     pub const BASELINE: Self = Self(0).with(&[AES, PCLMULQDQ, AVX, AVX2, BMI1, BMI2, ADX]);
+
+    /// What the checker lets the routines for a named set of features use.
+    pub const fn of(features: Features) -> Self {
+        match features {
+            Features::Baseline => Self::BASELINE,
+            Features::Vaes => Self::BASELINE.with(&[VAES]),
+        }
+    }
 
     /// These features and `more`.
     pub const fn with(self, more: &[CpuidFeature]) -> Self {

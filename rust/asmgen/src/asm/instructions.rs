@@ -1,0 +1,133 @@
+//! The instructions that the generator uses. None takes a time that depends on its data.
+//!
+//! Each is a method with the instruction's name and its operands in Intel's order, the result first.
+//! Where an instruction has several forms, the method's name goes on after an underscore. The methods
+//! can be chained.
+
+use super::address::Address;
+use super::operand::{Immediate, Packed, Place, Source};
+use super::register::{DebugRegister, Gpr, Lanes, Mmx, Width};
+use super::source::{Asm, Label};
+use tinkey_registers::Features;
+
+macro_rules! instructions {
+    ($([$($name:ident)+] $operands:tt needs $needs:tt;)*) => {
+        #[allow(clippy::extra_unused_lifetimes, reason = "only vector operands have one")]
+        impl Asm {
+            $($(instructions!(@method $name $operands $needs);)+)*
+        }
+    };
+    (@method $name:ident ($($operand:ident: $kind:ty),*) $needs:expr) => {
+        pub(crate) fn $name<'a>(&self, $($operand: impl Into<$kind>),*) -> &Self {
+            $(let $operand: $kind = $operand.into();)*
+            let mnemonic = stringify!($name).split('_').next().unwrap_or_default();
+            self.instruction(mnemonic, &[$(&$operand),*], $needs);
+            self
+        }
+    };
+}
+
+const BASELINE: Features = Features::Baseline;
+
+fn for_aes(blocks: Lanes<'_>) -> Features {
+    match blocks.width() {
+        Width::Xmm => Features::Baseline,
+        Width::Ymm => Features::Vaes,
+    }
+}
+
+fn for_carryless(factors: Lanes<'_>) -> Features {
+    assert_eq!(factors.width(), Width::Xmm, "no set of features has VPCLMULQDQ");
+    Features::Baseline
+}
+
+instructions! {
+    [mov add adc sub sbb and or xor cmp test] (a: Place, b: Source) needs BASELINE;
+    [adcx adox imul movzx cmovc cmovnc cmovnz] (to: Gpr, from: Place) needs BASELINE;
+    [mov_debug] (to: Gpr, from: DebugRegister) needs BASELINE;
+    [lea] (to: Gpr, address: Address) needs BASELINE;
+    [mulx] (high: Gpr, low: Gpr, factor: Place) needs BASELINE;
+    [imul_by rorx] (to: Gpr, from: Gpr, by: Immediate) needs BASELINE;
+    [shl shr sar rol] (register: Gpr, bits: Immediate) needs BASELINE;
+    [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
+    [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
+    [neg bswap setz push pop] (register: Gpr) needs BASELINE;
+    [jmp je jne jnz] (target: Label) needs BASELINE;
+    [clc emms vzeroall] () needs BASELINE;
+
+    [movq_in] (to: Mmx, from: Gpr) needs BASELINE;
+    [movq_out] (to: Gpr, from: Mmx) needs BASELINE;
+    [pxor] (to: Mmx, from: Mmx) needs BASELINE;
+    [psllq] (register: Mmx, bits: Immediate) needs BASELINE;
+
+    [vmovq_in] (to: Lanes<'a>, from: Gpr) needs BASELINE;
+    [vmovq_out] (to: Gpr, from: Lanes<'a>) needs BASELINE;
+    [vpinsrq] (to: Lanes<'a>, rest: Lanes<'a>, from: Gpr, index: Immediate) needs BASELINE;
+    [vpextrq] (to: Gpr, from: Lanes<'a>, index: Immediate) needs BASELINE;
+    [vmovdqu vbroadcasti128] (to: Lanes<'a>, from: Address) needs BASELINE;
+    [vmovdqu_store] (to: Address, from: Lanes<'a>) needs BASELINE;
+    [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs BASELINE;
+    [vpxor vpor vpand vpaddd vpaddq vpcmpeqq vpshufb vpunpcklqdq]
+        (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs BASELINE;
+    [vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
+        (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs BASELINE;
+    [vinserti128 vperm2i128 vpalignr]
+        (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs BASELINE;
+    [vpblendvb] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, mask: Lanes<'a>) needs BASELINE;
+    [vpclmulqdq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, limbs: Immediate) needs { for_carryless(to) };
+    [vaesenc vaesenclast] (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_aes(to) };
+}
+
+/// Which way a chain of carries goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Carrying {
+    Add,
+    Subtract,
+}
+
+impl Asm {
+    /// `a = a ± b`, with the carry flag taken in.
+    pub(crate) fn carry_on(&self, way: Carrying, a: Gpr, b: impl Into<Source>) -> &Self {
+        match way {
+            Carrying::Add => self.adc(a, b),
+            Carrying::Subtract => self.sbb(a, b),
+        }
+    }
+
+    /// `a = a ± b`, as limb `index` of a chain. The first limb takes no carry in.
+    pub(crate) fn chain(&self, way: Carrying, index: usize, a: Gpr, b: impl Into<Source>) -> &Self {
+        match (way, index) {
+            (Carrying::Add, 0) => self.add(a, b),
+            (Carrying::Subtract, 0) => self.sub(a, b),
+            (_, 1..) => self.carry_on(way, a, b),
+        }
+    }
+
+    /// Clears a general register, and with it the carry and the overflow flag.
+    pub(crate) fn clear(&self, register: Gpr) -> &Self {
+        self.xor(register.dword(), register.dword())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::source::Target;
+    use super::*;
+
+    fn two_blocks_of_aes(features: Features) -> String {
+        let (asm, both) = (Asm::new(Target::Process), Lanes::fixed(1).ymm());
+        asm.for_features(features, || _ = asm.vaesenc(both, both, both));
+        asm.into_text()
+    }
+
+    #[test]
+    fn an_instruction_is_written_for_a_cpu_that_has_it() {
+        assert_eq!(two_blocks_of_aes(Features::Vaes), "\tvaesenc ymm1, ymm1, ymm1\n");
+    }
+
+    #[test]
+    #[should_panic = "needs Vaes"]
+    fn an_instruction_beyond_the_routines_features_stops_the_build() {
+        two_blocks_of_aes(Features::Baseline);
+    }
+}

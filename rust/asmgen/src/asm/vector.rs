@@ -1,0 +1,118 @@
+//! Who holds which vector register.
+//!
+//! A secret may not be spilled to memory, so running out of registers stops the build.
+
+use super::operand::Packed;
+use super::register::{Gpr, Lanes};
+use super::source::Asm;
+
+/// A vector register that is claimed until this drops. As an operand, it is its low lane.
+pub(crate) struct Vector<'a> {
+    number: usize,
+    asm: &'a Asm,
+}
+
+impl Asm {
+    /// Lets `body` claim `registers` too.
+    pub(crate) fn with_vectors(
+        &self,
+        registers: impl IntoIterator<Item = Lanes<'static>>,
+        body: impl FnOnce(),
+    ) {
+        let before = self.free_vectors.get();
+        let more = registers.into_iter().fold(0, |set, register| set | 1 << register.number());
+        self.free_vectors.set(before | more);
+        body();
+        self.free_vectors.set(before);
+    }
+
+    /// How many vector registers can still be claimed.
+    pub(crate) fn free_vectors(&self) -> usize {
+        self.free_vectors.get().count_ones() as usize
+    }
+
+    /// Claims one vector register.
+    pub(crate) fn vector(&self) -> Vector<'_> {
+        let free = self.free_vectors.get();
+        assert!(free != 0, "out of vector registers");
+        self.free_vectors.set(free & (free - 1));
+        Vector { number: free.trailing_zeros() as usize, asm: self }
+    }
+
+    /// Claims `N` vector registers.
+    pub(crate) fn vectors<const N: usize>(&self) -> [Vector<'_>; N] {
+        [(); N].map(|()| self.vector())
+    }
+}
+
+impl Vector<'_> {
+    /// Its low lane.
+    pub(crate) fn xmm(&self) -> Lanes<'_> {
+        Lanes::fixed(self.number)
+    }
+
+    /// Its two low lanes.
+    pub(crate) fn ymm(&self) -> Lanes<'_> {
+        self.xmm().ymm()
+    }
+
+    /// Copies limb `half` of the low lane to a general register.
+    pub(crate) fn get(&self, half: usize, to: Gpr) {
+        if half == 0 {
+            self.asm.vmovq_out(to, self);
+        } else {
+            self.asm.vpextrq(to, self, half);
+        }
+    }
+
+    /// Sets limb `half` of the low lane. Setting the first clears the second.
+    pub(crate) fn set(&self, half: usize, from: Gpr) {
+        if half == 0 {
+            self.asm.vmovq_in(self, from);
+        } else {
+            self.asm.vpinsrq(self, self, from, half);
+        }
+    }
+
+    /// Sets all four limbs of the two low lanes to `from`.
+    pub(crate) fn fill(&self, from: Gpr) {
+        self.asm.vmovq_in(self, from).vpbroadcastq(self.ymm(), self);
+    }
+
+    /// Copies the second lane of `lanes` here.
+    pub(crate) fn get_high(&self, lanes: &Self) {
+        self.asm.vextracti128(self, lanes.ymm(), 1);
+    }
+
+    /// Copies `block` to the second lane.
+    pub(crate) fn set_high(&self, block: &Self) {
+        self.asm.vinserti128(self.ymm(), self.ymm(), block, 1);
+    }
+
+    /// XORs `other` into the low lane.
+    pub(crate) fn xor<'o>(&'o self, other: impl Into<Packed<'o>>) {
+        self.asm.vpxor(self, self, other);
+    }
+
+    pub(crate) fn clear(&self) {
+        self.xor(self);
+    }
+}
+
+impl<'a> From<&'a Vector<'_>> for Lanes<'a> {
+    fn from(vector: &'a Vector<'_>) -> Self {
+        vector.xmm()
+    }
+}
+
+impl<'a> From<&'a Vector<'_>> for Packed<'a> {
+    fn from(vector: &'a Vector<'_>) -> Self {
+        vector.xmm().into()
+    }
+}
+
+impl Drop for Vector<'_> {
+    fn drop(&mut self) {
+        self.asm.free_vectors.set(self.asm.free_vectors.get() | 1 << self.number);
+    }
+}

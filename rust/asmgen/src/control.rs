@@ -1,0 +1,88 @@
+//! The workspace's control block: the public state of a slice, and the operands of its step.
+
+use crate::asm::{at, Address, Asm, Gpr, Place, Vector, RAX, RBP};
+use std::mem::offset_of;
+use tinkey_registers::step::Operand;
+use tinkey_registers::workspace::{Control, Workspace};
+
+/// Points to the workspace.
+pub(crate) const WORKSPACE: Gpr = RBP;
+
+/// The address of a field of the control block.
+macro_rules! field {
+    ($($name:ident).+) => {
+        at(WORKSPACE).plus(Workspace::CONTROL + offset_of!(Control, $($name).+))
+    };
+}
+
+pub(crate) const FRESH: Address = field!(fresh);
+pub(crate) const COUNT: Address = field!(count);
+pub(crate) const COUNTER: Address = field!(counter);
+pub(crate) const NEXT: Address = field!(cursor.next);
+pub(crate) const LEFT: Address = field!(cursor.left);
+pub(crate) const END: Address = field!(cursor.end);
+pub(crate) const STEP: Address = field!(step);
+pub(crate) const KEY_IS_RIGHT: Place = field!(key_is_right).dword();
+pub(crate) const VERDICT: Place = field!(verdict).dword();
+pub(crate) const REFUSED: Place = field!(refused).qword();
+
+/// The public 64-bit variables. General registers are better spent on secrets, which have nowhere
+/// else to go.
+pub(crate) mod local {
+    use super::{at, offset_of, Control, Place, Workspace, WORKSPACE};
+
+    const fn local(index: usize) -> Place {
+        field!(locals).plus(8 * index).qword()
+    }
+
+    /// The second argument of the function.
+    pub(crate) const CUSTODY: Place = local(0);
+    /// The third argument of the function.
+    pub(crate) const WORDS: Place = local(1);
+    /// The count of an outer loop.
+    pub(crate) const OUTER: Place = local(2);
+    /// The count of an inner loop.
+    pub(crate) const INNER: Place = local(3);
+    /// Where an outer loop reads next.
+    pub(crate) const SOURCE: Place = local(4);
+    /// Where an outer loop writes next.
+    pub(crate) const TARGET: Place = local(5);
+    /// The tile that a stream reads as s.
+    pub(crate) const S: Place = local(6);
+    /// The tile that a stream reads and writes as t.
+    pub(crate) const T: Place = local(7);
+}
+
+/// The value of an operand of the running step.
+pub(crate) fn value(operand: Operand) -> Place {
+    let address = STEP.plus(operand.offset());
+    match operand.bytes() {
+        2 => address.word(),
+        4 => address.dword(),
+        bytes => unreachable!("no operand has {bytes} bytes"),
+    }
+}
+
+impl Asm {
+    /// Points `register` at an operand of the running step, and returns that address.
+    pub(crate) fn point(&self, register: Gpr, operand: Operand) -> Address {
+        self.movzx(register, value(operand)).add(register, WORKSPACE);
+        at(register)
+    }
+
+    /// Sets `counter` to the value of an operand. Uses `rax`.
+    pub(crate) fn count(&self, counter: Place, operand: Operand) {
+        self.movzx(RAX.dword(), value(operand)).mov(counter, RAX);
+    }
+
+    /// Runs `body` as many times as `operand` says. Uses `rax`, and the inner loop's count.
+    pub(crate) fn for_each(&self, operand: Operand, body: impl FnOnce()) {
+        self.count(local::INNER, operand);
+        self.repeat(local::INNER, body);
+    }
+
+    /// Stores 1 at `verdict` if `value` is zero, else 0. Uses `rax`.
+    pub(crate) fn declassify_is_zero(&self, value: &Vector<'_>, verdict: Place) {
+        self.clear(RAX).vptest(value, value).setz(RAX.byte()).mov(verdict, RAX.dword());
+    }
+}

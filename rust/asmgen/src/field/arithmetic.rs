@@ -1,0 +1,73 @@
+//! What every field can do, and the words in which formulas say it.
+
+use super::value::{Group, Value};
+use crate::asm::Asm;
+use num_bigint::BigUint;
+
+/// What a field does to its accumulator. It may use every general register but the workspace's, the
+/// MMX registers below `mm6`, and the vector registers that are free.
+pub(crate) trait Field {
+    fn asm(&self) -> &Asm;
+    /// The number of elements.
+    fn size(&self) -> BigUint;
+    /// The limbs of a number in the field's own form.
+    fn encode(&self, number: &BigUint) -> Vec<u64>;
+    fn load(&self, value: &Value<'_>);
+    fn store(&self, value: &Value<'_>);
+    fn add(&self, value: &Value<'_>);
+    fn double(&self);
+    fn subtract(&self, value: &Value<'_>);
+    fn multiply(&self, value: &Value<'_>);
+    fn square(&self);
+    /// Takes a plain number to the field's own form.
+    fn enter_form(&self);
+    /// Takes the field's own form to the least plain number.
+    fn leave_form(&self);
+}
+
+impl dyn Field + '_ {
+    pub(crate) fn take(&self, value: &Value<'_>) -> &Self {
+        self.load(value);
+        self
+    }
+
+    pub(crate) fn plus(&self, value: &Value<'_>) -> &Self {
+        self.add(value);
+        self
+    }
+
+    pub(crate) fn minus(&self, value: &Value<'_>) -> &Self {
+        self.subtract(value);
+        self
+    }
+
+    pub(crate) fn times(&self, value: &Value<'_>) -> &Self {
+        self.multiply(value);
+        self
+    }
+
+    pub(crate) fn squared(&self) -> &Self {
+        self.square();
+        self
+    }
+
+    pub(crate) fn doubled(&self) -> &Self {
+        self.double();
+        self
+    }
+
+    /// Stores the accumulator, which keeps its value.
+    pub(crate) fn to(&self, value: &Value<'_>) -> &Self {
+        self.store(value);
+        self
+    }
+
+    pub(crate) fn constant(&self, number: &BigUint) -> Value<'static> {
+        Value::constant(self.asm(), &self.encode(number))
+    }
+
+    /// Claims the registers for `N` elements.
+    pub(crate) fn group<const N: usize>(&self) -> Group<'_, N> {
+        Group::new(self.asm(), self.encode(&BigUint::ZERO).len() / 2)
+    }
+}

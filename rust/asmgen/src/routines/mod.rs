@@ -1,0 +1,53 @@
+//! One function for each routine.
+//!
+//! Each opens with its equation, the bounds within which that holds, and what it reads and writes.
+//! The names there are the operands of its step, and R is 2^(512 `tiles`). The typed steps of
+//! `tinkey-registers` see to the sizes of the operands, and that no result overlaps another operand.
+//!
+//! Every routine may also write the control block, and change every register but the workspace's and
+//! the round keys'.
+
+mod comb;
+mod divide;
+mod draw;
+mod gcm_siv;
+mod identify;
+mod ladder;
+mod linear;
+mod montgomery;
+mod product;
+mod resident;
+mod select;
+mod sha512;
+mod sieve;
+
+use crate::asm::Asm;
+use tinkey_registers::step::Routine;
+
+/// Writes `routine`, for the features that `asm` is set to.
+pub(crate) fn write(asm: &Asm, routine: Routine) {
+    match routine {
+        Routine::Multiply => montgomery::multiply(asm),
+        Routine::Subtract => linear::subtract(asm),
+        Routine::Choose => select::choose(asm),
+        Routine::Load => linear::load(asm),
+        Routine::Add => linear::add(asm),
+        Routine::Copy => linear::copy(asm),
+        Routine::Select => select::select(asm),
+        Routine::Windows => resident::windows(asm),
+        Routine::Product => product::product(asm),
+        Routine::Inverse => linear::inverse(asm),
+        Routine::IsZero => linear::is_zero(asm),
+        Routine::Reveal => linear::reveal(asm),
+        Routine::Unwrap => gcm_siv::unwrap(asm),
+        Routine::Wrap => gcm_siv::wrap(asm),
+        Routine::Identify => identify::identify(asm),
+        Routine::Draw => draw::draw(asm),
+        Routine::Sieve => sieve::sieve(asm),
+        Routine::Mask => linear::mask(asm),
+        Routine::Compress => sha512::compress(asm),
+        Routine::Comb => comb::comb(asm),
+        Routine::Ladder => ladder::ladder(asm),
+        Routine::Divide => divide::divide(asm),
+    }
+}

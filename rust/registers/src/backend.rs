@@ -1,0 +1,69 @@
+//! Starts each request on a machine with that operation's layout.
+
+use crate::group::Group;
+use crate::host::Host;
+use crate::layout::Layout;
+use crate::machine::Machine;
+use crate::workspace::Workspace;
+use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, rewrap, rsa};
+use tinkey_core::{Backend, Error, Request};
+
+/// The register backend.
+pub struct Registers<'a, H> {
+    host: &'a mut H,
+    workspace: &'a mut Workspace,
+}
+
+impl<'a, H: Host> Registers<'a, H> {
+    /// A backend that runs on `host`. What `workspace` holds does not matter.
+    pub fn new(host: &'a mut H, workspace: &'a mut Workspace) -> Self {
+        Self { host, workspace }
+    }
+
+    /// Checks that the host's master key is that of its vault, as every slice does.
+    pub fn check_master_key(&mut self) -> Result<(), Error> {
+        Machine::new(self.host, self.workspace, &Layout::EMPTY).finish()
+    }
+}
+
+fn layout(request: &Request<'_>) -> &'static Layout {
+    match request {
+        Request::Import { .. } | Request::RsaPrivate { .. } => &rsa::LAYOUT,
+        Request::GenerateRsa { .. } => &keygen::LAYOUT,
+        Request::ImportOnCurve { .. } | Request::GenerateOnCurve { .. } => &curve_keys::LAYOUT,
+        Request::Ecdsa { .. } => &ecdsa::LAYOUT,
+        Request::Eddsa { .. } => &eddsa::LAYOUT,
+        Request::Derive { .. } => &ecdh::LAYOUT,
+        Request::Rewrap { .. } => &rewrap::LAYOUT,
+    }
+}
+
+impl<H: Host> Backend for Registers<'_, H> {
+    fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error> {
+        let machine = &Machine::new(self.host, self.workspace, layout(request));
+        let group = |curve| Group { machine, curve };
+        match *request {
+            Request::Import { public, private, .. } => {
+                rsa::import(machine, &public, private, output)
+            }
+            Request::RsaPrivate { key, input, .. } => rsa::private(machine, &key, input, output),
+            Request::GenerateRsa { bits, .. } => keygen::generate(machine, bits, output),
+            Request::ImportOnCurve { curve, private, claimed, .. } => {
+                curve_keys::import(group(curve), private, claimed, output)
+            }
+            Request::GenerateOnCurve { curve, .. } => curve_keys::generate(group(curve), output),
+            Request::Ecdsa { key, curve, digest, .. } => {
+                ecdsa::sign(group(curve), &key, digest, output)
+            }
+            Request::Eddsa { key, public, message, .. } => {
+                eddsa::sign(group(public.curve()), &key, public.as_bytes(), message, output)
+            }
+            Request::Derive { key, peer, .. } => {
+                ecdh::derive(group(peer.curve()), &key, &peer, output)
+            }
+            Request::Rewrap { key, current, new, new_vault, .. } => {
+                rewrap::rewrap(machine, &key, current, (new, new_vault), output)
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The sets of CPU features that routines are generated for.
+
+/// A named set of CPU features. Each set includes all those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
+pub enum Features {
+    /// AES-NI, PCLMULQDQ, AVX2, BMI2 and ADX, without which tinkey does not run.
+    Baseline,
+    /// Also VAES, which runs AES on both halves of a 256-bit register.
+    Vaes,
+}
+
+impl Features {
+    /// Every set, from the smallest.
+    pub const ALL: [Self; 2] = [Self::Baseline, Self::Vaes];
+}

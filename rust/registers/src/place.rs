@@ -1,0 +1,219 @@
+//! Handles to places in the workspace. They are the only way to name memory in a step.
+//!
+//! A handle is proof that its place lies inside the workspace, and that no other live handle shares
+//! it. A step takes `&` of what it reads and `&mut` of what it writes. So the borrow checker sees to
+//! it that no step overwrites its inputs, and a step that an NMI cut short can start again.
+
+use crate::layout::{Layout, Part, MAX_NUMBERS};
+use crate::workspace::{Tile, Workspace};
+use core::cell::Cell;
+use core::marker::PhantomData;
+use core::ops::{Deref, Range};
+
+/// A sealed number, which only the assembly can read.
+///
+/// Dropping a number frees its place at once, because steps run in the order they were queued.
+pub(crate) struct Sealed<'a> {
+    offset: u16,
+    tiles: u16,
+    /// The tiles that it really has: all of them, or none if no place could be found for it. No
+    /// step takes a number without room, so the operation then fails.
+    room: u16,
+    /// The bit of `free` that stands for its place, or zero if it is a piece of another number.
+    bit: u32,
+    free: &'a Cell<u32>,
+}
+
+impl Sealed<'_> {
+    /// The width of the number.
+    pub(crate) fn tiles(&self) -> usize {
+        self.tiles.into()
+    }
+
+    pub(crate) fn offset(&self) -> u16 {
+        self.offset
+    }
+
+    pub(crate) fn room(&self) -> usize {
+        self.room.into()
+    }
+
+    /// Piece `index` of this number, cut into pieces of `tiles`, least significant first.
+    #[inline]
+    pub(crate) fn piece(&self, index: usize, tiles: usize) -> Piece<'_> {
+        let first = index * tiles;
+        let room = if first + tiles <= self.room() { tiles as u16 } else { 0 };
+        let offset = self.offset.wrapping_add((first * size_of::<Tile>()) as u16);
+        Piece(Sealed { offset, tiles: tiles as u16, room, bit: 0, free: self.free })
+    }
+
+    /// The whole number, for a step to write.
+    #[inline]
+    pub(crate) fn out(&mut self) -> Out<'_> {
+        Out { offset: self.offset, room: self.room, borrow: PhantomData }
+    }
+
+    /// As [`Sealed::piece`], for a step to write.
+    #[inline]
+    pub(crate) fn piece_out(&mut self, index: usize, tiles: usize) -> Out<'_> {
+        let piece = self.piece(index, tiles);
+        Out { offset: piece.offset, room: piece.room, borrow: PhantomData }
+    }
+}
+
+impl Drop for Sealed<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.free.set(self.free.get() | self.bit);
+    }
+}
+
+/// Some tiles of a number, which can be read but not written.
+pub(crate) struct Piece<'a>(Sealed<'a>);
+
+impl<'a> Deref for Piece<'a> {
+    type Target = Sealed<'a>;
+
+    fn deref(&self) -> &Sealed<'a> {
+        &self.0
+    }
+}
+
+/// Tiles for a step to write. While it lives, nothing else can name them.
+pub(crate) struct Out<'a> {
+    offset: u16,
+    room: u16,
+    borrow: PhantomData<&'a mut ()>,
+}
+
+impl Out<'_> {
+    pub(crate) fn offset(&self) -> u16 {
+        self.offset
+    }
+
+    pub(crate) fn room(&self) -> usize {
+        self.room.into()
+    }
+}
+
+/// Lends out the places of a layout, each to one number at a time.
+pub(crate) struct Places {
+    layout: &'static Layout,
+    /// A bit for each place that is free: the numbers', and then the three below.
+    free: Cell<u32>,
+}
+
+const KEY: u32 = 1 << MAX_NUMBERS;
+const TABLE: u32 = KEY << 1;
+const SCRATCH: u32 = KEY << 2;
+
+impl Places {
+    pub(crate) fn new(layout: &'static Layout) -> Self {
+        Self { layout, free: Cell::new(u32::MAX) }
+    }
+
+    /// A place for a new number.
+    #[inline]
+    pub(crate) fn number(&self, tiles: usize) -> Sealed<'_> {
+        let free = self.free.get();
+        let part = self.layout.number(free.trailing_zeros() as usize);
+        self.lend(part, free & free.wrapping_neg(), tiles)
+    }
+
+    /// The place for the private part of a key.
+    pub(crate) fn key(&self, tiles: usize) -> Sealed<'_> {
+        self.lend(Some(self.layout.key()), KEY, tiles)
+    }
+
+    /// The place for a table of powers.
+    pub(crate) fn table(&self, tiles: usize) -> Sealed<'_> {
+        self.lend(Some(self.layout.table()), TABLE, tiles)
+    }
+
+    /// The place for a Montgomery product before its reduction.
+    #[inline]
+    pub(crate) fn scratch(&self, tiles: usize) -> Sealed<'_> {
+        self.lend(Some(self.layout.scratch()), SCRATCH, tiles)
+    }
+
+    #[inline]
+    fn lend(&self, part: Option<Part>, bit: u32, tiles: usize) -> Sealed<'_> {
+        let free = &self.free;
+        let (offset, room, bit) = match part {
+            Some(Part { offset, size }) if tiles <= size && free.get() & bit != 0 => {
+                (offset as u16, tiles as u16, bit)
+            }
+            Some(_) | None => (0, 0, 0),
+        };
+        free.set(free.get() & !bit);
+        Sealed { offset, tiles: tiles as u16, room, bit, free }
+    }
+}
+
+/// Public bytes in the workspace.
+#[derive(Default)]
+pub(crate) struct Bytes {
+    /// Where they lie in the body.
+    range: Range<usize>,
+}
+
+impl Bytes {
+    pub(crate) fn offset(&self) -> u16 {
+        (Workspace::BODY + self.range.start) as u16
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    /// Where they lie in the workspace's body.
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// Takes up to `len` bytes off the front.
+    pub(crate) fn take(&mut self, len: usize) -> Self {
+        let start = self.range.start;
+        self.range.start += len.min(self.len());
+        Self { range: start..self.range.start }
+    }
+
+    /// All public bytes of a layout. Handles to parts of them that were taken earlier must not be
+    /// used in steps any more.
+    pub(crate) fn all(layout: &Layout) -> Self {
+        let Part { offset, size } = layout.public();
+        Self { range: offset - Workspace::BODY..offset - Workspace::BODY + size }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Needs;
+
+    const LAYOUT: Layout =
+        Layout::new(Needs { numbers: 2, number_tiles: 4, key_tiles: 1, ..Needs::NOTHING });
+
+    #[test]
+    fn a_place_is_lent_to_one_number_at_a_time() {
+        let places = Places::new(&LAYOUT);
+        let (first, second) = (places.number(4), places.number(1));
+        assert_eq!((first.room(), second.room()), (4, 1));
+        assert_eq!(usize::from(second.offset() - first.offset()), 4 * size_of::<Tile>());
+        assert_eq!(places.number(1).room(), 0);
+        let offset = first.offset();
+        drop(first);
+        assert_eq!(places.number(1).offset(), offset);
+
+        let key = places.key(1);
+        assert_eq!((key.room(), places.key(1).room()), (1, 0));
+    }
+
+    #[test]
+    fn what_does_not_fit_has_no_room() {
+        let places = Places::new(&LAYOUT);
+        assert_eq!([places.number(5), places.key(2), places.table(1)].map(|n| n.room()), [0; 3]);
+        let number = places.number(3);
+        assert_eq!([(2, 1), (3, 1), (1, 2)].map(|(i, n)| number.piece(i, n).room()), [1, 0, 0]);
+    }
+}

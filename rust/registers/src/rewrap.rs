@@ -1,0 +1,45 @@
+//! Moves a key from one master key to another.
+
+use crate::layout::{Layout, Needs};
+use crate::machine::Machine;
+use crate::step::MAX_KEY_TILES;
+use crate::wrap::{Under, MAX_PUBLIC_BYTES};
+use tinkey_core::key::WrappedKey;
+use tinkey_core::{Error, MasterKey, VaultId};
+
+pub(crate) const LAYOUT: Layout = Layout::new(Needs {
+    key_tiles: MAX_KEY_TILES,
+    public_bytes: MAX_PUBLIC_BYTES,
+    ..Needs::NOTHING
+});
+
+/// Wraps `key` anew into `output`, under `new`.
+///
+/// The key is opened with `current`, never with the host's master key. So a caller gains nothing
+/// here that it could not compute itself.
+pub(crate) fn rewrap(
+    machine: &Machine<'_>,
+    key: &WrappedKey<'_>,
+    current: &MasterKey,
+    (new, new_vault): (&MasterKey, &VaultId),
+    output: &mut [u8],
+) -> Result<usize, Error> {
+    let vault = machine.queue().host.vault();
+    if !machine.yields(current, &vault)? {
+        return Err(Error::WrongMasterKey);
+    }
+    machine.check_vault(key)?;
+    let private = machine.decrypt(Under::Given(current), key)?;
+    let wrapped = machine.wrap_for((Under::Given(new), new_vault), private, &key.public, output)?;
+
+    // The result will replace the only copy of a key, and sealing does not notice a changed bit.
+    // So go all the way back, which must give the old tag again.
+    let private = machine
+        .decrypt(Under::Given(new), &WrappedKey::parse(wrapped)?)
+        .map_err(|error| if error == Error::DamagedKey { Error::Fault } else { error })?;
+    if !machine.wraps_to(Under::Given(current), &private, key)? {
+        return Err(Error::Fault);
+    }
+    // This comes last, so that it also finds a new master key that was damaged on the way.
+    machine.yields(new, new_vault)?.then_some(wrapped.len()).ok_or(Error::Malformed)
+}

@@ -1,0 +1,82 @@
+//! The operands that choose among the forms of a routine. The generator writes one form for each
+//! value that is allowed here, and the assembly refuses any other.
+
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::{Shape, Signing};
+use tinkey_core::subkey;
+
+/// Whether [`Routine::Comb`](super::Routine::Comb) has a form for `curve`.
+pub const fn has_comb(curve: Curve) -> bool {
+    match curve.shape() {
+        Shape::Weierstrass(_) | Shape::Edwards25519 => true,
+        Shape::Koblitz163 | Shape::Montgomery25519 => false,
+    }
+}
+
+/// Whether [`Routine::Ladder`](super::Routine::Ladder) has a form for `curve`.
+pub const fn has_ladder(curve: Curve) -> bool {
+    match curve.shape() {
+        Shape::Weierstrass(_) => curve.descriptor().derives,
+        Shape::Koblitz163 | Shape::Montgomery25519 => true,
+        Shape::Edwards25519 => false,
+    }
+}
+
+/// A field that [`Routine::Divide`](super::Routine::Divide) may work in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Field {
+    /// That of a curve's coordinates.
+    Coordinates(Curve),
+    /// The numbers modulo a curve's order.
+    Scalars(Curve),
+}
+
+impl Field {
+    /// Every field that the routine has a form for.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let both = |curve| [Self::Coordinates(curve), Self::Scalars(curve)];
+        Curve::ALL.into_iter().flat_map(both).filter(|field| field.has_form())
+    }
+
+    /// The field of a curve's coordinates. The two 25519 curves share theirs.
+    pub const fn coordinates(curve: Curve) -> Self {
+        Self::Coordinates(match curve.shape() {
+            Shape::Edwards25519 | Shape::Montgomery25519 => Curve::X25519,
+            Shape::Weierstrass(_) | Shape::Koblitz163 => curve,
+        })
+    }
+
+    /// Only ECDSA divides scalars.
+    pub(super) fn has_form(self) -> bool {
+        match self {
+            Self::Coordinates(curve) => self == Self::coordinates(curve),
+            Self::Scalars(curve) => {
+                matches!(curve.descriptor().signing, Some(Signing::Ecdsa { .. }))
+            }
+        }
+    }
+
+    /// The field's number in a step.
+    pub const fn number(self) -> usize {
+        match self {
+            Self::Coordinates(curve) => 2 * curve as usize,
+            Self::Scalars(curve) => 2 * curve as usize + 1,
+        }
+    }
+}
+
+/// What a secret random number is for. Each purpose draws from a subkey of its own, whose label is
+/// the purpose's number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Purpose {
+    /// A new key, or a base of a primality test.
+    Generate = subkey::GENERATE,
+    /// The nonce of an ECDSA signature.
+    Nonce = subkey::NONCE,
+}
+
+impl Purpose {
+    /// Every purpose.
+    pub const ALL: [Self; 2] = [Self::Generate, Self::Nonce];
+}

@@ -1,0 +1,23 @@
+//! Steps: what Rust asks the assembly to do.
+//!
+//! The assembly runs in ring 0 and checks no bounds, so it relies on every operand of a step. Two
+//! things make that safe. Each routine has a typed step, declared in `routines.rs` with the size of
+//! every operand, and only a typed step that meets those rules becomes a [`Step`] in the queue. And
+//! a [`Step`] carries a check word, which the assembly verifies before it runs the step.
+//!
+//! The generator, the leak checker and the tests find a routine's operands through [`at`].
+
+mod choices;
+mod declare;
+mod encoding;
+mod routines;
+mod rules;
+
+pub use choices::{has_comb, has_ladder, Field, Purpose};
+pub use encoding::{Operand, Step};
+pub use routines::{
+    at, Routine, MAX_LADDER_BITS, MAX_TILES, MAX_WINDOWS, SHA512_BLOCK, SIEVE_PRIMES, WINDOW_BITS,
+};
+
+pub(crate) use routines::{typed, MAX_BLOCKS, MAX_KEY_TILES};
+pub(crate) use rules::{Typed, Valid};

@@ -1,0 +1,354 @@
+//! The table of routines: for each, its equation, its cost, and the rule for each operand.
+//!
+//! An operand's type says what the routine may do with it. It may read an [`In`] and write an
+//! [`Out`], whose rules give their size in tiles. It may read `&Bytes` and write `&mut Bytes`, whose
+//! rules give their size in bytes. Beyond its operands it writes only the control block.
+//!
+//! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
+//! *verdict* is a public bit in the control block.
+
+use super::choices::{has_comb, has_ladder, Field, Purpose};
+use super::declare::routines;
+use super::encoding::{Operand, Step};
+use super::rules::{Kind, Rule, Typed, Valid, ANY};
+use crate::features::Features;
+use crate::place::{Bytes, Out, Sealed};
+use crate::workspace::{Block, Envelope, TILE_BITS, TILE_BYTES};
+use core::ops::RangeInclusive;
+use tinkey_core::curve::Curve;
+use tinkey_core::key::MAX_ASSOCIATED_LEN;
+use tinkey_core::{for_every_curve, MasterKey, VaultId};
+
+/// The widest number that arithmetic takes, in tiles.
+pub const MAX_TILES: usize = 8;
+/// The widest private part of a key, in tiles: five numbers of half the widest modulus.
+pub(crate) const MAX_KEY_TILES: usize = 5 * MAX_TILES / 2;
+/// The bits in a window of an exponent or scalar, wherever the table has room for that many.
+pub const WINDOW_BITS: usize = 5;
+/// The most windows that one step takes: as many as fit a limb.
+pub const MAX_WINDOWS: usize = 64 / WINDOW_BITS;
+/// The most bits that one step of a ladder takes.
+pub const MAX_LADDER_BITS: usize = 63;
+/// How many odd primes [`Routine::Sieve`] tries: nearly all below 2^12.
+pub const SIEVE_PRIMES: usize = 560;
+/// The bytes in a block of SHA-512.
+pub const SHA512_BLOCK: usize = 128;
+/// The most blocks of SHA-512 that one step takes.
+pub(crate) const MAX_BLOCKS: usize = 16;
+
+const WIDTHS: RangeInclusive<usize> = 1..=MAX_TILES;
+const KEY_WIDTHS: RangeInclusive<usize> = 1..=MAX_KEY_TILES;
+const ASSOCIATED_BLOCKS: RangeInclusive<usize> = 1..=MAX_ASSOCIATED_LEN.div_ceil(BLOCK);
+const BLOCK: usize = size_of::<Block>();
+const MASTER_KEY: usize = size_of::<MasterKey>();
+
+type In<'a> = &'a Sealed<'a>;
+
+for_every_curve!(|curve| {
+    assert!(curve.element_len() <= TILE_BYTES, "a coordinate or a scalar is one tile");
+    assert!(curve.order_bits() <= 384, "the costs of Comb, Ladder and Divide are those of P-384");
+});
+
+routines! {
+    /// `out = a b / R mod modulus`, below R, where `inverse` is the [`Routine::Inverse`] of the
+    /// modulus. It is quicker if `a` and `b` are the same place.
+    Multiply for [Baseline, Vaes] costs 2 * tiles * (tiles + 1) => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        a: In<'a> = tiles,
+        b: In<'a> = tiles,
+        modulus: In<'a> = tiles,
+        inverse: In<'a> = 1,
+        scratch: Out<'a> = 2 * tiles,
+    }
+
+    /// `out = a - b mod R`, and the flag `carry` says whether `a < b`.
+    Subtract for [Baseline] costs 1 + tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        carry: Out<'a> = 1,
+        a: In<'a> = tiles,
+        b: In<'a> = tiles,
+    }
+
+    /// `out = then` if `flag` is 1, and `otherwise` if it is 0.
+    Choose for [Baseline] costs 1 + 2 * tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        flag: In<'a> = 1,
+        then: In<'a> = tiles,
+        otherwise: In<'a> = tiles,
+    }
+
+    /// `out` = the public `bytes`, read as a little-endian number.
+    Load for [Baseline] costs 1 + tiles => {
+        tiles: usize = KEY_WIDTHS,
+        out: Out<'a> = tiles,
+        bytes: &'a Bytes = tiles * TILE_BYTES,
+    }
+
+    /// `out = a + b mod R`, and the flag `carry` says whether the sum reached R.
+    Add for [Baseline] costs 1 + tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        carry: Out<'a> = 1,
+        a: In<'a> = tiles,
+        b: In<'a> = tiles,
+    }
+
+    /// `out = a`.
+    Copy for [Baseline] costs 1 + 2 * tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        a: In<'a> = tiles,
+    }
+
+    /// `out` = entry `i` of `table`, where `i` is the window of `bits` bits of `index` that begins
+    /// at bit `start`.
+    Select for [Baseline] costs 1 + 2 * tiles => {
+        tiles: usize = WIDTHS,
+        bits: usize = 1..=WINDOW_BITS,
+        start: usize = 0..=MAX_TILES * TILE_BITS,
+        out: Out<'a> = tiles,
+        table: In<'a> = tiles << bits,
+        index: In<'a> = (start + bits).div_ceil(TILE_BITS)..,
+    }
+
+    /// `out = power`, taken through `count` windows of `exponent`, from the top down to the one that
+    /// begins at bit `start`. For each window there are [`WINDOW_BITS`] squarings and a product with
+    /// the entry of `table` that it names, all as in [`Routine::Multiply`].
+    Windows for [Baseline] costs 48 * count => {
+        count: usize = 1..=MAX_WINDOWS,
+        start: usize = 0..=2 * TILE_BITS - count * WINDOW_BITS,
+        out: Out<'a> = 2,
+        power: In<'a> = 2,
+        exponent: In<'a> = 2,
+        modulus: In<'a> = 2,
+        table: In<'a> = 2 << WINDOW_BITS,
+    }
+
+    /// `out = a b`.
+    Product for [Baseline] costs 2 * tiles * (tiles + 1) => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = 2 * tiles,
+        a: In<'a> = tiles,
+        b: In<'a> = tiles,
+    }
+
+    /// `out = -1 / a mod 2^64`, for an odd `a`.
+    Inverse for [Baseline] costs 2 => {
+        out: Out<'a> = 1,
+        a: In<'a> = 1,
+    }
+
+    /// Declassifies whether `a` is zero, as the verdict.
+    IsZero for [Baseline] costs 1 + tiles => {
+        tiles: usize = WIDTHS,
+        a: In<'a> = tiles,
+    }
+
+    /// Declassifies `a` to the public bytes `out`, but only the tiles that equal those of `witness`.
+    /// The others become zeros. The verdict is whether all tiles were equal.
+    Reveal for [Baseline] costs 1 + tiles => {
+        tiles: usize = WIDTHS,
+        out: &'a mut Bytes = tiles * TILE_BYTES,
+        a: In<'a> = tiles,
+        witness: In<'a> = tiles,
+    }
+
+    /// `out = ciphertext`, decrypted with AES-256-GCM-SIV as the [`Envelope`] says, after which
+    /// `blocks` blocks of associated data follow. Declassifies whether it is authentic, as the
+    /// verdict. If a master key `is_given`, that `master_key` stands in for the host's.
+    Unwrap for [Baseline] costs 40 + 8 * tiles => {
+        tiles: usize = KEY_WIDTHS,
+        blocks: usize = ASSOCIATED_BLOCKS,
+        out: Out<'a> = tiles,
+        envelope: &'a Bytes = size_of::<Envelope>() + blocks * BLOCK,
+        ciphertext: &'a Bytes = tiles * TILE_BYTES,
+        is_given: bool = ANY,
+        master_key: &'a Bytes = usize::from(is_given) * MASTER_KEY,
+    }
+
+    /// The inverse of [`Routine::Unwrap`]: encrypts `private` to the public bytes `out`, and
+    /// declassifies the tag into the [`Envelope`].
+    Wrap for [Baseline] costs 40 + 8 * tiles => {
+        tiles: usize = KEY_WIDTHS,
+        blocks: usize = ASSOCIATED_BLOCKS,
+        out: &'a mut Bytes = tiles * TILE_BYTES,
+        envelope: &'a mut Bytes = size_of::<Envelope>() + blocks * BLOCK,
+        private: In<'a> = tiles,
+        is_given: bool = ANY,
+        master_key: &'a Bytes = usize::from(is_given) * MASTER_KEY,
+    }
+
+    /// Declassifies whether `master_key` yields the identifier `vault`, as the verdict.
+    Identify for [Baseline] costs 2 => {
+        master_key: &'a Bytes = MASTER_KEY,
+        vault: &'a Bytes = size_of::<VaultId>(),
+    }
+
+    /// `out` = the secret random number that has this `number` among the operation's draws.
+    Draw for [Baseline] costs 40 + 8 * tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        purpose: Purpose = ANY,
+        number: u32 = ANY,
+    }
+
+    /// `out` = how many of the first [`SIEVE_PRIMES`] odd primes divide `a`.
+    Sieve for [Baseline] costs SIEVE_PRIMES / 3 * tiles => {
+        tiles: usize = WIDTHS,
+        out: Out<'a> = 1,
+        a: In<'a> = tiles,
+    }
+
+    /// `out = a & keep | set`.
+    Mask for [Baseline] costs 2 => {
+        out: Out<'a> = 1,
+        a: In<'a> = 1,
+        keep: In<'a> = 1,
+        set: In<'a> = 1,
+    }
+
+    /// `out` = SHA-512's `state` after the `count` public `blocks`, with `secret` XORed into the
+    /// start of the first. A state is in the byte order of a digest.
+    Compress for [Baseline] costs 8 * count => {
+        count: usize = 1..=MAX_BLOCKS,
+        out: Out<'a> = 1,
+        state: In<'a> = 1,
+        secret: In<'a> = 1,
+        blocks: &'a Bytes = count * SHA512_BLOCK,
+    }
+
+    /// `out = (X, Y, Z)`, a tile each, where `(X / Z, Y / Z)` is `scalar` times the base point of
+    /// `curve`. The scalar is below the order.
+    Comb for [Baseline] costs 1800 => {
+        curve: Curve = has_comb(curve),
+        out: Out<'a> = 3,
+        scalar: In<'a> = 1,
+    }
+
+    /// `out` = the ladder's `state`, taken through `count` bits of `scalar`, from the top down to
+    /// bit `start`. A state is X and Z of two points, a tile each, whose difference has this `x`.
+    Ladder for [Baseline] costs 30 * count => {
+        curve: Curve = has_ladder(curve),
+        count: usize = 1..=MAX_LADDER_BITS,
+        start: usize = 0..=TILE_BITS - count,
+        out: Out<'a> = 4,
+        state: In<'a> = 4,
+        scalar: In<'a> = 1,
+        x: In<'a> = 1,
+    }
+
+    /// `out` = each tile of `a` divided by `b`, in `field`. Dividing by zero gives zero.
+    Divide for [Baseline] costs 500 => {
+        field: Field = field.has_form(),
+        tiles: usize = WIDTHS,
+        out: Out<'a> = tiles,
+        a: In<'a> = tiles,
+        b: In<'a> = 1,
+    }
+}
+
+impl Routine {
+    /// The number by which a step names the routine's form for `features`.
+    pub const fn opcode(self, features: Features) -> u16 {
+        u16::from_le_bytes([self as u8, features as u8])
+    }
+
+    /// Every form of every routine.
+    pub fn all_forms() -> impl Iterator<Item = (Self, Features)> {
+        Self::ALL
+            .iter()
+            .flat_map(|&routine| routine.forms().iter().map(move |&form| (routine, form)))
+    }
+
+    /// The routine and the form that `step` names, if there is one and the step is intact.
+    pub fn of(step: &Step) -> Option<(Self, Features)> {
+        let opcode = step.is_intact().then(|| step.get(Operand::OPCODE))?;
+        Self::all_forms().find(|&(routine, form)| usize::from(routine.opcode(form)) == opcode)
+    }
+
+    /// The form for the largest set of features within `features`.
+    #[inline]
+    fn best_form(self, features: Features) -> Option<Features> {
+        self.forms().iter().copied().rfind(|&form| form <= features)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::{Layout, Needs};
+    use crate::place::Places;
+
+    const LAYOUT: Layout = Layout::new(Needs {
+        numbers: 4,
+        number_tiles: 9,
+        table_tiles: 64,
+        public_bytes: 256,
+        ..Needs::NOTHING
+    });
+
+    fn is_valid(step: impl Typed) -> bool {
+        step.check(Features::Baseline).is_some()
+    }
+
+    #[test]
+    fn every_operand_must_have_the_size_of_its_rule() {
+        let places = Places::new(&LAYOUT);
+        let product = |tiles, [out, a, b]: [usize; 3]| {
+            let [mut out, a, b] = [out, a, b].map(|tiles| places.number(tiles));
+            is_valid(typed::Product { tiles, out: out.out(), a: &a, b: &b })
+        };
+        assert!(product(2, [4, 2, 2]));
+        for sizes in [[3, 2, 2], [5, 2, 2], [4, 1, 2], [4, 2, 3]] {
+            assert!(!product(2, sizes), "{sizes:?}");
+        }
+        // No place of the layout has ten tiles.
+        assert!(!product(0, [0; 3]) && !product(5, [10, 5, 5]));
+
+        let reveal = |len| {
+            let (a, out) = (&places.number(1), &mut Bytes::all(&LAYOUT).take(len));
+            is_valid(typed::Reveal { tiles: 1, out, a, witness: a })
+        };
+        assert_eq!([63, 64, 65].map(reveal), [false, true, false]);
+    }
+
+    #[test]
+    fn a_window_must_lie_in_its_number_and_its_table() {
+        let places = Places::new(&LAYOUT);
+        let select = |bits, start, entries| {
+            let (mut out, index, table) =
+                (places.number(1), places.number(1), places.table(entries));
+            is_valid(typed::Select {
+                tiles: 1,
+                bits,
+                start,
+                out: out.out(),
+                table: &table,
+                index: &index,
+            })
+        };
+        assert!(select(5, 507, 32));
+        assert!(!select(5, 508, 32) && !select(5, 0, 16) && !select(6, 0, 64));
+        assert!(!select(usize::MAX, 0, 32) && !select(5, usize::MAX, 32));
+    }
+
+    #[test]
+    fn a_curve_must_have_the_routine() {
+        let places = Places::new(&LAYOUT);
+        let comb = |curve| {
+            let (mut out, scalar) = (places.number(3), places.number(1));
+            is_valid(typed::Comb { curve, out: out.out(), scalar: &scalar })
+        };
+        assert_eq!([Curve::P256, Curve::X25519, Curve::K163].map(comb), [true, false, false]);
+    }
+
+    #[test]
+    fn a_step_names_the_best_form_that_the_cpu_can_run() {
+        let forms = |routine: Routine| Features::ALL.map(|features| routine.best_form(features));
+        assert_eq!(forms(Routine::Multiply), Features::ALL.map(Some));
+        assert_eq!(forms(Routine::Add), [Some(Features::Baseline); Features::ALL.len()]);
+    }
+}

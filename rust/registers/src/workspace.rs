@@ -1,0 +1,152 @@
+//! The memory that Rust and the assembly share. The generator and the leak checker take their
+//! offsets from here.
+//!
+//! A workspace starts with the control block and the queue of steps, which every operation has. The
+//! rest is its *body*, which each operation lays out as it needs: first tiles, then public bytes.
+
+use core::mem::offset_of;
+use tinkey_core::VaultId;
+
+/// The bytes of a number that one [`Tile`] holds.
+pub const TILE_BYTES: usize = 64;
+/// The bits of a number that one [`Tile`] holds.
+pub const TILE_BITS: usize = 8 * TILE_BYTES;
+
+/// How many steps the queue holds.
+pub(crate) const STEPS: usize = 128;
+/// The size of a workspace. It fits one of the kernel's cheap allocations.
+const SIZE: usize = 32 << 10;
+/// The size of its body.
+pub(crate) const BODY_BYTES: usize = SIZE - size_of::<Control>() - STEPS * size_of::<Entry>();
+
+// A step names a place by an offset of 16 bits.
+const _: () = assert!(size_of::<Workspace>() == SIZE && SIZE <= 1 << 16);
+
+/// One AES block.
+pub type Block = [u8; 16];
+
+/// A step as it lies in the queue. [`Step`](crate::step::Step) gives the words their meaning.
+pub type Entry = [u64; 4];
+
+/// What the assembly needs beside the debug registers to rebuild and check the master key.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Custody {
+    /// DR0-DR3 hold the master key XOR this, as four little-endian words.
+    pub pad: [u8; 32],
+    /// The identifier that the master key must yield.
+    pub vault: VaultId,
+}
+
+/// 512 bits of a sealed number. Block `i` is XORed with the encryption of `counter + i` under the
+/// operation's sealing key. Every write of a tile takes a new counter, a multiple of four.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tile {
+    /// The counter of the first block, little-endian.
+    pub counter: Block,
+    /// Eight little-endian limbs of 64 bits, least significant first.
+    pub blocks: [Block; 4],
+}
+
+/// The public parameters of AES-GCM-SIV. The associated data follows them, in whole blocks.
+#[repr(C)]
+pub struct Envelope {
+    /// Four zeros, then the nonce.
+    pub nonce: Block,
+    /// The lengths in bits of the associated data and of the plaintext, little-endian.
+    pub lengths: Block,
+    /// The tag.
+    pub tag: Block,
+}
+
+/// Which steps have yet to run.
+///
+/// A flipped bit here could skip the step that overwrites a secret, and so make a later step release
+/// it. So the cursor says the same thing twice, and the assembly refuses to go on unless
+/// `next + left == end`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor {
+    /// The offset of the first step that has not finished.
+    pub next: u16,
+    /// The bytes of the steps from there on. The assembly changes both fields with one instruction.
+    pub left: u16,
+    /// The offset past the last step.
+    pub end: u32,
+}
+
+impl Cursor {
+    /// The cursor for `count` steps from the offset `next` on.
+    pub const fn new(next: usize, count: usize) -> Self {
+        let left = count * size_of::<Entry>();
+        Self { next: next as u16, left: left as u16, end: (next + left) as u32 }
+    }
+}
+
+/// The control block: the state of the assembly between slices. All of it is public.
+#[repr(C, align(64))]
+pub struct Control {
+    /// The 15 fresh bytes that this operation's subkeys depend on, after a zero in the label's place.
+    pub fresh: Block,
+    /// The operation's count, little-endian. The sealing key is its encryption under the subkey.
+    pub count: Block,
+    /// The counter that the latest tile took.
+    pub counter: Block,
+    /// The steps that have yet to run.
+    pub cursor: Cursor,
+    /// Declassified by every slice: 1 if the master key yields the vault's identifier, else 0.
+    pub key_is_right: u32,
+    /// Declassified by some routines: 0 or 1.
+    pub verdict: u32,
+    /// The step that is running, copied here once it has passed its check.
+    pub step: Entry,
+    /// Set to 1 if the slice ended at a damaged cursor, a damaged step, or a value that the assembly
+    /// does not know.
+    pub refused: u64,
+    /// The assembly's pointers and loop counts.
+    pub locals: [u64; 11],
+}
+
+/// The memory of one operation. It holds only sealed and public data, but for a key while it is
+/// imported and a master key during a rewrap. All-zero bytes are a valid value.
+#[repr(C, align(64))]
+pub struct Workspace {
+    pub(crate) control: Control,
+    pub(crate) steps: [Entry; STEPS],
+    pub(crate) body: [u8; BODY_BYTES],
+}
+
+impl Workspace {
+    /// The offset of the [`Control`] block.
+    pub const CONTROL: usize = offset_of!(Self, control);
+    /// The offset of the first step.
+    pub const STEPS: usize = offset_of!(Self, steps);
+    /// The offset of the body. Every [`Tile`] lies a whole number of tiles from here.
+    pub const BODY: usize = offset_of!(Self, body);
+
+    /// An empty workspace. It is too large for a kernel stack: allocate zeroed memory there.
+    pub const fn new() -> Self {
+        Self {
+            control: Control {
+                fresh: [0; 16],
+                count: [0; 16],
+                counter: [0; 16],
+                cursor: Cursor::new(0, 0),
+                key_is_right: 0,
+                verdict: 0,
+                step: [0; 4],
+                refused: 0,
+                locals: [0; 11],
+            },
+            steps: [[0; 4]; STEPS],
+            body: [0; BODY_BYTES],
+        }
+    }
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self::new()
+    }
+}

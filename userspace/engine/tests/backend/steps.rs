@@ -1,0 +1,171 @@
+//! Damages the queue itself. The assembly must refuse what it finds there, and write nothing.
+
+use crate::bench::{routine, step, step_by_step, Bench, Raw, A, B, C, OUT, TABLE};
+use crate::curves::{import, public_part};
+use crate::keys::{vault, MASTER_KEY};
+use std::collections::HashMap;
+use std::mem::offset_of;
+use std::ops::Range;
+use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
+use tinkey_abi::MAX_OUTPUT;
+use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::key::Algorithm;
+use tinkey_core::{Backend, Error, Request};
+use tinkey_engine::Native;
+use tinkey_oracle::{master, FixedHost};
+use tinkey_registers::step::{at, has_comb, has_ladder, Field, Operand, Purpose, Routine, Step};
+use tinkey_registers::workspace::{Control, Cursor, Envelope};
+use tinkey_registers::{Registers, Slice, Workspace};
+
+/// Performs `request`, with `run` in the place of each call of the assembly.
+fn perform(
+    request: &Request<'_>,
+    mut run: impl FnMut(&Native, &Slice<'_>),
+) -> Result<usize, Error> {
+    let native = Native::new(&MASTER_KEY, vault()).unwrap();
+    let mut host =
+        FixedHost { vault: vault(), fresh: 5, count: 0, run: |slice| run(&native, slice) };
+    Registers::new(&mut host, &mut Workspace::new()).perform(request, &mut [0; MAX_OUTPUT])
+}
+
+/// Flips each bit of `bytes` in turn, and lets the assembly try the step.
+fn assert_each_flip_is_refused(
+    native: &Native,
+    slice: &Slice<'_>,
+    raw: &mut Raw,
+    bytes: Range<usize>,
+) {
+    let (body, verdict) = (raw.bytes()[Workspace::BODY..].to_vec(), raw.control().verdict);
+    for (byte, bit) in bytes.flat_map(|byte| (0..8).map(move |bit| (byte, 1 << bit))) {
+        raw.bytes()[byte] ^= bit;
+        let cursor = raw.control().cursor;
+        native.run(slice);
+        let control = raw.control();
+        assert_eq!((control.refused, control.cursor, control.verdict), (1, cursor, verdict));
+        assert!(
+            raw.bytes()[Workspace::BODY..] == body,
+            "bit {bit:#x} of byte {byte} had an effect"
+        );
+        raw.bytes()[byte] ^= bit;
+        raw.control().refused = 0;
+    }
+}
+
+#[test]
+fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
+    let cursor = Workspace::CONTROL + offset_of!(Control, cursor);
+    let [p256, ed25519] =
+        [Curve::P256, Curve::Ed25519].map(|curve| import(curve, &[9], &[]).unwrap());
+    let (same_vault, bits) = (vault(), 2048u16.to_le_bytes());
+    let requests = [
+        Request::parse(ECDSA_SIGN, &p256, &[1]),
+        Request::parse(DERIVE, &p256, public_part(&p256)),
+        Request::parse(EDDSA_SIGN, &ed25519, &[1]),
+        Request::rewrap(&p256, &MASTER_KEY, &MASTER_KEY, &same_vault),
+        Request::parse(GENERATE, &[Algorithm::RsaCrt as u8], &bits),
+    ];
+    let mut tried = HashMap::new();
+    for request in requests.map(Result::unwrap) {
+        let answer = perform(&request, |native, slice| {
+            step_by_step(slice, |raw, offset| {
+                let count = tried.entry(routine(&Step(*raw.entry(offset)))).or_insert(0);
+                *count += 1;
+                if *count <= 20 {
+                    assert_each_flip_is_refused(
+                        native,
+                        slice,
+                        raw,
+                        offset..offset + size_of::<Step>(),
+                    );
+                    assert_each_flip_is_refused(
+                        native,
+                        slice,
+                        raw,
+                        cursor..cursor + size_of::<Cursor>(),
+                    );
+                }
+                native.run(slice);
+            });
+        });
+        assert!(answer.is_ok(), "{answer:?}");
+    }
+    assert_eq!(tried.len(), Routine::ALL.len());
+}
+
+/// Imports a key, and flips the one bit that makes its wrapping take a master key from RAM. Returns
+/// the answer, and whether RAM then held both the wrapped key and the master key that opens it.
+fn import_with_a_flip(mends_the_check_word: bool) -> (Result<usize, Error>, bool) {
+    let (private, at) = ([7; 31], at::Wrap::AT);
+    let private = [&private[..], &[0; PRIVATE_LEN - 31]].concat();
+    let (request, mut leaked) =
+        (Request::parse(IMPORT, &[Algorithm::P256 as u8], &private).unwrap(), false);
+    let answer = perform(&request, |native, slice| {
+        let mut raw = Raw(slice.as_mut_ptr());
+        let step = Step(*raw.entry(Workspace::STEPS));
+        if routine(&step) != Routine::Wrap {
+            return native.run(slice);
+        }
+        if mends_the_check_word {
+            *raw.entry(Workspace::STEPS) = step.with(at.is_given, 1).0;
+        } else {
+            raw.bytes()[Workspace::STEPS + at.is_given.offset()] ^= 1;
+        }
+        native.run(slice);
+        let bytes = raw.bytes();
+        let [known, envelope, ciphertext] =
+            [at.master_key, at.envelope, at.out].map(|x| &bytes[step.get(x)..]);
+        let tag = &envelope[offset_of!(Envelope, tag)..][..16];
+        let bits =
+            u64::from_le_bytes(*envelope[offset_of!(Envelope, lengths)..].first_chunk().unwrap());
+        let associated = &envelope[size_of::<Envelope>()..][..bits as usize / 8];
+        let wrapped = [associated, &ciphertext[..PRIVATE_LEN], tag].concat();
+        leaked = tag != [0; 16] && master::open(known.first_chunk().unwrap(), &wrapped) == private;
+    });
+    (answer, leaked)
+}
+
+#[test]
+fn a_damaged_step_fails_the_request() {
+    assert_eq!(import_with_a_flip(false), (Err(Error::Fault), false));
+}
+
+#[test]
+fn control_without_the_check_word_one_bit_gives_the_key_away() {
+    assert!(import_with_a_flip(true).1);
+}
+
+#[test]
+fn the_assembly_refuses_every_value_that_it_has_no_form_for() {
+    let mut bench = Bench::new();
+    let mut check = |step: Step, operand: Operand, known: Vec<usize>| {
+        for value in (0..1024).chain([0x8000, 0xffff]) {
+            assert_eq!(
+                bench.accepts(step.with(operand, value)),
+                known.contains(&value),
+                "{value} in {step:?}"
+            );
+        }
+    };
+    let curves = |has: fn(Curve) -> bool| {
+        Curve::ALL.into_iter().filter(|&c| has(c)).map(|c| c as usize).collect()
+    };
+    check(step!(Comb { out: OUT, scalar: A }), at::Comb::AT.curve, curves(has_comb));
+    let ladder = step!(Ladder { count: 1, out: OUT, state: A, scalar: B, x: C });
+    check(ladder, at::Ladder::AT.curve, curves(has_ladder));
+    let divide = step!(Divide { tiles: 1, out: OUT, a: A, b: B });
+    check(divide, at::Divide::AT.field, Field::all().map(Field::number).collect());
+    let purposes = Purpose::ALL.map(|purpose| purpose as usize).into();
+    check(step!(Draw { tiles: 1, out: OUT }), at::Draw::AT.purpose, purposes);
+    let unwrap = step!(Unwrap {
+        tiles: 1,
+        blocks: 1,
+        out: OUT,
+        envelope: A,
+        ciphertext: B,
+        master_key: TABLE
+    });
+    check(unwrap, at::Unwrap::AT.is_given, vec![0, 1]);
+
+    let unknown = (0..=u16::MAX).map(Step::new).filter(|step| Routine::of(step).is_none());
+    assert!(unknown.chain([Step([0; 4]), Step([u64::MAX; 4])]).all(|step| !bench.accepts(step)));
+}
