@@ -24,7 +24,8 @@ pub(crate) const END: Address = field!(cursor.end);
 pub(crate) const STEP: Address = field!(step);
 pub(crate) const KEY_IS_RIGHT: Place = field!(key_is_right).dword();
 pub(crate) const VERDICT: Place = field!(verdict).dword();
-pub(crate) const REFUSED: Place = field!(refused).qword();
+pub(crate) const REFUSED: Place = field!(refused).dword();
+pub(crate) const FEATURES: Place = field!(features).dword();
 
 /// The public 64-bit variables. General registers are better spent on secrets, which have nowhere
 /// else to go.

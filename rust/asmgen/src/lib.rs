@@ -15,6 +15,7 @@
 //! | `r8`-`r15` | the *accumulator*: one tile of a number (secret) |
 //! | `rax`, `rbx`, `rcx`, `rdx`, `mm0`-`mm7`, `xmm0`-`xmm4` | limbs, carries and keystream (secret) |
 //! | `xmm5`-`xmm15` | the sealing key's round keys, which some routines pack or lend (secret) |
+//! | `zmm16`-`zmm31`, `k0`-`k7` | only where the CPU has AVX-512: digits, carries and round keys (secret) |
 //!
 //! A *limb* is 64 bits of a number. Between two steps, only `rbp` and the round keys hold anything,
 //! so a routine may change every other register. It writes only to the workspace: to the control
@@ -26,7 +27,7 @@
 //! |---|---|
 //! | `asm/` | typed registers and instructions, and the text that they become |
 //! | `control`, `aes`, `master`, `limb`, `seal`, `scan` | the control block, keys, and sealed tiles |
-//! | `row`, `shapes`, `piece`, `stream`, `held`, `field/` | the parts of products, and of arithmetic in fields |
+//! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/` | the parts of products, and of arithmetic in fields |
 //! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
 //! | `slice` | the entry, the loop over steps, and the exit |
 
@@ -37,6 +38,7 @@ mod asm;
 mod control;
 mod field;
 mod held;
+mod ifma;
 mod limb;
 mod master;
 mod multiples;

@@ -66,18 +66,19 @@ impl Picked<'_> {
     }
 }
 
-/// Unseals 64 bits of `number`, from the public bit position `start` on. Those past the number's end
-/// mean nothing. Uses `rax`, `rbx`, `rcx` and `rsi`.
-pub(crate) fn index_bits(asm: &Asm, number: Operand, start: Operand, to: Gpr) {
+/// Unseals 64 bits of `number`, from the public bit position `start` on. The number is an operand, from
+/// one of its tiles on. Bits past its end mean nothing. Uses `rax`, `rbx`, `rcx` and `rsi`.
+pub(crate) fn index_bits(asm: &Asm, number: (Operand, usize), start: Operand, to: Gpr) {
     limb(asm, number, start, 0, to);
     limb(asm, number, start, 1, RBX);
     asm.movzx(RCX.dword(), value(start)).shrd(to, RBX, RCX.byte());
 }
 
 /// Unseals the limb of `number` that lies `above` the one with bit `start`.
-fn limb(asm: &Asm, number: Operand, start: Operand, above: usize, to: Gpr) {
+fn limb(asm: &Asm, number: (Operand, usize), start: Operand, above: usize, to: Gpr) {
     let [block_counter, plaintext] = &asm.vectors();
-    let (tile, limb, scratch) = (asm.point(RSI, number), RCX.dword(), RAX.dword());
+    let (first, limb, scratch) = (number.1 * TILE, RCX.dword(), RAX.dword());
+    let tile = asm.point(RSI, number.0).plus(first);
     asm.movzx(limb, value(start)).shr(limb, 6).add(limb, above);
     // Its tile is number limb / 8, and its block in there is number limb / 2 % 4.
     asm.mov(scratch, limb).shr(scratch, 3).imul_by(scratch, scratch, TILE).add(RSI, RAX);
@@ -86,7 +87,7 @@ fn limb(asm: &Asm, number: Operand, start: Operand, above: usize, to: Gpr) {
     block_counter.xor(counter(tile));
     asm.shl(scratch, 4);
     asm.keystream(&[(plaintext, block_counter.into(), 0)]);
-    plaintext.xor(block(at_sum(RSI, RAX), 0));
+    plaintext.xor(block(at_sum(RSI, RAX).plus(first), 0));
     plaintext.get(0, to);
     plaintext.get(1, RAX);
     asm.test(limb, 1).cmovnz(to, RAX);

@@ -1,9 +1,11 @@
 //! The function itself: its entry, the loop over steps, and the one way out.
 
-use crate::asm::{at, at_sum, Asm, Gpr, Label, Target, MM, RAX, RBP, RBX, RCX, RDI, RDX, RSI};
+use crate::asm::{
+    at, at_sum, Asm, Gpr, Label, Lanes, Target, K, MM, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP,
+};
 use crate::asm::{R12, R13, R14, R15};
 use crate::control::{
-    local, COUNT, END, FRESH, KEY_IS_RIGHT, LEFT, NEXT, REFUSED, STEP, WORKSPACE,
+    local, COUNT, END, FEATURES, FRESH, KEY_IS_RIGHT, LEFT, NEXT, REFUSED, STEP, WORKSPACE,
 };
 use crate::seal::{schedule_vectors, spare_vectors, KEY};
 use crate::{aes, master, routines};
@@ -55,6 +57,7 @@ fn function(asm: &Asm, [begin, exit, end]: &[Label; 3]) {
     asm.push(workspace);
     asm.place(begin);
     asm.mov(WORKSPACE, workspace).mov(local::CUSTODY, custody).mov(local::WORDS, words);
+    clear_avx512_registers(asm);
     asm.with_vectors(spare_vectors().chain(schedule_vectors()), || derive_sealing_key(asm, exit));
     asm.with_vectors(spare_vectors(), || run_steps(asm, exit));
     asm.place(&asm.refusal);
@@ -124,8 +127,21 @@ fn fetch_step(asm: &Asm, exit: &Label) -> Gpr {
     words[0].dword()
 }
 
+/// Clears the registers that `vzeroall` leaves alone, if steps may use them.
+fn clear_avx512_registers(asm: &Asm) {
+    let absent = &asm.label("no_avx512");
+    asm.cmp(FEATURES, Features::Avx512 as usize).jb(absent);
+    asm.for_features(Features::Avx512, || {
+        (16..32).map(Lanes::fixed).for_each(|lanes| _ = asm.vpxorq(lanes, lanes, lanes));
+        K.into_iter().for_each(|mask| _ = asm.kxorw(mask, mask, mask));
+    });
+    asm.place(absent);
+}
+
 /// Leaves nothing in any register or flag. It needs none of them, and may be started over.
 fn clear_registers(asm: &Asm) {
+    asm.mov(WORKSPACE, at(RSP));
+    clear_avx512_registers(asm);
     asm.vzeroall();
     MM.into_iter().for_each(|register| _ = asm.pxor(register, register));
     asm.emms().clear_accumulator();

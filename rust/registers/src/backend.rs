@@ -5,7 +5,7 @@ use crate::host::Host;
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::workspace::Workspace;
-use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, rewrap, rsa};
+use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, known_answers, rewrap, rsa};
 use tinkey_core::{Backend, Error, Request};
 
 /// The register backend.
@@ -23,6 +23,12 @@ impl<'a, H: Host> Registers<'a, H> {
     /// Checks that the host's master key is that of its vault, as every slice does.
     pub fn check_master_key(&mut self) -> Result<(), Error> {
         Machine::new(self.host, self.workspace, &Layout::EMPTY).finish()
+    }
+
+    /// Computes known answers with every routine that the host's features add to the baseline. Fails
+    /// with [`Error::Fault`] if one is wrong, and the host must then not claim those features.
+    pub fn check_features(&mut self) -> Result<(), Error> {
+        known_answers::check(&Machine::new(self.host, self.workspace, &known_answers::LAYOUT))
     }
 }
 

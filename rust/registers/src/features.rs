@@ -8,9 +8,20 @@ pub enum Features {
     Baseline,
     /// Also VAES, which runs AES on both halves of a 256-bit register.
     Vaes,
+    /// Also AVX-512 F, VL, DQ, BW and IFMA, with their registers enabled by the kernel.
+    Avx512,
 }
 
 impl Features {
     /// Every set, from the smallest.
-    pub const ALL: [Self; 2] = [Self::Baseline, Self::Vaes];
+    pub const ALL: [Self; 3] = [Self::Baseline, Self::Vaes, Self::Avx512];
+
+    /// The set's name in settings and reports.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Vaes => "vaes",
+            Self::Avx512 => "avx512",
+        }
+    }
 }

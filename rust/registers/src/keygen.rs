@@ -9,6 +9,7 @@ use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::modulus::Modulus;
 use crate::place::Sealed;
+use crate::power::power;
 use crate::rsa;
 use crate::step::{typed, Purpose};
 use crate::workspace::TILE_BITS;
@@ -64,9 +65,9 @@ pub(crate) fn generate(
 fn store(machine: &Machine<'_>, private: &mut Sealed<'_>, p: Factor<'_>, q: Factor<'_>) {
     let tiles = p.prime.tiles();
     let field = Modulus::new(machine, &p.prime, tiles * TILE_BITS - 1);
-    let [base] = field.residues([&q.prime]);
+    let base = field.residue(&q.prime, &field.radix());
     let exponent = machine.subtract(&p.prime, &machine.number(tiles, &[2]));
-    let qinv = field.value(&field.power(&base, &exponent, 0));
+    let qinv = field.value(&power(&field, &base, &exponent, 0));
     for (index, value) in
         [&p.prime, &q.prime, &p.exponent, &q.exponent, &qinv].into_iter().enumerate()
     {
@@ -127,8 +128,8 @@ fn is_probable_prime(machine: &Machine<'_>, w: &Sealed<'_>) -> Result<bool, Erro
     let ring = Modulus::new(machine, w, tiles * TILE_BITS - 1);
     for _ in 0..rounds {
         let power = {
-            let [base] = ring.residues([&machine.draw(Purpose::Generate, 2 * tiles)]);
-            ring.reduce(&ring.power(&base, w, 1))
+            let base = ring.residue(&machine.draw(Purpose::Generate, 2 * tiles), &ring.radix());
+            ring.reduce(&power(&ring, &base, w, 1))
         };
         // One verdict for both cases: which of them it was would tell something of the prime.
         let from_minus_one = machine.subtract(&machine.add(&power, ring.one()), w);
@@ -147,7 +148,7 @@ fn crt_exponent<'m>(machine: &'m Machine<'_>, p: &Sealed<'_>) -> Result<Option<S
     let t = {
         let e = machine.number(1, &E);
         let field = Modulus::new(machine, &e, 16);
-        let [residue] = field.residues([&order]);
+        let residue = field.residue(&order, &field.radix());
         if machine.declassify_is_zero(&residue)? {
             return Ok(None);
         }

@@ -35,14 +35,15 @@ impl Needs {
 /// Where a part of the workspace starts, and its size in tiles or, for public bytes, in bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Part {
-    pub(crate) offset: usize,
-    pub(crate) size: usize,
+    pub(crate) offset: u16,
+    pub(crate) size: u16,
 }
 
 /// Parts that lie apart from each other, and inside the workspace.
 pub(crate) struct Layout {
-    count: usize,
-    numbers: Part,
+    /// The places for numbers. Those that the operation does not need have no size. There is an entry
+    /// for every count of trailing zeros that a 32-bit word can have.
+    numbers: [Part; 33],
     key: Part,
     table: Part,
     scratch: Part,
@@ -55,30 +56,37 @@ impl Layout {
     /// Lays the parts out one after the other. Call it only for a constant, so that an operation
     /// that does not fit fails to compile.
     pub(crate) const fn new(needs: Needs) -> Self {
-        const fn after(part: Part, copies: usize, size: usize) -> Part {
-            Part { offset: part.offset + copies * part.size * size_of::<Tile>(), size }
+        const fn take(next: &mut usize, size: usize, unit: usize) -> Part {
+            let part = Part { offset: *next as u16, size: size as u16 };
+            *next += size * unit;
+            assert!(
+                *next <= Workspace::BODY + BODY_BYTES,
+                "the operation does not fit a workspace"
+            );
+            part
         }
-        let scratch = Part { offset: Workspace::BODY, size: needs.scratch_tiles };
-        let key = after(scratch, 1, needs.key_tiles);
-        let numbers = after(key, 1, needs.number_tiles);
-        let table = after(numbers, needs.numbers, needs.table_tiles);
+        const TILE: usize = size_of::<Tile>();
+        assert!(needs.numbers <= MAX_NUMBERS, "the operation has too many numbers");
+
+        let mut next = Workspace::BODY;
+        let scratch = take(&mut next, needs.scratch_tiles, TILE);
+        let key = take(&mut next, needs.key_tiles, TILE);
+        let (mut numbers, mut index) = ([Part { offset: 0, size: 0 }; 33], 0);
+        while index < needs.numbers {
+            numbers[index] = take(&mut next, needs.number_tiles, TILE);
+            index += 1;
+        }
+        let table = take(&mut next, needs.table_tiles, TILE);
         // Routines work ahead, and so read into the tile after a number's last. This tile keeps
         // them away from the public bytes, where an imported key may lie.
-        let overrun = after(table, 1, 1);
-        let public = after(overrun, 1, needs.public_bytes);
-        assert!(needs.numbers <= MAX_NUMBERS, "the operation has too many numbers");
-        assert!(
-            public.offset + public.size <= Workspace::BODY + BODY_BYTES,
-            "the operation does not fit a workspace"
-        );
-        Self { count: needs.numbers, numbers, key, table, scratch, public }
+        take(&mut next, 1, TILE);
+        Self { numbers, key, table, scratch, public: take(&mut next, needs.public_bytes, 1) }
     }
 
-    /// The place of number `index`, if the layout has that many.
-    pub(crate) fn number(&self, index: usize) -> Option<Part> {
-        let Part { offset, size } = self.numbers;
-        (index < self.count)
-            .then(|| Part { offset: offset + index * size * size_of::<Tile>(), size })
+    /// The place of the number that the lowest bit of `set` stands for.
+    #[inline]
+    pub(crate) fn lowest_number(&self, set: u32) -> Part {
+        self.numbers[set.trailing_zeros() as usize]
     }
 
     pub(crate) fn key(&self) -> Part {

@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `workspace`, `layout`, `place`, `step/` | the memory, its parts, and the steps on them |
 //! | `host`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
-//! | `modulus`, `group`, `sha512`, `wrap` | what several operations share |
+//! | `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
 //! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap` | the operations |
 //!
 //! Every place where something derived from a secret becomes public is marked `declassify`.
@@ -31,10 +31,12 @@ mod group;
 mod host;
 mod k163;
 mod keygen;
+mod known_answers;
 mod layout;
 mod machine;
 mod modulus;
 mod place;
+mod power;
 mod queue;
 mod radix;
 mod rewrap;

@@ -1,10 +1,11 @@
 //! Arithmetic on sealed numbers. Each method finds a place for its result, and queues a step.
 
+use crate::features::Features;
 use crate::host::Host;
 use crate::layout::Layout;
 use crate::place::{Bytes, Out, Places, Sealed};
 use crate::queue::Queue;
-use crate::step::{typed, Purpose, Typed};
+use crate::step::{typed, Batch, Purpose, Typed};
 use crate::workspace::{Workspace, TILE_BYTES};
 use core::cell::{Cell, RefCell, RefMut};
 use tinkey_core::Error;
@@ -46,6 +47,12 @@ impl<'a> Machine<'a> {
     #[inline]
     pub(crate) fn push(&self, step: impl Typed) {
         self.queue().push(step);
+    }
+
+    /// The batch of so many numbers of `tiles`, if there is one and the CPU has IFMA.
+    #[inline]
+    pub(crate) fn batch(&self, numbers: usize, tiles: usize) -> Option<Batch> {
+        (self.queue().features() >= Features::Avx512).then(|| Batch::of(numbers, tiles))?
     }
 
     /// Runs all that is queued.

@@ -4,13 +4,9 @@
 //! *reduced* if it is also below n.
 
 use crate::machine::Machine;
-use crate::place::Sealed;
-use crate::step::{typed, MAX_WINDOWS, WINDOW_BITS};
+use crate::place::{Out, Sealed};
+use crate::step::{typed, Batch, Typed, Valid};
 use crate::workspace::TILE_BITS;
-
-/// The tiles that [`Modulus::power`] needs for its table. A modulus of more than four tiles takes
-/// narrower windows, so that its table fits too.
-pub(crate) const TABLE_TILES: usize = 4 << WINDOW_BITS;
 
 /// An odd modulus, with the constants that Montgomery arithmetic needs.
 pub(crate) struct Modulus<'m, 'a> {
@@ -18,6 +14,8 @@ pub(crate) struct Modulus<'m, 'a> {
     n: &'m Sealed<'m>,
     /// -1 / n mod 2^64.
     inverse: Sealed<'m>,
+    /// How IFMA multiplies at this width, if it does and the CPU has it.
+    batch: Option<Batch>,
     /// R mod n, the reduced residue of 1.
     one: Sealed<'m>,
 }
@@ -36,7 +34,20 @@ impl<'m, 'a> Modulus<'m, 'a> {
     pub(crate) fn with_one(machine: &'m Machine<'a>, n: &'m Sealed<'m>, one: Sealed<'m>) -> Self {
         let inverse =
             machine.compute(1, |out| machine.push(typed::Inverse { out, a: &n.piece(0, 1) }));
-        Self { machine, n, inverse, one }
+        Self { machine, n, inverse, batch: machine.batch(1, n.tiles()), one }
+    }
+
+    pub(crate) fn machine(&self) -> &'m Machine<'a> {
+        self.machine
+    }
+
+    /// The modulus itself.
+    pub(crate) fn number(&self) -> &'m Sealed<'m> {
+        self.n
+    }
+
+    pub(crate) fn tiles(&self) -> usize {
+        self.n.tiles()
     }
 
     /// The reduced residue of 1.
@@ -56,14 +67,30 @@ impl<'m, 'a> Modulus<'m, 'a> {
     }
 
     /// `a b / R mod n`, below R.
-    fn multiply(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
-        let (machine, modulus, inverse, tiles) =
-            (self.machine, self.n, &self.inverse, self.n.tiles());
-        let mut scratch = machine.places.scratch(2 * tiles);
-        machine.compute(tiles, |out| {
-            let scratch = scratch.out();
-            machine.push(typed::Multiply { tiles, out, a, b, modulus, inverse, scratch });
+    pub(crate) fn multiply(&self, a: &Sealed<'_>, b: &Sealed<'_>) -> Sealed<'m> {
+        self.machine.compute(self.tiles(), |out| {
+            let step = self.multiplication(out, a, b);
+            self.machine.queue().push_checked(step.as_ref());
         })
+    }
+
+    /// The step of [`Modulus::multiply`], if it is valid. A loop can queue it again and again, for as
+    /// long as it keeps the three numbers.
+    #[inline]
+    pub(crate) fn multiplication(
+        &self,
+        out: Out<'_>,
+        a: &Sealed<'_>,
+        b: &Sealed<'_>,
+    ) -> Option<Valid> {
+        let Self { machine, n: modulus, ref inverse, batch, .. } = *self;
+        let (tiles, features) = (self.tiles(), machine.queue().features());
+        if let Some(batch) = batch {
+            return typed::MultiplyIfma { batch, out, a, b, modulus }.check(features);
+        }
+        let mut scratch = machine.places.scratch(2 * tiles);
+        typed::Multiply { tiles, out, a, b, modulus, inverse, scratch: scratch.out() }
+            .check(features)
     }
 
     /// `a b / R mod n`, reduced. One of the two must be reduced, which keeps the product below 2 n.
@@ -78,17 +105,23 @@ impl<'m, 'a> Modulus<'m, 'a> {
         self.multiply_reduced(residue, &self.one)
     }
 
-    /// The reduced residues of numbers, each a whole multiple of the modulus's width.
-    pub(crate) fn residues<const N: usize>(&self, numbers: [&Sealed<'_>; N]) -> [Sealed<'m>; N] {
-        let tiles = self.n.tiles();
-        let two = self.add(&self.one, &self.one);
-        let radix = self.reduce(&self.public_power(&two, &(tiles * TILE_BITS).to_be_bytes()));
-        numbers.map(|number| {
-            let piece = |index| self.multiply_reduced(&number.piece(index, tiles), &radix);
-            let top = number.tiles() / tiles - 1;
-            (0..top).rev().fold(piece(top), |sum, index| {
-                self.add(&self.multiply_reduced(&sum, &radix), &piece(index))
-            })
+    /// A residue of `2^exponent`, for a positive exponent.
+    pub(crate) fn power_of_two(&self, exponent: usize) -> Sealed<'m> {
+        self.public_power(&self.add(&self.one, &self.one), &exponent.to_be_bytes())
+    }
+
+    /// The reduced residue of R, which [`Modulus::residue`] takes.
+    pub(crate) fn radix(&self) -> Sealed<'m> {
+        self.reduce(&self.power_of_two(self.tiles() * TILE_BITS))
+    }
+
+    /// The reduced residue of a number whose width is a whole multiple of the modulus's.
+    pub(crate) fn residue(&self, number: &Sealed<'_>, radix: &Sealed<'_>) -> Sealed<'m> {
+        let tiles = self.tiles();
+        let piece = |index| self.multiply_reduced(&number.piece(index, tiles), radix);
+        let top = number.tiles() / tiles - 1;
+        (0..top).rev().fold(piece(top), |sum, index| {
+            self.add(&self.multiply_reduced(&sum, radix), &piece(index))
         })
     }
 
@@ -108,69 +141,5 @@ impl<'m, 'a> Modulus<'m, 'a> {
             }
         }
         power
-    }
-
-    /// `base` to the secret exponent `exponent >> skip`, by fixed windows.
-    pub(crate) fn power(
-        &self,
-        base: &Sealed<'_>,
-        exponent: &Sealed<'_>,
-        skip: usize,
-    ) -> Sealed<'m> {
-        let (machine, modulus, tiles) = (self.machine, self.n, self.n.tiles());
-        // No division here may be by zero: objtool does not know that panic of rustc 1.85.
-        let width = (2..=WINDOW_BITS).rfind(|bits| tiles << bits <= TABLE_TILES).unwrap_or(1);
-        let table = &self.table(base, width);
-        let entry = |start, bits| {
-            let (table, index) = (&*table.piece(0, tiles << bits), exponent);
-            machine.compute(tiles, |out| {
-                machine.push(typed::Select { tiles, bits, start, out, table, index });
-            })
-        };
-
-        // The top window takes the bits that the others leave over.
-        let end = exponent.tiles() * TILE_BITS;
-        let top = end - 1 - (end - 1 - skip) % width;
-        let mut power = entry(top, end - top);
-        if tiles == 2 {
-            // At this width all operands fit the registers, so one step takes many windows.
-            for start in (skip..top).step_by(MAX_WINDOWS * WINDOW_BITS).rev() {
-                let count = MAX_WINDOWS.min((top - start) / WINDOW_BITS);
-                power = machine.compute(tiles, |out| {
-                    let power = &power;
-                    machine.push(typed::Windows {
-                        count,
-                        start,
-                        out,
-                        power,
-                        exponent,
-                        modulus,
-                        table,
-                    });
-                });
-            }
-            return power;
-        }
-        for start in (skip..top).step_by(width).rev() {
-            for _ in 0..width {
-                power = self.multiply(&power, &power);
-            }
-            power = self.multiply(&power, &entry(start, width));
-        }
-        power
-    }
-
-    /// The powers of `base` to every exponent of `bits` bits, one after the other.
-    fn table(&self, base: &Sealed<'_>, bits: usize) -> Sealed<'m> {
-        let (machine, tiles) = (self.machine, self.n.tiles());
-        let mut table = machine.places.table(tiles << bits);
-        machine.copy(table.piece_out(0, tiles), &self.one);
-        machine.copy(table.piece_out(1, tiles), base);
-        for index in 2..1 << bits {
-            let half = index / 2;
-            let power = self.multiply(&table.piece(half, tiles), &table.piece(index - half, tiles));
-            machine.copy(table.piece_out(index, tiles), &power);
-        }
-        table
     }
 }

@@ -116,37 +116,31 @@ impl Places {
     #[inline]
     pub(crate) fn number(&self, tiles: usize) -> Sealed<'_> {
         let free = self.free.get();
-        let part = self.layout.number(free.trailing_zeros() as usize);
-        self.lend(part, free & free.wrapping_neg(), tiles)
+        self.lend(self.layout.lowest_number(free), free & free.wrapping_neg(), tiles)
     }
 
     /// The place for the private part of a key.
     pub(crate) fn key(&self, tiles: usize) -> Sealed<'_> {
-        self.lend(Some(self.layout.key()), KEY, tiles)
+        self.lend(self.layout.key(), self.free.get() & KEY, tiles)
     }
 
     /// The place for a table of powers.
     pub(crate) fn table(&self, tiles: usize) -> Sealed<'_> {
-        self.lend(Some(self.layout.table()), TABLE, tiles)
+        self.lend(self.layout.table(), self.free.get() & TABLE, tiles)
     }
 
     /// The place for a Montgomery product before its reduction.
     #[inline]
     pub(crate) fn scratch(&self, tiles: usize) -> Sealed<'_> {
-        self.lend(Some(self.layout.scratch()), SCRATCH, tiles)
+        self.lend(self.layout.scratch(), self.free.get() & SCRATCH, tiles)
     }
 
+    /// Lends out `part`, for which `bit` stands. That is zero if the part is not free.
     #[inline]
-    fn lend(&self, part: Option<Part>, bit: u32, tiles: usize) -> Sealed<'_> {
-        let free = &self.free;
-        let (offset, room, bit) = match part {
-            Some(Part { offset, size }) if tiles <= size && free.get() & bit != 0 => {
-                (offset as u16, tiles as u16, bit)
-            }
-            Some(_) | None => (0, 0, 0),
-        };
-        free.set(free.get() & !bit);
-        Sealed { offset, tiles: tiles as u16, room, bit, free }
+    fn lend(&self, part: Part, bit: u32, tiles: usize) -> Sealed<'_> {
+        let room = if tiles <= part.size.into() && bit != 0 { tiles as u16 } else { 0 };
+        self.free.set(self.free.get() ^ bit);
+        Sealed { offset: part.offset, tiles: tiles as u16, room, bit, free: &self.free }
     }
 }
 
@@ -182,7 +176,8 @@ impl Bytes {
     /// used in steps any more.
     pub(crate) fn all(layout: &Layout) -> Self {
         let Part { offset, size } = layout.public();
-        Self { range: offset - Workspace::BODY..offset - Workspace::BODY + size }
+        let start = usize::from(offset) - Workspace::BODY;
+        Self { range: start..start + usize::from(size) }
     }
 }
 

@@ -44,7 +44,12 @@ impl<'a> Queue<'a> {
         control.counter = [0; 16];
         control.refused = 0;
         let (features, unused) = (host.features(), Bytes::all(layout));
+        control.features = features as u32;
         Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
+    }
+
+    pub(crate) fn features(&self) -> Features {
+        self.features
     }
 
     pub(crate) fn fail(&mut self, error: Error) {
@@ -54,15 +59,16 @@ impl<'a> Queue<'a> {
     /// Queues a step, or fails the operation if the step breaks a rule of its routine.
     #[inline]
     pub(crate) fn push(&mut self, step: impl Typed) {
-        match step.check(self.features) {
-            Some(valid) => self.push_valid(&valid),
-            None => self.fail(Error::Fault),
-        }
+        self.push_checked(step.check(self.features).as_ref());
     }
 
-    /// If the slice is full, runs that first.
+    /// As [`Queue::push`], for a step that has been checked already. If the slice is full, runs that
+    /// first.
     #[inline]
-    fn push_valid(&mut self, valid: &Valid) {
+    pub(crate) fn push_checked(&mut self, step: Option<&Valid>) {
+        let Some(valid) = step else {
+            return self.fail(Error::Fault);
+        };
         if self.steps >= STEPS || self.cost + valid.cost() > SLICE_COST {
             self.flush();
         }

@@ -2,8 +2,9 @@
 
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
-use crate::modulus::{Modulus, TABLE_TILES};
+use crate::modulus::Modulus;
 use crate::place::Sealed;
+use crate::power::{power, two_powers, TABLE_TILES};
 use crate::step::{MAX_KEY_TILES, MAX_TILES};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
 use crate::wrap::MAX_PUBLIC_BYTES;
@@ -13,7 +14,7 @@ use tinkey_core::Error;
 
 /// What the private operation needs, with a key of any size.
 pub(crate) const NEEDS: Needs = Needs {
-    numbers: 18,
+    numbers: 20,
     number_tiles: MAX_TILES,
     key_tiles: MAX_KEY_TILES,
     table_tiles: TABLE_TILES,
@@ -86,15 +87,15 @@ fn checked_root(
     let root = match key.public {
         Public::RsaCrt(_) => crt_root(machine, &private, public.bits(), input),
         Public::RsaPlain(_) => {
-            let [base] = n.residues([&machine.number(tiles, input)]);
-            n.value(&n.power(&base, &private, 0))
+            let base = n.residue(&machine.number(tiles, input), &n.radix());
+            n.value(&power(&n, &base, &private, 0))
         }
         Public::Curve(_) => return Err(Error::WrongKeyType),
     };
     let root = &*root.piece(0, tiles);
 
     // The input is sealed anew, so that a fault in the first copy cannot pass the check as well.
-    let [residue] = n.residues([root]);
+    let residue = n.residue(root, &n.radix());
     let power = n.value(&n.public_power(&residue, public.exponent()));
     if !machine.declassify_is_zero(&machine.subtract(&power, &machine.number(tiles, input)))? {
         return Err(Error::Fault);
@@ -112,19 +113,23 @@ fn crt_root<'m>(
     input: &[u8],
 ) -> Sealed<'m> {
     let tiles = private.tiles() / 5;
-    let [p, q, dp, dq, qinv] = [0, 1, 2, 3, 4].map(|index| private.piece(index, tiles));
+    let [p, q, qinv] = [0, 1, 4].map(|index| private.piece(index, tiles));
+    let [primes, exponents] = [0, 1].map(|index| private.piece(index, 2 * tiles));
     let input = machine.number(2 * tiles, input);
     // Each prime is above n / R, as the other is below R.
     let floor = bits - 1 - tiles * TILE_BITS;
 
-    let root_q = {
-        let q = Modulus::new(machine, &q, floor);
-        let [base] = q.residues([&input]);
-        q.value(&q.power(&base, &dq, 0))
-    };
+    let q = Modulus::new(machine, &q, floor);
+    let base_q = q.residue(&input, &q.radix());
     let p = Modulus::new(machine, &p, floor);
-    let [base, subtrahend] = p.residues([&input, &root_q]);
-    let difference = p.subtract(&p.reduce(&p.power(&base, &dp, 0)), &subtrahend);
-    let multiple = machine.product(&p.multiply_reduced(&difference, &qinv), &q);
+    let radix_p = p.radix();
+    let base_p = p.residue(&input, &radix_p);
+    drop(input);
+    let [root_p, root_q] = two_powers([(&p, &base_p), (&q, &base_q)], &primes, &exponents, 0);
+    drop((base_p, base_q));
+
+    let root_q = q.value(&root_q);
+    let difference = p.subtract(&p.reduce(&root_p), &p.residue(&root_q, &radix_p));
+    let multiple = machine.product(&p.multiply_reduced(&difference, &qinv), q.number());
     machine.add(&multiple, &machine.widen(&root_q, 2 * tiles))
 }

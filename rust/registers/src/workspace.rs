@@ -103,7 +103,10 @@ pub struct Control {
     pub step: Entry,
     /// Set to 1 if the slice ended at a damaged cursor, a damaged step, or a value that the assembly
     /// does not know.
-    pub refused: u64,
+    pub refused: u32,
+    /// The number of the [`Features`](crate::Features) that steps may use. It tells the assembly which
+    /// registers there are to clear.
+    pub features: u32,
     /// The assembly's pointers and loop counts.
     pub locals: [u64; 11],
 }
@@ -137,6 +140,7 @@ impl Workspace {
                 verdict: 0,
                 step: [0; 4],
                 refused: 0,
+                features: 0,
                 locals: [0; 11],
             },
             steps: [[0; 4]; STEPS],

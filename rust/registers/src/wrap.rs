@@ -28,10 +28,11 @@ pub(crate) enum Under<'a> {
 }
 
 impl Under<'_> {
-    fn bytes(&self) -> &[u8] {
+    /// The public bytes that it takes.
+    fn len(self) -> usize {
         match self {
-            Self::Host => &[],
-            Self::Given(master_key) => *master_key,
+            Self::Host => 0,
+            Self::Given(master_key) => master_key.len(),
         }
     }
 
@@ -43,14 +44,23 @@ impl Under<'_> {
         room: &Bytes,
         push: impl FnOnce(&mut Queue<'_>, bool),
     ) -> Result<bool, Error> {
-        // A byte at a time, because an interrupt leaves the registers on a stack.
-        let copy = queue.public(room).iter_mut().zip(self.bytes());
-        copy.for_each(|(to, from)| *to = black_box(*from));
-        push(queue, matches!(self, Self::Given(_)));
+        match (self, queue.public(room).first_chunk_mut()) {
+            (Self::Host, _) => push(queue, false),
+            (Self::Given(master_key), Some(room)) => {
+                copy_bytewise(room, master_key);
+                push(queue, true);
+            }
+            (Self::Given(_), None) => return Err(Error::Fault),
+        }
         let verdict = queue.run();
         wipe(queue.public(room));
         verdict
     }
+}
+
+/// An interrupt leaves the registers on a stack, so no register may hold more than a byte of a key.
+fn copy_bytewise(to: &mut MasterKey, from: &MasterKey) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = black_box(*from));
 }
 
 fn wipe(bytes: &mut [u8]) {
@@ -78,8 +88,8 @@ impl Message {
     ) -> Result<Self, Error> {
         let blocks = associated.len().div_ceil(BLOCK);
         let envelope_len = size_of::<Envelope>() + blocks * BLOCK;
-        let mut rest = queue.reserve(under.bytes().len() + envelope_len + private_len)?;
-        let (master_key, envelope) = (rest.take(under.bytes().len()), rest.take(envelope_len));
+        let mut rest = queue.reserve(under.len() + envelope_len + private_len)?;
+        let (master_key, envelope) = (rest.take(under.len()), rest.take(envelope_len));
         let bytes = queue.public(&envelope);
         let mut put =
             |offset: usize, field: &[u8]| bytes[offset..][..field.len()].copy_from_slice(field);

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 use tinkey_core::MasterKey;
-use tinkey_registers::step::{at, Operand, Routine, Step, WINDOW_BITS};
+use tinkey_registers::step::{at, Batch, Operand, Routine, Step, WINDOW_BITS};
 use tinkey_registers::workspace::{Block, Control, Envelope, Tile, Workspace};
 use tinkey_registers::workspace::{TILE_BITS, TILE_BYTES};
 
@@ -66,6 +66,7 @@ impl Contract {
             control!(fresh)..control!(fresh) + BLOCK,
             control!(count)..control!(count) + BLOCK,
             control!(cursor.end)..control!(cursor.end) + size_of::<u32>(),
+            control!(features)..control!(features) + size_of::<u32>(),
             contract.master_key.clone(),
         ]);
         contract.outputs.push(Workspace::CONTROL..Workspace::CONTROL + size_of::<Control>());
@@ -106,6 +107,7 @@ impl Contract {
         let envelope =
             |operand, blocks| bytes(operand, size_of::<Envelope>() + get(blocks) * BLOCK);
         let given = |operand, is_given| bytes(operand, get(is_given) * size_of::<MasterKey>());
+        let batch = |operand| Batch::ALL.get(get(operand)).map_or(0, |batch| batch.all_tiles());
         let with_carry = |[width, out, carry, a, b]: [Operand; 5]| {
             let number = |operand| tiles(operand, get(width));
             Self::sealed([a, b].map(number), [number(out), tiles(carry, 1)])
@@ -221,6 +223,20 @@ impl Contract {
             Routine::Divide => {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
+            }
+            Routine::MultiplyIfma => {
+                let at::MultiplyIfma { batch: n, out, a, b, modulus } = at::MultiplyIfma::AT;
+                Self::sealed([a, b, modulus].map(|x| tiles(x, batch(n))), [tiles(out, batch(n))])
+            }
+            Routine::WindowsIfma => {
+                let at @ at::WindowsIfma { batch: n, out, power, exponents, moduli, .. } =
+                    at::WindowsIfma::AT;
+                let [out, power, exponents, moduli] =
+                    [out, power, exponents, moduli].map(|x| tiles(x, batch(n)));
+                Self::sealed(
+                    [power, exponents, moduli, tiles(at.tables, batch(n) << WINDOW_BITS)],
+                    [out],
+                )
             }
         }
     }

@@ -66,6 +66,9 @@ impl Cpuid {
         match features {
             Features::Baseline => Self::BASELINE,
             Features::Vaes => Self::BASELINE.with(&[VAES]),
+            Features::Avx512 => {
+                Self::of(Features::Vaes).with(&[AVX512F, AVX512VL, AVX512DQ, AVX512BW, AVX512_IFMA])
+            }
         }
     }
 

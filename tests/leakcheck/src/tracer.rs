@@ -163,6 +163,27 @@ impl<'a> Tracer<'a> {
         Ok(answer.map(|len| output[..len].to_vec()))
     }
 
+    /// The backend's known-answer test of the features in use, unless it broke a rule on the way.
+    pub fn check_features(&mut self) -> Result<Result<(), Error>, Finding> {
+        self.operation = Operation::default();
+        let answer = Registers::new(self, &mut Box::default()).check_features();
+        self.operation.finding.take().map_or(Ok(answer), Err)
+    }
+
+    /// Emulates the steps that a test has queued by hand. The workspace's count must be this
+    /// tracer's seed.
+    pub fn emulate(&mut self, workspace: &mut Workspace) -> Result<(), Finding> {
+        // SAFETY: the pointer comes from a reference, which is not used again.
+        let bytes = unsafe { bytes_of(workspace) };
+        let mut ledger = Ledger::new(field(bytes, control!(fresh)), self.count);
+        ledger.spend_below(u64::from_le_bytes(field(bytes, control!(counter))) + 4);
+        let constants = &self.emulator.program.constants;
+        let (emulated, _) =
+            self.emulator.run(Memory::new(self.arguments(bytes), constants, 0..0, &mut ledger))?;
+        bytes.copy_from_slice(&emulated);
+        Ok(())
+    }
+
     fn find_imported(&self, workspace: &[u8]) -> Span {
         let key = &self.operation.imported;
         let start =

@@ -1,8 +1,9 @@
 //! The generated assembly, linked into this process.
 
-use std::arch::{global_asm, is_x86_feature_detected};
+use crate::features::{features, missing_cpu_feature};
+use std::arch::global_asm;
 use tinkey_core::{Error, VaultId};
-use tinkey_registers::{Custody, Features, Slice, Workspace};
+use tinkey_registers::{Custody, Slice, Workspace};
 use zeroize::Zeroizing;
 
 global_asm!(include_str!(concat!(env!("OUT_DIR"), "/slice.s")), options(raw));
@@ -13,32 +14,6 @@ extern "C" {
 
     /// From [`tinkey_slice`]: where secrets begin, the exit that abandons a slice, and where they end.
     pub static tinkey_slice_offsets: [u32; 3];
-}
-
-/// The first feature that the assembly needs and this CPU lacks.
-pub fn missing_cpu_feature() -> Option<&'static str> {
-    let features = [
-        ("AES-NI", is_x86_feature_detected!("aes")),
-        ("PCLMULQDQ", is_x86_feature_detected!("pclmulqdq")),
-        ("AVX2", is_x86_feature_detected!("avx2")),
-        ("BMI2", is_x86_feature_detected!("bmi2")),
-        ("ADX", is_x86_feature_detected!("adx")),
-    ];
-    features.into_iter().find(|(_, present)| !present).map(|(name, _)| name)
-}
-
-/// Whether this CPU has 256-bit AES instructions.
-pub fn has_vaes() -> bool {
-    is_x86_feature_detected!("vaes")
-}
-
-/// The largest set of features that this CPU has, given that it has no [`missing_cpu_feature`].
-pub fn features() -> Features {
-    let is_present = |features: &Features| match features {
-        Features::Baseline => true,
-        Features::Vaes => has_vaes(),
-    };
-    Features::ALL.into_iter().take_while(is_present).last().unwrap_or(Features::Baseline)
 }
 
 /// Runs slices on this CPU, with memory in place of the debug registers.

@@ -6,7 +6,7 @@
 
 use super::address::Address;
 use super::operand::{Immediate, Packed, Place, Source};
-use super::register::{DebugRegister, Gpr, Lanes, Mmx, Width};
+use super::register::{DebugRegister, Gpr, Lanes, Mask, Masked, Mmx, Width, RAX};
 use super::source::{Asm, Label};
 use tinkey_registers::Features;
 
@@ -28,11 +28,23 @@ macro_rules! instructions {
 }
 
 const BASELINE: Features = Features::Baseline;
+const AVX512: Features = Features::Avx512;
+
+/// For an instruction that AVX-512 has extended to its longer and its further registers.
+fn for_all<const N: usize>(registers: [Lanes<'_>; N]) -> Features {
+    let is_new = |lanes: Lanes<'_>| lanes.width() == Width::Zmm || lanes.number() >= 16;
+    if registers.into_iter().any(is_new) {
+        AVX512
+    } else {
+        BASELINE
+    }
+}
 
 fn for_aes(blocks: Lanes<'_>) -> Features {
     match blocks.width() {
         Width::Xmm => Features::Baseline,
         Width::Ymm => Features::Vaes,
+        Width::Zmm => Features::Avx512,
     }
 }
 
@@ -52,7 +64,7 @@ instructions! {
     [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
     [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
     [neg bswap setz push pop] (register: Gpr) needs BASELINE;
-    [jmp je jne jnz] (target: Label) needs BASELINE;
+    [jmp je jne jnz jb] (target: Label) needs BASELINE;
     [clc emms vzeroall] () needs BASELINE;
 
     [movq_in] (to: Mmx, from: Gpr) needs BASELINE;
@@ -60,22 +72,39 @@ instructions! {
     [pxor] (to: Mmx, from: Mmx) needs BASELINE;
     [psllq] (register: Mmx, bits: Immediate) needs BASELINE;
 
-    [vmovq_in] (to: Lanes<'a>, from: Gpr) needs BASELINE;
-    [vmovq_out] (to: Gpr, from: Lanes<'a>) needs BASELINE;
-    [vpinsrq] (to: Lanes<'a>, rest: Lanes<'a>, from: Gpr, index: Immediate) needs BASELINE;
-    [vpextrq] (to: Gpr, from: Lanes<'a>, index: Immediate) needs BASELINE;
-    [vmovdqu vbroadcasti128] (to: Lanes<'a>, from: Address) needs BASELINE;
-    [vmovdqu_store] (to: Address, from: Lanes<'a>) needs BASELINE;
-    [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs BASELINE;
-    [vpxor vpor vpand vpaddd vpaddq vpcmpeqq vpshufb vpunpcklqdq]
-        (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs BASELINE;
+    [vmovq_in] (to: Lanes<'a>, from: Gpr) needs { for_all([to]) };
+    [vmovq_out] (to: Gpr, from: Lanes<'a>) needs { for_all([from]) };
+    [vpinsrq] (to: Lanes<'a>, rest: Lanes<'a>, from: Gpr, index: Immediate) needs { for_all([to, rest]) };
+    [vpextrq] (to: Gpr, from: Lanes<'a>, index: Immediate) needs { for_all([from]) };
+    [vmovdqu vbroadcasti128] (to: Lanes<'a>, from: Address) needs { for_all([to]) };
+    [vmovdqu_store] (to: Address, from: Lanes<'a>) needs { for_all([from]) };
+    [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs { for_all([a, b]) };
+    [vpxor vpor vpand vpaddd vpaddq vpsubq vpcmpeqq vpshufb vpunpcklqdq]
+        (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs { for_all([to, a, b.register().unwrap_or(a)]) };
     [vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
-        (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs BASELINE;
+        (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs { for_all([to, from]) };
     [vinserti128 vperm2i128 vpalignr]
-        (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs BASELINE;
+        (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs { for_all([to, a, b]) };
     [vpblendvb] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, mask: Lanes<'a>) needs BASELINE;
     [vpclmulqdq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, limbs: Immediate) needs { for_carryless(to) };
-    [vaesenc vaesenclast] (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_aes(to) };
+    [vaesenc vaesenclast]
+        (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_aes(to).max(for_all([to, state, key])) };
+
+    [kmovw_in] (to: Mask, from: Gpr) needs AVX512;
+    [kmovw_out] (to: Gpr, from: Mask) needs AVX512;
+    [kxorw] (to: Mask, a: Mask, b: Mask) needs AVX512;
+    [vptestmq] (to: Mask, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
+    [vpcmpuq] (to: Mask, a: Lanes<'a>, b: Lanes<'a>, relation: Immediate) needs AVX512;
+    [vmovdqu64 vbroadcasti32x4] (to: Lanes<'a>, from: Address) needs AVX512;
+    [vmovdqu64_store] (to: Address, from: Lanes<'a>) needs AVX512;
+    [vmovdqa64] (to: Lanes<'a>, from: Lanes<'a>) needs AVX512;
+    [vpbroadcastq_in] (to: Lanes<'a>, from: Gpr) needs AVX512;
+    [vpxorq vporq vpandq vpsllvq vpsrlvq vpmadd52luq vpmadd52huq]
+        (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
+    [vpaddq_masked vpermq] (to: Masked<'a>, a: Lanes<'a>, b: Lanes<'a>) needs AVX512;
+    [vpsrlq_masked vpsraq vextracti32x4] (to: Masked<'a>, from: Lanes<'a>, how: Immediate) needs AVX512;
+    [valignq vshufi64x2 vinserti32x4] (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs AVX512;
+    [vpternlogq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, table: Immediate) needs AVX512;
 }
 
 /// Which way a chain of carries goes.
@@ -101,6 +130,11 @@ impl Asm {
             (Carrying::Subtract, 0) => self.sub(a, b),
             (_, 1..) => self.carry_on(way, a, b),
         }
+    }
+
+    /// Sets a mask register to public `bits`. Uses `rax`.
+    pub(crate) fn set_mask(&self, mask: Mask, bits: usize) {
+        self.mov(RAX.dword(), bits).kmovw_in(mask, RAX.dword());
     }
 
     /// Clears a general register, and with it the carry and the overflow flag.

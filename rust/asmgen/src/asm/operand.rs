@@ -110,6 +110,15 @@ pub(crate) enum Packed<'a> {
     Memory(Address),
 }
 
+impl<'a> Packed<'a> {
+    pub(super) fn register(self) -> Option<Lanes<'a>> {
+        match self {
+            Self::Register(lanes) => Some(lanes),
+            Self::Memory(_) => None,
+        }
+    }
+}
+
 impl<'a> From<Lanes<'a>> for Packed<'a> {
     fn from(lanes: Lanes<'a>) -> Self {
         Self::Register(lanes)

@@ -90,6 +90,7 @@ impl Display for DebugRegister {
 pub(crate) enum Width {
     Xmm,
     Ymm,
+    Zmm,
 }
 
 /// The low lanes of a vector register, for as long as that is claimed. A *lane* is 128 bits.
@@ -100,7 +101,7 @@ pub(crate) struct Lanes<'a> {
     claim: PhantomData<&'a ()>,
 }
 
-impl Lanes<'_> {
+impl<'a> Lanes<'a> {
     /// The low lane of a register that has one fixed use, and so is never claimed.
     pub(crate) const fn fixed(number: usize) -> Self {
         Self { number, width: Width::Xmm, claim: PhantomData }
@@ -108,6 +109,16 @@ impl Lanes<'_> {
 
     pub(crate) const fn ymm(self) -> Self {
         Self { width: Width::Ymm, ..self }
+    }
+
+    pub(crate) const fn zmm(self) -> Self {
+        Self { width: Width::Zmm, ..self }
+    }
+
+    /// These lanes as a result, of which only the 64-bit words with a bit in `mask` are written.
+    pub(crate) const fn only(self, mask: Mask) -> Masked<'a> {
+        assert!(mask.0 != 0, "the first mask register stands for no mask");
+        Masked { lanes: self, mask: Some(mask), clears: false }
     }
 
     /// As many lanes of the same register as `other` has.
@@ -119,6 +130,7 @@ impl Lanes<'_> {
         match self.width {
             Width::Xmm => 16,
             Width::Ymm => 32,
+            Width::Zmm => 64,
         }
     }
 
@@ -136,6 +148,50 @@ impl Display for Lanes<'_> {
         match self.width {
             Width::Xmm => write!(f, "xmm{}", self.number),
             Width::Ymm => write!(f, "ymm{}", self.number),
+            Width::Zmm => write!(f, "zmm{}", self.number),
         }
+    }
+}
+
+/// A mask register of AVX-512.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mask(usize);
+
+pub(crate) const K: [Mask; 8] =
+    [Mask(0), Mask(1), Mask(2), Mask(3), Mask(4), Mask(5), Mask(6), Mask(7)];
+
+impl Display for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "k{}", self.0)
+    }
+}
+
+/// A result that may be under a mask. Only instructions without an operand in memory take one, because
+/// a secret mask would make their pattern of addresses secret.
+#[derive(Clone, Copy)]
+pub(crate) struct Masked<'a> {
+    lanes: Lanes<'a>,
+    mask: Option<Mask>,
+    clears: bool,
+}
+
+impl Masked<'_> {
+    /// The words without a bit in the mask become zero, where they would have kept their values.
+    pub(crate) const fn else_zero(self) -> Self {
+        Self { clears: true, ..self }
+    }
+}
+
+impl<'a> From<Lanes<'a>> for Masked<'a> {
+    fn from(lanes: Lanes<'a>) -> Self {
+        Self { lanes, mask: None, clears: false }
+    }
+}
+
+impl Display for Masked<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lanes.fmt(f)?;
+        self.mask.map_or(Ok(()), |mask| write!(f, " {{{mask}}}"))?;
+        f.write_str(if self.clears { " {z}" } else { "" })
     }
 }

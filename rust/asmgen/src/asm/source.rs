@@ -127,7 +127,7 @@ impl Asm {
     /// Writes every constant that the code has named.
     pub(crate) fn write_constants(&self) {
         for (number, words) in self.constants.take().iter().enumerate() {
-            self.line(format_args!(".balign 32\n{}:", constant_label(number)));
+            self.line(format_args!(".balign 64\n{}:", constant_label(number)));
             words.iter().for_each(|word| self.line(format_args!("\t.quad {word:#x}")));
         }
     }

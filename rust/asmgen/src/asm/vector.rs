@@ -43,6 +43,11 @@ impl Asm {
     pub(crate) fn vectors<const N: usize>(&self) -> [Vector<'_>; N] {
         [(); N].map(|()| self.vector())
     }
+
+    /// Claims `count` vector registers.
+    pub(crate) fn vector_list(&self, count: usize) -> Vec<Vector<'_>> {
+        (0..count).map(|_| self.vector()).collect()
+    }
 }
 
 impl Vector<'_> {
@@ -54,6 +59,11 @@ impl Vector<'_> {
     /// Its two low lanes.
     pub(crate) fn ymm(&self) -> Lanes<'_> {
         self.xmm().ymm()
+    }
+
+    /// All four lanes.
+    pub(crate) fn zmm(&self) -> Lanes<'_> {
+        self.xmm().zmm()
     }
 
     /// Copies limb `half` of the low lane to a general register.
@@ -96,6 +106,21 @@ impl Vector<'_> {
 
     pub(crate) fn clear(&self) {
         self.xor(self);
+    }
+
+    /// As [`Vector::clear`], for any of AVX-512's registers.
+    pub(crate) fn clear_all(&self) {
+        self.asm.vpxorq(self, self, self);
+    }
+
+    /// Sets all eight limbs to a constant.
+    pub(crate) fn load_all(&self, limb: u64) {
+        self.asm.vmovdqu64(self.zmm(), self.asm.constant(&[limb; 8]));
+    }
+
+    /// Sets all four lanes to one lane of `from`.
+    pub(crate) fn spread_lane(&self, from: Lanes<'_>, lane: usize) {
+        self.asm.vshufi64x2(self.zmm(), from, from, 0x55 * lane);
     }
 }
 

@@ -14,7 +14,7 @@ pub(crate) struct Group<'a, const N: usize> {
 
 impl<'a, const N: usize> Group<'a, N> {
     pub(super) fn new(asm: &'a Asm, lanes: usize) -> Self {
-        Self { asm, registers: (0..(N * lanes).div_ceil(2)).map(|_| asm.vector()).collect(), lanes }
+        Self { asm, registers: asm.vector_list((N * lanes).div_ceil(2)), lanes }
     }
 
     pub(crate) fn values(&self) -> [Value<'_>; N] {

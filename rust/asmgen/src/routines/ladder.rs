@@ -26,7 +26,7 @@ const SWAPS: Mmx = MM[7];
 ///   into the tile after it. Writes `out`.
 pub(super) fn ladder(asm: &Asm) {
     let (bits, count) = (RDI, RCX);
-    scan::index_bits(asm, AT.scalar, AT.start, bits);
+    scan::index_bits(asm, (AT.scalar, 0), AT.start, bits);
     asm.movzx(count.dword(), value(AT.count)).mov(local::OUTER, count);
     // Shift the first bit to the top. The count of a shift is taken modulo 64.
     asm.neg(count.dword()).shlx(bits, bits, count);

@@ -12,6 +12,7 @@ mod divide;
 mod draw;
 mod gcm_siv;
 mod identify;
+mod ifma;
 mod ladder;
 mod linear;
 mod montgomery;
@@ -49,5 +50,7 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Comb => comb::comb(asm),
         Routine::Ladder => ladder::ladder(asm),
         Routine::Divide => divide::divide(asm),
+        Routine::MultiplyIfma => ifma::multiply(asm),
+        Routine::WindowsIfma => ifma::windows(asm),
     }
 }

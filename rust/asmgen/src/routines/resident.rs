@@ -36,7 +36,7 @@ const EXPONENT: Mmx = MM[5];
 ///   `start` on, which may reach into the tile after it. Writes `out`.
 pub(super) fn windows(asm: &Asm) {
     let windows_left = local::OUTER;
-    scan::index_bits(asm, AT.exponent, AT.start, RDI);
+    scan::index_bits(asm, (AT.exponent, 0), AT.start, RDI);
     asm.movzx(RCX.dword(), value(AT.count)).mov(windows_left, RCX);
     // Shift the first window to the top. The count of a shift is taken modulo 64.
     asm.imul_by(RCX.dword(), RCX.dword(), -(WINDOW_BITS as i32));

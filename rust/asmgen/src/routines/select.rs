@@ -23,7 +23,7 @@ const STRIDE: Gpr = R10;
 ///   into the tile after it. Writes `out`.
 pub(super) fn select(asm: &Asm) {
     let Select { tiles, bits, start, out, table, index } = Select::AT;
-    scan::index_bits(asm, index, start, INDEX);
+    scan::index_bits(asm, (index, 0), start, INDEX);
     asm.movzx(RCX.dword(), value(bits)).bzhi(INDEX, INDEX, RCX);
     asm.mov(ENTRIES.dword(), 1).shlx(ENTRIES, ENTRIES, RCX);
     asm.movzx(STRIDE, value(tiles)).imul_by(STRIDE, STRIDE, TILE);

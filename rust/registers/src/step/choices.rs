@@ -1,6 +1,7 @@
 //! The operands that choose among the forms of a routine. The generator writes one form for each
 //! value that is allowed here, and the assembly refuses any other.
 
+use crate::workspace::TILE_BITS;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::subkey;
@@ -62,6 +63,65 @@ impl Field {
             Self::Coordinates(curve) => 2 * curve as usize,
             Self::Scalars(curve) => 2 * curve as usize + 1,
         }
+    }
+}
+
+/// The bits of a digit, which is what AVX-512 IFMA multiplies.
+pub const DIGIT_BITS: usize = 52;
+
+/// How many numbers a routine for IFMA works on at once, and their width in bits. These are the ones
+/// whose Montgomery products fit the registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Batch {
+    /// Both halves of RSA-2048. Each fills the time for which the other waits.
+    Two1024,
+    /// One number of two tiles.
+    One1024,
+    /// One number of three tiles.
+    One1536,
+    /// One number of four tiles.
+    One2048,
+}
+
+impl Batch {
+    /// Every batch.
+    pub const ALL: [Self; 4] = [Self::Two1024, Self::One1024, Self::One1536, Self::One2048];
+
+    /// The batch of so many numbers of `tiles` each, if there is one.
+    pub fn of(numbers: usize, tiles: usize) -> Option<Self> {
+        Self::ALL.into_iter().find(|batch| (batch.numbers(), batch.tiles()) == (numbers, tiles))
+    }
+
+    /// How many numbers it has.
+    pub const fn numbers(self) -> usize {
+        match self {
+            Self::Two1024 => 2,
+            Self::One1024 | Self::One1536 | Self::One2048 => 1,
+        }
+    }
+
+    /// The width of each.
+    pub const fn tiles(self) -> usize {
+        match self {
+            Self::Two1024 | Self::One1024 => 2,
+            Self::One1536 => 3,
+            Self::One2048 => 4,
+        }
+    }
+
+    /// The width of all, side by side.
+    pub const fn all_tiles(self) -> usize {
+        self.numbers() * self.tiles()
+    }
+
+    /// The digits of each number.
+    pub const fn digits(self) -> usize {
+        (self.tiles() * TILE_BITS).div_ceil(DIGIT_BITS)
+    }
+
+    /// How many more bits those digits have than its tiles.
+    pub const fn spare_bits(self) -> usize {
+        self.digits() * DIGIT_BITS - self.tiles() * TILE_BITS
     }
 }
 

@@ -7,7 +7,7 @@
 //! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
 //! *verdict* is a public bit in the control block.
 
-use super::choices::{has_comb, has_ladder, Field, Purpose};
+use super::choices::{has_comb, has_ladder, Batch, Field, Purpose};
 use super::declare::routines;
 use super::encoding::{Operand, Step};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
@@ -248,6 +248,28 @@ routines! {
         a: In<'a> = tiles,
         b: In<'a> = 1,
     }
+
+    /// The same `out` as that of [`Routine::Multiply`], for the widths that IFMA has a batch of one for.
+    MultiplyIfma for [Avx512] costs 4 * batch.tiles() => {
+        batch: Batch = batch.numbers() == 1,
+        out: Out<'a> = batch.tiles(),
+        a: In<'a> = batch.tiles(),
+        b: In<'a> = batch.tiles(),
+        modulus: In<'a> = batch.tiles(),
+    }
+
+    /// As [`Routine::Windows`], for each number of `batch`. Every operand has those side by side. Each
+    /// product is divided by R 2^δ in place of R, where δ is [`Batch::spare_bits`].
+    WindowsIfma for [Avx512] costs 12 * batch.all_tiles() * count => {
+        batch: Batch = ANY,
+        count: usize = 1..=MAX_WINDOWS,
+        start: usize = 0..=batch.tiles() * TILE_BITS - count * WINDOW_BITS,
+        out: Out<'a> = batch.all_tiles(),
+        power: In<'a> = batch.all_tiles(),
+        exponents: In<'a> = batch.all_tiles(),
+        moduli: In<'a> = batch.all_tiles(),
+        tables: In<'a> = batch.all_tiles() << WINDOW_BITS,
+    }
 }
 
 impl Routine {
@@ -348,7 +370,9 @@ mod tests {
     #[test]
     fn a_step_names_the_best_form_that_the_cpu_can_run() {
         let forms = |routine: Routine| Features::ALL.map(|features| routine.best_form(features));
-        assert_eq!(forms(Routine::Multiply), Features::ALL.map(Some));
-        assert_eq!(forms(Routine::Add), [Some(Features::Baseline); Features::ALL.len()]);
+        use Features::{Avx512, Baseline, Vaes};
+        assert_eq!(forms(Routine::Multiply), [Baseline, Vaes, Vaes].map(Some));
+        assert_eq!(forms(Routine::MultiplyIfma), [None, None, Some(Avx512)]);
+        assert_eq!(forms(Routine::Add), [Some(Baseline); 3]);
     }
 }

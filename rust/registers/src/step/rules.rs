@@ -1,6 +1,6 @@
 //! The kinds of operand that a typed step has, and the rules that each can be held to.
 
-use super::choices::{Field, Purpose};
+use super::choices::{Batch, Field, Purpose};
 use super::encoding::Step;
 use crate::features::Features;
 use crate::place::{Bytes, Out, Sealed};
@@ -89,6 +89,7 @@ number! {
     bool, 2, usize::from;
     Curve, 2, |curve| curve as usize;
     Purpose, 2, |purpose| purpose as usize;
+    Batch, 2, |batch| batch as usize;
     Field, 2, Field::number;
 }
 

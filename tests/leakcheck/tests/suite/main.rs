@@ -13,5 +13,6 @@ mod native;
 mod rewrap;
 mod seeded;
 mod seeded_avx512;
+mod seeded_ifma;
 mod source;
 mod traces;

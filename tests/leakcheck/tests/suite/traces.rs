@@ -50,6 +50,8 @@ traces! {
     aborts_at_each_instruction,
     aborts_at_random,
     with_vaes,
+    with_avx512,
+    aborts_with_avx512,
     curve_keys,
     message_lengths,
     refusals_on_curves,
@@ -182,6 +184,33 @@ fn with_vaes(tracer: &mut Tracer<'_>) {
     let key = Key::rsa(RsaCrt, 1536, &number(65537));
     tracer.abort(Aborts::AtEachInstruction);
     until_no_abort(tracer, |tracer| import_and_sign(tracer, &key, 1));
+}
+
+/// Every batch is among these keys' primes and moduli.
+fn with_avx512(tracer: &mut Tracer<'_>) {
+    use_features(tracer, Features::Avx512);
+    [2048, 3072, 4096].into_iter().for_each(|bits| whole(tracer, RsaCrt, bits));
+    [1024, 1536].into_iter().for_each(|bits| whole(tracer, RsaPlain, bits));
+    import_and_sign(tracer, &Key::rsa(RsaCrt, 2047, &number(65537)), 2 * sample());
+    CurveKey::import(tracer, Curve::P256).use_every_way(tracer);
+    if tracer.can_run_natively() || tinkey_oracle::soak() {
+        tracer.sample(sample());
+        generate(tracer, 2048);
+    } else {
+        tinkey_oracle::skip(
+            "key generation with AVX-512",
+            "emulating all of it needs TINKEY_SOAK=1",
+        );
+    }
+}
+
+/// The known-answer test is short, and reaches all code for AVX-512.
+fn aborts_with_avx512(tracer: &mut Tracer<'_>) {
+    tracer.use_features(Features::Avx512);
+    tracer.abort(Aborts::AtEachInstruction);
+    until_no_abort(tracer, |tracer| assert_eq!(tracer.check_features().unwrap(), Ok(())));
+    tracer.abort(Aborts::AtRandom(150_000));
+    whole(tracer, RsaCrt, 2048);
 }
 
 /// Strikes in later rounds of loops too.

@@ -4,12 +4,14 @@ use crate::keys::{engine_parts, MASTER_KEY};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes128;
 use num_bigint::BigUint;
+use std::fmt::Display;
 use std::mem::offset_of;
 use tinkey_core::subkey::SEAL;
+use tinkey_leakcheck::{Program, Tracer};
 use tinkey_oracle::master::{encrypt, subkey};
 use tinkey_registers::step::{Routine, Step};
 use tinkey_registers::workspace::{Control, Cursor, Entry, Tile, TILE_BYTES};
-use tinkey_registers::{Slice, Workspace};
+use tinkey_registers::{Features, Slice, Workspace};
 
 pub const TILE: usize = size_of::<Tile>();
 
@@ -48,11 +50,11 @@ pub fn routine(step: &Step) -> Routine {
     Routine::of(step).unwrap().0
 }
 
-/// A step of a routine's baseline form, with these operands.
+/// A step of a routine's first form, with these operands.
 macro_rules! step {
     ($routine:ident { $($operand:ident $(: $value:expr)?),* }) => {{
         use tinkey_registers::step::{at, Routine, Step};
-        Step::new(Routine::$routine.opcode(tinkey_registers::Features::Baseline))
+        Step::new(Routine::$routine.opcode(Routine::$routine.forms()[0]))
             $(.with(at::$routine::AT.$operand, step!(@value $operand $($value)?)))*
     }};
     (@value $operand:ident) => { $operand };
@@ -60,7 +62,20 @@ macro_rules! step {
 }
 pub(crate) use step;
 
-/// Runs one step at a time, on numbers in the workspace's tiles.
+/// How many cases to run of a routine for `features`: `count`, or a tenth of it if the routine has to
+/// be emulated, which this then says.
+pub fn cases_for(features: Features, count: usize, what: impl Display) -> usize {
+    if features <= tinkey_engine::features() {
+        return count * crate::scale();
+    }
+    let why =
+        format_args!("it lacks {}, so a tenth of the cases run in an emulator", features.name());
+    tinkey_oracle::skip(format_args!("running {what} on this CPU"), why);
+    count * crate::scale() / 10
+}
+
+/// Runs one step at a time, on numbers in the workspace's tiles. A routine that this CPU cannot run
+/// goes to the leak checker's emulator.
 pub struct Bench {
     workspace: Box<Workspace>,
     cipher: Aes128,
@@ -139,9 +154,17 @@ impl Bench {
         *raw.entry(Workspace::STEPS) = step.0;
         (raw.control().cursor, raw.control().refused) = (Cursor::new(Workspace::STEPS, 1), 0);
         assert_eq!(tinkey_engine::missing_cpu_feature(), None);
-        assert!(Routine::of(&step).is_none_or(|(_, form)| form <= tinkey_engine::features()));
-        // SAFETY: the CPU has the features, and every place lies inside the workspace.
-        unsafe { tinkey_engine::tinkey_slice(raw.0, &custody, &words) };
+        let features = Routine::of(&step).map_or(Features::Baseline, |(_, form)| form);
+        raw.control().features = features as u32;
+        if features <= tinkey_engine::features() {
+            // SAFETY: the CPU has the features, and every place lies inside the workspace.
+            unsafe { tinkey_engine::tinkey_slice(raw.0, &custody, &words) };
+        } else {
+            let mut tracer = Tracer::new(Program::linked(), 0);
+            tracer.use_features(features);
+            tracer.emulate(&mut self.workspace).unwrap_or_else(|finding| panic!("{finding}"));
+        }
+        let mut raw = self.raw();
         let control = raw.control();
         assert_eq!((control.key_is_right, control.refused == 0), (1, control.cursor.left == 0));
         control.refused == 0

@@ -11,7 +11,7 @@ use tinkey_engine::Engine;
 use tinkey_oracle::{master, rsa};
 use tinkey_registers::Custody;
 
-pub const MASTER_KEY: [u8; 32] = *b"a public master key, for tests..";
+pub use tinkey_leakcheck::MASTER_KEY;
 
 pub fn vault() -> VaultId {
     master::vault_of(&MASTER_KEY)

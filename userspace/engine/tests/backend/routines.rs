@@ -1,7 +1,8 @@
 //! Each arithmetic routine against its equation, on operands that force carries.
 
-use crate::bench::{awkward, step, Bench, A, B, C, D, OUT, SCRATCH, TABLE, TILE};
+use crate::bench::{awkward, cases_for, step, Bench, A, B, C, D, OUT, SCRATCH, TABLE, TILE};
 use crate::keys::{is_prime, MASTER_KEY};
+use crate::montgomery::{bits, radix, random, Model};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::BigUint;
@@ -10,61 +11,23 @@ use tinkey_oracle::master::{encrypt, subkey};
 use tinkey_registers::step::{Operand, Routine, MAX_TILES, MAX_WINDOWS, SIEVE_PRIMES, WINDOW_BITS};
 use tinkey_registers::workspace::TILE_BITS;
 
-fn radix(tiles: usize) -> BigUint {
-    BigUint::from(1u8) << (tiles * TILE_BITS)
-}
-
 /// Runs `case` on three awkward numbers of every width, `count` times.
 fn cases(seed: u64, count: usize, mut case: impl FnMut(&mut Bench, &mut Rng, usize, [BigUint; 3])) {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(seed));
-    for tiles in (1..=MAX_TILES).cycle().take(MAX_TILES * count * scale()) {
+    for tiles in (1..=MAX_TILES).cycle().take(MAX_TILES * count) {
         let numbers = [(); 3].map(|()| awkward(&mut rng, 8 * tiles));
         case(&mut bench, &mut rng, tiles, numbers);
     }
 }
 
-/// Montgomery multiplication as the assembly promises it, down to which representative comes out.
-struct Model {
-    n: BigUint,
-    radix: BigUint,
-    negated_inverse: BigUint,
-}
-
-impl Model {
-    fn new(n: BigUint, tiles: usize) -> Self {
-        let (n, radix) = (n | BigUint::from(1u8), radix(tiles));
-        // Newton's method: the library's inverse would take most of the test's time.
-        let newton = |x: BigUint, _| &x * (&n * &x + 2u8) % &radix;
-        Self { negated_inverse: (0..12).fold(1u8.into(), newton), n, radix }
-    }
-
-    fn multiply(&self, a: &BigUint, b: &BigUint) -> BigUint {
-        let sum = a * b + a * b * &self.negated_inverse % &self.radix * &self.n;
-        assert_eq!(&sum % &self.radix, BigUint::ZERO);
-        let quotient = sum / &self.radix;
-        if quotient >= self.radix {
-            quotient - &self.n
-        } else {
-            quotient
-        }
-    }
-}
-
 #[test]
 fn montgomery_products() {
-    let (forms, lacking): (Vec<_>, Vec<_>) =
-        Routine::Multiply.forms().iter().partition(|&&form| form <= tinkey_engine::features());
-    for form in lacking {
-        tinkey_oracle::skip(
-            format_args!("the products for {form:?}"),
-            "this CPU lacks those features",
-        );
-    }
-    cases(1, 400, |bench, _, tiles, [a, b, n]| {
-        let model = Model::new(n, tiles);
-        bench.run(step!(Inverse { out: D, a: A }), tiles, &[&model.n]);
-        assert_eq!(bench.unseal(D, 1), &model.negated_inverse & BigUint::from(u64::MAX));
-        for &form in &forms {
+    for &form in Routine::Multiply.forms() {
+        let count = cases_for(form, 400, format_args!("the products for {form:?}"));
+        cases(1, count, |bench, _, tiles, [a, b, n]| {
+            let model = Model::new(n, tiles * TILE_BITS);
+            bench.run(step!(Inverse { out: D, a: A }), tiles, &[&model.n]);
+            assert_eq!(bench.unseal(D, 1), &model.negated_inverse & BigUint::from(u64::MAX));
             for (place, factor) in [(B, &b), (A, &a)] {
                 let step = step!(Multiply {
                     tiles,
@@ -80,13 +43,13 @@ fn montgomery_products() {
                 let (product, n) = (model.multiply(&a, factor), &model.n);
                 assert_eq!(bench.unseal(OUT, tiles), product, "{form:?} {a:x} {factor:x} {n:x}");
             }
-        }
-    });
+        });
+    }
 }
 
 #[test]
 fn sums_differences_and_products() {
-    cases(2, 400, |bench, _, tiles, [a, b, _]| {
+    cases(2, 400 * scale(), |bench, _, tiles, [a, b, _]| {
         bench.run(step!(Product { tiles, out: OUT, a: A, b: B }), tiles, &[&a, &b]);
         assert_eq!(bench.unseal(OUT, 2 * tiles), &a * &b);
         bench.run(step!(Add { tiles, out: OUT, carry: C, a: A, b: B }), tiles, &[]);
@@ -98,7 +61,7 @@ fn sums_differences_and_products() {
 
 #[test]
 fn copies_and_choices() {
-    cases(7, 50, |bench, rng, tiles, [a, b, _]| {
+    cases(7, 50 * scale(), |bench, rng, tiles, [a, b, _]| {
         bench.run(step!(Copy { tiles, out: OUT, a: A }), tiles, &[&a]);
         assert_eq!(bench.unseal(OUT, tiles), a);
         // The two numbers may lie in either order.
@@ -119,17 +82,9 @@ fn table(bench: &mut Bench, rng: &mut Rng, tiles: usize, entries: usize) -> Vec<
     (0..entries).map(entry).collect()
 }
 
-fn bits(number: &BigUint, start: usize, width: usize) -> usize {
-    (0..width).map(|bit| usize::from(number.bit((start + bit) as u64)) << bit).sum()
-}
-
-fn random(rng: &mut Rng, tiles: usize) -> BigUint {
-    BigUint::new((0..16 * tiles).map(|_| rng.u32(..)).collect())
-}
-
 #[test]
 fn selection() {
-    cases(3, 200, |bench, rng, tiles, _| {
+    cases(3, 200 * scale(), |bench, rng, tiles, _| {
         let width = rng.usize(..=if tiles <= 4 { 5 } else { 4 });
         let (table, index) = (table(bench, rng, tiles, 1 << width), random(rng, tiles));
         let start = rng.usize(..=tiles * TILE_BITS - width.max(1));
@@ -146,7 +101,7 @@ fn resident_windows() {
         // A modulus of 2^1024 - 1 only rotates bits, so the power stays awkward through the squarings.
         let n = if case % 2 == 0 { radix(2) - 1u8 } else { awkward(&mut rng, 16) };
         let (model, power, exponent) =
-            (Model::new(n, 2), awkward(&mut rng, 16), random(&mut rng, 2));
+            (Model::new(n, 2 * TILE_BITS), awkward(&mut rng, 16), random(&mut rng, 2));
         let table = table(&mut bench, &mut rng, 2, 1 << WINDOW_BITS);
         let count = if case % 16 == 1 { rng.usize(1..=MAX_WINDOWS) } else { 1 };
         let start = rng.usize(..=2 * TILE_BITS - count * WINDOW_BITS);
@@ -195,7 +150,7 @@ fn every_bit_counts_in_a_verdict() {
 fn sieve_counts_small_factors() {
     let primes: Vec<u32> = (3u32..).filter(|&n| is_prime(&n.into())).take(SIEVE_PRIMES).collect();
     let mut forced = primes.iter().cycle();
-    cases(5, SIEVE_PRIMES / MAX_TILES, |bench, _, tiles, [a, b, _]| {
+    cases(5, SIEVE_PRIMES / MAX_TILES * scale(), |bench, _, tiles, [a, b, _]| {
         for a in [&a - &a % forced.next().unwrap(), b] {
             bench.run(step!(Sieve { tiles, out: OUT, a: A }), tiles, &[&a]);
             let factors = primes.iter().filter(|&prime| &a % prime == BigUint::ZERO).count();
@@ -206,7 +161,7 @@ fn sieve_counts_small_factors() {
 
 #[test]
 fn draws_are_aes_under_the_generation_subkey() {
-    cases(6, 1, |bench, rng, tiles, _| {
+    cases(6, scale(), |bench, rng, tiles, _| {
         let draw = rng.u32(..);
         bench.run(
             step!(Draw { tiles, out: OUT, purpose: GENERATE.into(), number: draw as usize }),

@@ -13,9 +13,11 @@ use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request};
 use tinkey_engine::Native;
 use tinkey_oracle::{master, FixedHost};
-use tinkey_registers::step::{at, has_comb, has_ladder, Field, Operand, Purpose, Routine, Step};
+use tinkey_registers::step::{
+    at, has_comb, has_ladder, Batch, Field, Operand, Purpose, Routine, Step,
+};
 use tinkey_registers::workspace::{Control, Cursor, Envelope};
-use tinkey_registers::{Registers, Slice, Workspace};
+use tinkey_registers::{Features, Registers, Slice, Workspace};
 
 /// Performs `request`, with `run` in the place of each call of the assembly.
 fn perform(
@@ -89,7 +91,9 @@ fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
         });
         assert!(answer.is_ok(), "{answer:?}");
     }
-    assert_eq!(tried.len(), Routine::ALL.len());
+    // The check comes before the choice of a routine, so the baseline's routines stand for all.
+    let mut baseline = Routine::all_forms().filter(|&(_, form)| form == Features::Baseline);
+    assert!(baseline.all(|(routine, _)| tried.contains_key(&routine)));
 }
 
 /// Imports a key, and flips the one bit that makes its wrapping take a master key from RAM. Returns
@@ -165,6 +169,17 @@ fn the_assembly_refuses_every_value_that_it_has_no_form_for() {
         master_key: TABLE
     });
     check(unwrap, at::Unwrap::AT.is_given, vec![0, 1]);
+    let batches = |most| {
+        Batch::ALL.into_iter().filter(move |b| b.numbers() <= most).map(|b| b as usize).collect()
+    };
+    check(
+        step!(MultiplyIfma { out: OUT, a: A, b: B, modulus: C }),
+        at::MultiplyIfma::AT.batch,
+        batches(1),
+    );
+    let windows =
+        step!(WindowsIfma { count: 1, out: OUT, power: A, exponents: B, moduli: C, tables: TABLE });
+    check(windows, at::WindowsIfma::AT.batch, batches(2));
 
     let unknown = (0..=u16::MAX).map(Step::new).filter(|step| Routine::of(step).is_none());
     assert!(unknown.chain([Step([0; 4]), Step([u64::MAX; 4])]).all(|step| !bench.accepts(step)));

@@ -1,0 +1,99 @@
+//! A test of the routines that need more than the baseline CPU, before they are trusted with a key.
+//!
+//! A CPU or an emulator may claim an instruction and get it wrong. The 256-bit VAES of QEMU 7.2 mixes
+//! up its lanes, for example, which would use keystream twice. No such fault can pass here, because
+//! the baseline routines seal what the others read, and unseal what they write.
+
+use crate::layout::{Layout, Needs};
+use crate::machine::Machine;
+use crate::modulus::Modulus;
+use crate::place::Sealed;
+use crate::power::{power, two_powers};
+use crate::rsa;
+use crate::step::MAX_TILES;
+use crate::workspace::{TILE_BITS, TILE_BYTES};
+use tinkey_core::Error;
+
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { key_tiles: 0, ..rsa::NEEDS });
+
+/// Only so many of an exponent's top bits are used, which keeps the test short.
+const EXPONENT_BITS: usize = 16;
+
+/// For each width in tiles, the XOR of the limbs of `base^exponent mod n`. These are the widths that
+/// IFMA has routines for, and one that only VAES has.
+const POWERS: [(usize, u64); 4] = [
+    (2, 0x1629_4b87_dbb1_61b7),
+    (3, 0xe7ab_90bb_2e8c_3795),
+    (4, 0x334c_f578_c1ab_5413),
+    (6, 0x69eb_6f74_5beb_d31a),
+];
+/// The same for two powers at once, modulo the halves of a number of four tiles.
+const TWO_POWERS: [u64; 2] = [0x1629_4b87_dbb1_61b7, 0xe5bc_b09d_7c37_5ee0];
+
+/// The seeds of the modulus, the exponent and the base.
+const SEEDS: [u64; 3] = [0, 1, 2];
+
+/// Limb `index` of the test's number with this seed. Every tile is odd, and has its top bit set.
+fn limb(seed: u64, index: usize) -> u64 {
+    let ends = [1, 0, 0, 0, 0, 0, 0, 1 << 63][index % 8];
+    (64 * seed + index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15) | ends
+}
+
+fn number<'m>(machine: &'m Machine<'_>, seed: u64, tiles: usize) -> Sealed<'m> {
+    machine.load(tiles, |bytes| {
+        for (index, bytes) in bytes.chunks_exact_mut(8).enumerate() {
+            bytes.copy_from_slice(&limb(seed, index).to_le_bytes());
+        }
+    })
+}
+
+/// Fails with [`Error::Fault`] if an answer is wrong.
+pub(crate) fn check(machine: &Machine<'_>) -> Result<(), Error> {
+    for (tiles, answer) in POWERS {
+        let [n, exponent, base] = SEEDS.map(|seed| number(machine, seed, tiles));
+        let n = Modulus::new(machine, &n, tiles * TILE_BITS - 1);
+        let base = n.residue(&base, &n.radix());
+        expect(&n, &power(&n, &base, &exponent, tiles * TILE_BITS - EXPONENT_BITS), answer)?;
+    }
+
+    let [moduli, exponents, base] = SEEDS.map(|seed| number(machine, seed, 4));
+    let halves = [0, 1].map(|half| moduli.piece(half, 2));
+    let [p, q] = &halves.each_ref().map(|n| Modulus::new(machine, n, 2 * TILE_BITS - 1));
+    let [base_p, base_q] = &[p, q].map(|n| n.residue(&base.piece(0, 2), &n.radix()));
+    let skip = 2 * TILE_BITS - EXPONENT_BITS;
+    let powers = two_powers([(p, base_p), (q, base_q)], &moduli, &exponents, skip);
+    expect(p, &powers[0], TWO_POWERS[0]).and_then(|()| expect(q, &powers[1], TWO_POWERS[1]))
+}
+
+fn expect(n: &Modulus<'_, '_>, residue: &Sealed<'_>, answer: u64) -> Result<(), Error> {
+    let (value, mut bytes) = (n.value(residue), [0; MAX_TILES * TILE_BYTES]);
+    // declassify: a number that was computed from public ones alone.
+    n.machine().declassify(&value, &value, &mut bytes)?;
+    let fold = |sum: u64, byte: &u8| sum.rotate_left(8) ^ u64::from(*byte);
+    (bytes.iter().fold(0, fold) == answer).then_some(()).ok_or(Error::Fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use num_bigint::BigUint;
+
+    fn answer(tiles: usize, first_limb: [usize; 3]) -> u64 {
+        let [n, exponent, base] = [0, 1, 2].map(|which| {
+            let limbs =
+                (first_limb[which]..).take(8 * tiles).map(|index| limb(SEEDS[which], index));
+            limbs
+                .enumerate()
+                .map(|(index, limb)| BigUint::from(limb) << (64 * index))
+                .sum::<BigUint>()
+        });
+        let power = base.modpow(&(exponent >> (tiles * TILE_BITS - EXPONENT_BITS)), &n);
+        power.iter_u64_digits().fold(0, |sum, limb| sum ^ limb)
+    }
+
+    #[test]
+    fn the_answers_come_from_independent_code() {
+        assert_eq!(POWERS.map(|(tiles, _)| (tiles, answer(tiles, [0; 3]))), POWERS);
+        assert_eq!([0, 16].map(|first| answer(2, [first, first, 0])), TWO_POWERS);
+    }
+}
