@@ -34,6 +34,14 @@ bool tinkey_cpu_has_vaes(void)
 	return boot_cpu_has(X86_FEATURE_VAES);
 }
 
+bool tinkey_cpu_has_avx512(void)
+{
+	return boot_cpu_has(X86_FEATURE_AVX512F) && boot_cpu_has(X86_FEATURE_AVX512VL) &&
+	       boot_cpu_has(X86_FEATURE_AVX512DQ) && boot_cpu_has(X86_FEATURE_AVX512BW) &&
+	       boot_cpu_has(X86_FEATURE_AVX512IFMA) &&
+	       cpu_has_xfeatures(XFEATURE_MASK_AVX512, NULL);
+}
+
 bool tinkey_cpu_possible(unsigned int cpu)
 {
 	return cpu_possible(cpu);

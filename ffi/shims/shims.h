@@ -29,6 +29,7 @@ bool tinkey_page_is_write_back(const void *address);
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
 bool tinkey_cpu_has_vaes(void);
+bool tinkey_cpu_has_avx512(void);
 bool tinkey_cpu_possible(unsigned int cpu);
 bool tinkey_cpu_online(unsigned int cpu);
 u64 *tinkey_cpu_generation(unsigned int cpu);

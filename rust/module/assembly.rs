@@ -75,7 +75,8 @@ impl Steps<'_> {
     pub(crate) fn run(&mut self, custody: &Custody, _: &Section) {
         // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it, and it
         // is borrowed exclusively. The section proves that the FPU is ours and that the CPU has the
-        // baseline. In the kernel the routine ignores `words`.
+        // baseline. A session tells the backend of no further features than those that the CPU has.
+        // In the kernel the routine ignores `words`.
         unsafe { tinkey_slice(self.0.as_mut_ptr(), custody, core::ptr::null()) };
     }
 }

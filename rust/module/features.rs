@@ -5,8 +5,9 @@
 //! The *baseline* is what all of tinkey's assembly may use: AES-NI, PCLMULQDQ, AVX2, BMI2 and ADX.
 
 use crate::shims;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use kernel::prelude::*;
+use tinkey_registers::Features;
 
 /// Proof that the CPUs have the baseline.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,25 +36,35 @@ impl Rtm {
     }
 }
 
-/// This is never true on a CPU that lacks VAES.
-static USE_VAES: AtomicBool = AtomicBool::new(false);
+/// The place in [`Features::ALL`] of the set that the assembly uses. It is never one that the CPUs
+/// lack.
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether the assembly uses VAES, the 256-bit AES instructions.
-pub(crate) fn uses_vaes() -> bool {
-    USE_VAES.load(Relaxed)
+/// The set of features that the assembly uses.
+pub(crate) fn in_use() -> Features {
+    Features::ALL.get(IN_USE.load(Relaxed)).copied().unwrap_or(Features::Baseline)
 }
 
-/// Switches to the fastest routines that the CPU has and with which `gives_known_answers` holds.
+/// Switches to the largest set of features that the CPUs have, and with which `gives_known_answers`
+/// holds. Each set includes those before it, so the first that fails ends the search.
 ///
 /// The routines are in use while they are on trial, so this belongs before the device exists.
-///
-/// A VAES that mixes up its lanes, as QEMU 7.2's does, would use keystream twice. It cannot pass,
-/// because those routines read numbers that were sealed one block at a time.
-pub(crate) fn choose_fastest(gives_known_answers: impl Fn() -> bool) {
-    if shims::tinkey_cpu_has_vaes() {
-        USE_VAES.store(true, Relaxed);
-        let works = gives_known_answers();
-        USE_VAES.store(works, Relaxed);
-        pr_info!("VAES {}\n", if works { "is in use" } else { "gave a wrong answer and is off" });
+pub(crate) fn choose_fastest(mut gives_known_answers: impl FnMut() -> bool) {
+    for (index, features) in Features::ALL.into_iter().enumerate() {
+        let (title, is_present) = match features {
+            Features::Baseline => continue,
+            Features::Vaes => ("VAES", shims::tinkey_cpu_has_vaes()),
+            Features::Avx512 => ("AVX-512", shims::tinkey_cpu_has_avx512()),
+        };
+        if !is_present {
+            return;
+        }
+        let before = IN_USE.swap(index, Relaxed);
+        if !gives_known_answers() {
+            IN_USE.store(before, Relaxed);
+            pr_info!("{} gave a wrong answer and is off\n", title);
+            return;
+        }
+        pr_info!("{} is in use\n", title);
     }
 }

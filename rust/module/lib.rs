@@ -63,6 +63,10 @@ module! {
             default: false,
             description: "Offer the copker backend, which stalls every CPU and resists cold boot only",
         },
+        baseline: bool {
+            default: false,
+            description: "Use neither VAES nor AVX-512, though the CPU has them",
+        },
     },
 }
 
@@ -76,7 +80,10 @@ impl kernel::InPlaceModule for Tinkey {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             _device <- device::Registration::new(
-                service::Service::start(module_parameters::copker.value())?
+                service::Service::start(service::Parameters {
+                    copker: module_parameters::copker.value(),
+                    baseline: module_parameters::baseline.value(),
+                })?
             ),
         })
     }

@@ -15,16 +15,12 @@ use kernel::prelude::*;
 use tinkey_abi::operation;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::{Error as Failure, Request};
+use tinkey_registers::Registers;
 
 /// Tests `backend`, logs any failure, and leaves the device locked.
-///
-/// The register backend is then tried with the CPU's optional instructions as well.
 pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
     let result = custodian.keeper().with_test_key(|key| {
         check_answers(key, backend, vector::cases())?;
-        if !backend.uses_an_arena() {
-            features::choose_fastest(|| check_answers(key, backend, vector::cases()).is_ok());
-        }
         check_refusal(key, backend)
     });
     result.and_then(|verdict| verdict).inspect_err(|&error| {
@@ -33,6 +29,19 @@ pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
         } else {
             pr_err!("the self-test failed: {:?}\n", error);
         }
+    })
+}
+
+/// Lets the register backend use those optional features of the CPU that give all known answers.
+/// Leaves the device locked.
+pub(crate) fn try_cpu_features(custodian: Custodian) -> Result {
+    let mut scratch = Lease::new()?;
+    custodian.keeper().with_test_key(|key| {
+        features::choose_fastest(|| {
+            let mut session = Session::for_self_test(key);
+            Registers::new(&mut session, &mut scratch.workspace).check_features().is_ok()
+                && check_answers(key, Choice::Register, vector::cases()).is_ok()
+        });
     })
 }
 
@@ -98,6 +107,7 @@ mod tests {
     use tinkey_abi::backend;
     use tinkey_core::curve::Curve;
     use tinkey_core::descriptor::Signing;
+    use tinkey_registers::Features;
 
     /// Says that a test passes over `what`. The test on the host shows every line of this form.
     fn skip(what: &str, why: &str) {
@@ -119,8 +129,11 @@ mod tests {
         if tsx.is_none() {
             skip("wrong answers on tsx", "the CPU lacks RTM, or is open to TAA");
         }
-        if !features::uses_vaes() {
+        if features::in_use() < Features::Vaes {
             skip("wrong answers with VAES", "the CPU has no VAES that works");
+        }
+        if features::in_use() < Features::Avx512 {
+            skip("wrong answers with AVX-512", "the CPU has no AVX-512 that works");
         }
         for backend in [Some(Choice::Register), tsx].into_iter().flatten() {
             for case in vector::cases() {

@@ -14,6 +14,12 @@ use kernel::prelude::*;
 use kernel::sync::Arc;
 use tinkey_abi::Status;
 
+/// The module's parameters, as `lib.rs` describes them.
+pub(crate) struct Parameters {
+    pub(crate) copker: bool,
+    pub(crate) baseline: bool,
+}
+
 /// A module that has passed its self-test.
 ///
 /// The fields drop from the top. So the master key is gone before the module stops watching for a
@@ -27,14 +33,17 @@ pub(crate) struct Service {
 
 impl Service {
     /// Raises the defences and tests every backend. The device is then locked.
-    pub(crate) fn start(enable_copker: bool) -> Result<Arc<Self>> {
+    pub(crate) fn start(parameters: Parameters) -> Result<Arc<Self>> {
         let baseline = Baseline::detect()?;
         let _spares = Spares;
         let appointment = Appointment::new(baseline, Holders::new(Defences::raise()?)?);
         let power = PowerWatch::start()?;
 
         let test = |backend: Choice<'_>| selftest::run_on(appointment.custodian(), backend);
-        let backends = Backends::start(enable_copker, test)?;
+        let backends = Backends::start(parameters.copker, test)?;
+        if !parameters.baseline {
+            selftest::try_cpu_features(appointment.custodian())?;
+        }
         pr_info!("self-test passed, locked\n");
         Ok(Arc::new(Self { appointment, power, backends, _spares }, GFP_KERNEL)?)
     }

@@ -173,11 +173,7 @@ impl Host for Session<'_> {
     }
 
     fn features(&self) -> Features {
-        if features::uses_vaes() {
-            Features::Vaes
-        } else {
-            Features::Baseline
-        }
+        features::in_use()
     }
 
     fn progress(&mut self) {

@@ -44,6 +44,8 @@ unsafe extern "C" {
     pub(crate) safe fn tinkey_missing_cpu_feature() -> *const c_char;
     /// Whether the CPU claims to have 256-bit AES instructions.
     pub(crate) safe fn tinkey_cpu_has_vaes() -> bool;
+    /// Whether the CPU has AVX-512 F, VL, DQ, BW and IFMA, and the kernel has enabled their registers.
+    pub(crate) safe fn tinkey_cpu_has_avx512() -> bool;
     /// Whether `cpu` is possible. It must be below `nr_cpu_ids`.
     pub(crate) fn tinkey_cpu_possible(cpu: u32) -> bool;
     /// Whether `cpu` is online. It must be below `nr_cpu_ids`.
