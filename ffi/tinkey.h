@@ -23,6 +23,7 @@
 #define TINKEY_IOC_LOCK		_IO('T', 0xe2)
 #define TINKEY_IOC_REQUEST	_IOW('T', 0xe3, struct tinkey_request)
 #define TINKEY_IOC_REWRAP	_IOW('T', 0xe4, struct tinkey_rewrap)
+#define TINKEY_IOC_CPU_PATH	_IO('T', 0xe5)	/* returns TINKEY_CPU_PATH_* */
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -34,6 +35,10 @@
 #define TINKEY_BACKEND_REGISTER		0
 #define TINKEY_BACKEND_TSX		1
 #define TINKEY_BACKEND_COPKER		2
+
+#define TINKEY_CPU_PATH_BASELINE	0
+#define TINKEY_CPU_PATH_VAES		1
+#define TINKEY_CPU_PATH_AVX512		2
 
 #define TINKEY_OBSTACLE_NO_RTM		1
 #define TINKEY_OBSTACLE_TAA		2

@@ -8,6 +8,7 @@
 
 use crate::custody;
 use crate::error::errno;
+use crate::features;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
 use crate::session::{self, Session};
@@ -70,6 +71,7 @@ impl MiscDevice for Device {
             abi::IOC_LOCK => lock(&service).map(|()| 0),
             abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
             abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
+            abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
             _ => Err(ENOTTY),
         }
     }

@@ -5,8 +5,9 @@
 //! The *baseline* is what all of tinkey's assembly may use: AES-NI, PCLMULQDQ, AVX2, BMI2 and ADX.
 
 use crate::shims;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use kernel::prelude::*;
+use tinkey_abi::cpu_path;
 use tinkey_registers::Features;
 
 /// Proof that the CPUs have the baseline.
@@ -36,13 +37,18 @@ impl Rtm {
     }
 }
 
-/// The place in [`Features::ALL`] of the set that the assembly uses. It is never one that the CPUs
-/// lack.
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// The number of the set of features that the assembly uses. It is never one that the CPUs lack.
+static IN_USE: AtomicU32 = AtomicU32::new(Features::Baseline as u32);
+
+const _: () = assert!(
+    Features::Baseline as u32 == cpu_path::BASELINE
+        && Features::Vaes as u32 == cpu_path::VAES
+        && Features::Avx512 as u32 == cpu_path::AVX512
+);
 
 /// The set of features that the assembly uses.
 pub(crate) fn in_use() -> Features {
-    Features::ALL.get(IN_USE.load(Relaxed)).copied().unwrap_or(Features::Baseline)
+    Features::from_number(IN_USE.load(Relaxed)).unwrap_or(Features::Baseline)
 }
 
 /// Switches to the largest set of features that the CPUs have, and with which `gives_known_answers`
@@ -50,7 +56,7 @@ pub(crate) fn in_use() -> Features {
 ///
 /// The routines are in use while they are on trial, so this belongs before the device exists.
 pub(crate) fn choose_fastest(mut gives_known_answers: impl FnMut() -> bool) {
-    for (index, features) in Features::ALL.into_iter().enumerate() {
+    for features in Features::ALL {
         let (title, is_present) = match features {
             Features::Baseline => continue,
             Features::Vaes => ("VAES", shims::tinkey_cpu_has_vaes()),
@@ -59,7 +65,7 @@ pub(crate) fn choose_fastest(mut gives_known_answers: impl FnMut() -> bool) {
         if !is_present {
             return;
         }
-        let before = IN_USE.swap(index, Relaxed);
+        let before = IN_USE.swap(features as u32, Relaxed);
         if !gives_known_answers() {
             IN_USE.store(before, Relaxed);
             pr_info!("{} gave a wrong answer and is off\n", title);

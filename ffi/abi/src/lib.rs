@@ -46,6 +46,8 @@ pub const IOC_LOCK: u32 = command(0, 0xe2, 0);
 pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
 /// Performs a [`Rewrap`]. The call's return value is the length of the output. Needs `CAP_SYS_ADMIN`.
 pub const IOC_REWRAP: u32 = command(WRITE, 0xe4, size_of::<Rewrap>());
+/// Returns the [`cpu_path`] that the register backend takes. Takes no argument.
+pub const IOC_CPU_PATH: u32 = command(0, 0xe5, 0);
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -175,6 +177,16 @@ pub mod backend {
     pub const TSX: u32 = 1;
     /// Secrets live in the L1 cache, while all other CPUs wait.
     pub const COPKER: u32 = 2;
+}
+
+/// The results of [`IOC_CPU_PATH`]: the CPU features that the register backend uses.
+pub mod cpu_path {
+    /// Only those that every CPU must have.
+    pub const BASELINE: u32 = 0;
+    /// Also VAES.
+    pub const VAES: u32 = 1;
+    /// Also VAES and AVX-512 IFMA.
+    pub const AVX512: u32 = 2;
 }
 
 /// Values of [`Status::obstacles`].

@@ -16,6 +16,11 @@ impl Features {
     /// Every set, from the smallest.
     pub const ALL: [Self; 3] = [Self::Baseline, Self::Vaes, Self::Avx512];
 
+    /// The set that the ioctl ABI calls by this number, if there is one.
+    pub fn from_number(number: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|&features| features as u32 == number)
+    }
+
     /// The set's name in settings and reports.
     pub const fn name(self) -> &'static str {
         match self {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::mem::{offset_of, size_of_val};
 use std::process::{Command, Stdio};
-use tinkey_abi::{self as abi, backend, obstacle, operation, protection};
+use tinkey_abi::{self as abi, backend, cpu_path, obstacle, operation, protection};
 
 const HEADER: &str = include_str!("../../../ffi/tinkey.h");
 const CRATE: &str = include_str!("../../../ffi/abi/src/lib.rs");
@@ -40,7 +40,8 @@ macro_rules! layout {
 fn constants() -> Vec<Fact> {
     constants! {
         abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT;
-        abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP;
+        abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP IOC_CPU_PATH;
+        cpu_path as "CPU_PATH_": BASELINE VAES AVX512;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         backend as "BACKEND_": REGISTER TSX COPKER;
         obstacle as "OBSTACLE_": NO_RTM TAA NO_COMMIT NOT_ENABLED HYPERVISOR SMT NOT_WRITE_BACK;

@@ -6,13 +6,14 @@ use crate::session::Session;
 use anyhow::Result;
 use serde_json::{json, Value};
 use std::fmt::Display;
-use tinkey::{Backend, Device, Error, Protection, Status, Store, VaultId};
+use tinkey::{Backend, Device, Error, Hsm, MasterKey, Protection, Status, Store, VaultId};
 
 pub fn status(session: &Session, json: bool) -> Result<()> {
     let store = session.store()?;
     let report = Report {
         device: Device::open().and_then(|device| device.status()),
         unprotected: session.is_unprotected(),
+        cpu_path: cpu_path(session),
         store_vault: store.vault().map(|vault| vault.id()),
         store,
         weaknesses: machine::weaknesses().into(),
@@ -20,9 +21,20 @@ pub fn status(session: &Session, json: bool) -> Result<()> {
     files::print(if json { format!("{:#}\n", report.json()) } else { report.text() })
 }
 
+/// The CPU path that commands take. It does not depend on the master key, so any will do to ask.
+fn cpu_path(session: &Session) -> Option<&'static str> {
+    let hsm = if session.is_unprotected() {
+        MasterKey::generate().and_then(|key| Hsm::unprotected(&key))
+    } else {
+        Hsm::device()
+    };
+    hsm.ok()?.cpu_path()
+}
+
 struct Report {
     device: tinkey::Result<Status>,
     unprotected: bool,
+    cpu_path: Option<&'static str>,
     store: Store,
     store_vault: tinkey::Result<VaultId>,
     weaknesses: Vec<Weakness>,
@@ -59,6 +71,7 @@ impl Report {
             "state": self.state(),
             "error": self.device.as_ref().err().map(Error::to_string),
             "unprotected": self.unprotected,
+            "cpu_path": self.cpu_path,
             "vault": self.unlocked_vault().map(|id| id.to_string()),
             "cpus_online": status.map(Status::cpus_online),
             "cpus_with_key": status.map(Status::cpus_with_key),
@@ -107,6 +120,9 @@ impl Report {
         }
         if self.store.has_unfinished_rekey() {
             text.row("rekey", "NOT FINISHED: run `tinkey rekey`");
+        }
+        if let Some(path) = self.cpu_path {
+            text.row("CPU path", path);
         }
         if let Ok(status) = &self.device {
             text.device(status);

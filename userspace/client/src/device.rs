@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU32;
 use std::{io, ptr};
 use tinkey_abi::{self as abi, errno};
+use tinkey_engine::Features;
 
 /// The kernel module's device, for asking its state and for unlocking and locking it.
 /// [`Hsm`](crate::Hsm) uses keys.
@@ -31,6 +32,14 @@ impl Device {
         // SAFETY: this command takes a `Status`, which holds no address.
         unsafe { self.ioctl(abi::IOC_STATUS, &mut status) }?;
         Ok(Status(status))
+    }
+
+    /// The name of the CPU features that the register backend uses: `baseline`, `vaes` or `avx512`.
+    /// A module of an earlier or a later release may not say.
+    pub fn cpu_path(&self) -> Option<&'static str> {
+        // SAFETY: this command takes no argument.
+        let number = unsafe { self.ioctl(abi::IOC_CPU_PATH, ptr::null_mut::<()>()) }.ok()?;
+        Features::from_number(number.try_into().ok()?).map(Features::name)
     }
 
     /// Loads the master key into every CPU, in place of any other. Needs `CAP_SYS_ADMIN`.

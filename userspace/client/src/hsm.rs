@@ -33,10 +33,14 @@ impl Hsm {
 
     /// Runs the module's code in this process, with the master key in RAM. **This protects nothing.**
     /// It serves for trying tinkey, for preparing key files offline, and for tests.
+    ///
+    /// It uses the fastest routines that the CPU can run, unless the environment variable
+    /// `TINKEY_CPU` names a lower [`Hsm::cpu_path`].
     pub fn unprotected(master_key: &MasterKey) -> Result<Self> {
         if let Some(feature) = tinkey_engine::missing_cpu_feature() {
             return Err(Error::CpuFeature(feature));
         }
+        tinkey_engine::allowed_features().map_err(|error| Error::Unsupported(error.to_string()))?;
         let vault = master_key.vault_id();
         crate::scrubbed(|| {
             let engine = Engine::new(master_key.expose(), vault.0).map_err(Error::from_backend)?;
@@ -57,6 +61,14 @@ impl Hsm {
             }
         }
         Ok(Self { backend, ..self })
+    }
+
+    /// As [`Device::cpu_path`], for the device or the unprotected engine.
+    pub fn cpu_path(&self) -> Option<&'static str> {
+        match &*self.executor {
+            Executor::Device(device) => device.cpu_path(),
+            Executor::Unprotected(engine, _) => Some(engine.features().name()),
+        }
     }
 
     /// The vault whose keys can be used, and that new keys will belong to.

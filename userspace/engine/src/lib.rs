@@ -12,3 +12,4 @@ mod native;
 pub use engine::Engine;
 pub use features::{allowed_features, features, has_vaes, missing_cpu_feature, UnknownFeatures};
 pub use native::{tinkey_slice, tinkey_slice_offsets, Native};
+pub use tinkey_registers::Features;

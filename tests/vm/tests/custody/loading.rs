@@ -23,10 +23,16 @@ fn vaes_is_used_only_if_it_gives_the_known_answer() {
     assert!(log.contains("tinkey: self-test passed"));
     if is_faulty {
         assert!(log.contains("VAES gave a wrong answer and is off"));
+        assert!(guest.run("tinkey status").ok().contains("CPU path:            baseline"));
         skip("the self-test with a VAES that works", "QEMU 7.2's is faulty");
     } else {
         assert!(log.contains("tinkey: VAES"));
         skip("the self-test with a faulty VAES", "only QEMU 7.2 is known to have one");
     }
+
+    guest.run("busybox rmmod tinkey; busybox dmesg -c; load-module baseline=1").ok();
+    let log = guest.run("busybox dmesg").ok();
+    assert!(log.contains("tinkey: self-test passed") && !log.contains("tinkey: VAES"));
+    assert!(guest.run("tinkey status --json").ok().contains(r#""cpu_path": "baseline""#));
     guest.finish();
 }
