@@ -1,6 +1,6 @@
 //! The workspace's control block: the public state of a slice, and the operands of its step.
 
-use crate::asm::{at, Address, Asm, Gpr, Place, Vector, RAX, RBP};
+use crate::asm::{at, Address, Asm, Gpr, Label, Place, Vector, RAX, RBP, RCX};
 use std::mem::offset_of;
 use tinkey_registers::step::Operand;
 use tinkey_registers::workspace::{Control, Workspace};
@@ -18,6 +18,7 @@ macro_rules! field {
 pub(crate) const FRESH: Address = field!(fresh);
 pub(crate) const COUNT: Address = field!(count);
 pub(crate) const COUNTER: Address = field!(counter);
+pub(crate) const COUNTER_AT_EXIT: Address = field!(counter_at_exit);
 pub(crate) const NEXT: Address = field!(cursor.next);
 pub(crate) const LEFT: Address = field!(cursor.left);
 pub(crate) const END: Address = field!(cursor.end);
@@ -25,7 +26,7 @@ pub(crate) const STEP: Address = field!(step);
 pub(crate) const KEY_IS_RIGHT: Place = field!(key_is_right).dword();
 pub(crate) const VERDICT: Place = field!(verdict).dword();
 pub(crate) const REFUSED: Place = field!(refused).dword();
-pub(crate) const FEATURES: Place = field!(features).dword();
+const USES_AVX512: Place = field!(uses_avx512).dword();
 
 /// The public 64-bit variables. General registers are better spent on secrets, which have nowhere
 /// else to go.
@@ -80,6 +81,13 @@ impl Asm {
     pub(crate) fn for_each(&self, operand: Operand, body: impl FnOnce()) {
         self.count(local::INNER, operand);
         self.repeat(local::INNER, body);
+    }
+
+    /// Jumps to `target` unless steps may use AVX-512. Uses `rcx`.
+    pub(crate) fn jump_unless_avx512(&self, target: &Label) {
+        // x & (x - 1) is zero if x has fewer than two bits set.
+        self.mov(RCX.dword(), USES_AVX512).sub(RCX.dword(), 1);
+        self.test(USES_AVX512, RCX.dword()).je(target);
     }
 
     /// Stores 1 at `verdict` if `value` is zero, else 0. Uses `rax`.

@@ -5,7 +5,8 @@ use crate::asm::{
 };
 use crate::asm::{R12, R13, R14, R15};
 use crate::control::{
-    local, COUNT, END, FEATURES, FRESH, KEY_IS_RIGHT, LEFT, NEXT, REFUSED, STEP, WORKSPACE,
+    local, COUNT, COUNTER, COUNTER_AT_EXIT, END, FRESH, KEY_IS_RIGHT, LEFT, NEXT, REFUSED, STEP,
+    WORKSPACE,
 };
 use crate::seal::{schedule_vectors, spare_vectors, KEY};
 use crate::{aes, master, routines};
@@ -57,12 +58,16 @@ fn function(asm: &Asm, [begin, exit, end]: &[Label; 3]) {
     asm.push(workspace);
     asm.place(begin);
     asm.mov(WORKSPACE, workspace).mov(local::CUSTODY, custody).mov(local::WORDS, words);
+    asm.mov(RAX, COUNTER).cmp(RAX, COUNTER_AT_EXIT).jne(&asm.refusal);
+    // Some routines fill these registers lane by lane, and must not keep what the last user left.
     clear_avx512_registers(asm);
     asm.with_vectors(spare_vectors().chain(schedule_vectors()), || derive_sealing_key(asm, exit));
     asm.with_vectors(spare_vectors(), || run_steps(asm, exit));
     asm.place(&asm.refusal);
     asm.mov(REFUSED, 1);
+    // An NMI can lead here from anywhere, with the general registers zeroed.
     asm.place(exit);
+    asm.mov(WORKSPACE, at(RSP)).mov(RAX, COUNTER).mov(COUNTER_AT_EXIT, RAX);
     clear_registers(asm);
     asm.place(end);
     asm.pop(workspace);
@@ -130,7 +135,7 @@ fn fetch_step(asm: &Asm, exit: &Label) -> Gpr {
 /// Clears the registers that `vzeroall` leaves alone, if steps may use them.
 fn clear_avx512_registers(asm: &Asm) {
     let absent = &asm.label("no_avx512");
-    asm.cmp(FEATURES, Features::Avx512 as usize).jb(absent);
+    asm.jump_unless_avx512(absent);
     asm.for_features(Features::Avx512, || {
         (16..32).map(Lanes::fixed).for_each(|lanes| _ = asm.vpxorq(lanes, lanes, lanes));
         K.into_iter().for_each(|mask| _ = asm.kxorw(mask, mask, mask));
@@ -138,9 +143,8 @@ fn clear_avx512_registers(asm: &Asm) {
     asm.place(absent);
 }
 
-/// Leaves nothing in any register or flag. It needs none of them, and may be started over.
+/// Leaves nothing in any register or flag. It may be started over.
 fn clear_registers(asm: &Asm) {
-    asm.mov(WORKSPACE, at(RSP));
     clear_avx512_registers(asm);
     asm.vzeroall();
     MM.into_iter().for_each(|register| _ = asm.pxor(register, register));

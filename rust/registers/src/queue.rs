@@ -41,15 +41,20 @@ impl<'a> Queue<'a> {
         host.fill_fresh(&mut control.fresh);
         control.fresh[0] = 0;
         control.count = u128::from(host.next_count()).to_le_bytes();
-        control.counter = [0; 16];
+        (control.counter, control.counter_at_exit) = ([0; 16], 0);
         control.refused = 0;
         let (features, unused) = (host.features(), Bytes::all(layout));
-        control.features = features as u32;
+        control.allow(features);
         Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
     }
 
     pub(crate) fn features(&self) -> Features {
         self.features
+    }
+
+    /// Whether a step could not be queued, or a slice failed.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.state.is_err()
     }
 
     pub(crate) fn fail(&mut self, error: Error) {

@@ -4,6 +4,7 @@
 //! A workspace starts with the control block and the queue of steps, which every operation has. The
 //! rest is its *body*, which each operation lays out as it needs: first tiles, then public bytes.
 
+use crate::features::Features;
 use core::mem::offset_of;
 use tinkey_core::VaultId;
 
@@ -93,6 +94,9 @@ pub struct Control {
     pub count: Block,
     /// The counter that the latest tile took.
     pub counter: Block,
+    /// What `counter` was when the last slice ended. A flipped bit could turn the counter back, so
+    /// that keystream is used twice. So a slice is refused unless the two agree.
+    pub counter_at_exit: u64,
     /// The steps that have yet to run.
     pub cursor: Cursor,
     /// Declassified by every slice: 1 if the master key yields the vault's identifier, else 0.
@@ -101,14 +105,23 @@ pub struct Control {
     pub verdict: u32,
     /// The step that is running, copied here once it has passed its check.
     pub step: Entry,
-    /// Set to 1 if the slice ended at a damaged cursor, a damaged step, or a value that the assembly
-    /// does not know.
+    /// Set to 1 if the slice ended at a damaged counter, cursor or step, or at a value that the
+    /// assembly does not know.
     pub refused: u32,
-    /// The number of the [`Features`](crate::Features) that steps may use. It tells the assembly which
-    /// registers there are to clear.
-    pub features: u32,
+    /// Whether steps may use AVX-512, whose registers must then be cleared: all ones if so, else zero.
+    ///
+    /// A wrong no would leave secrets in those registers, and a wrong yes would fault on a CPU without
+    /// them. So the assembly asks whether at least two bits are set, which no single flip can change.
+    pub uses_avx512: u32,
     /// The assembly's pointers and loop counts.
-    pub locals: [u64; 11],
+    pub locals: [u64; 10],
+}
+
+impl Control {
+    /// Tells the assembly which features its steps may use.
+    pub fn allow(&mut self, features: Features) {
+        self.uses_avx512 = if features >= Features::Avx512 { u32::MAX } else { 0 };
+    }
 }
 
 /// The memory of one operation. It holds only sealed and public data, but for a key while it is
@@ -135,13 +148,14 @@ impl Workspace {
                 fresh: [0; 16],
                 count: [0; 16],
                 counter: [0; 16],
+                counter_at_exit: 0,
                 cursor: Cursor::new(0, 0),
                 key_is_right: 0,
                 verdict: 0,
                 step: [0; 4],
                 refused: 0,
-                features: 0,
-                locals: [0; 11],
+                uses_avx512: 0,
+                locals: [0; 10],
             },
             steps: [[0; 4]; STEPS],
             body: [0; BODY_BYTES],

@@ -66,7 +66,7 @@ impl Contract {
             control!(fresh)..control!(fresh) + BLOCK,
             control!(count)..control!(count) + BLOCK,
             control!(cursor.end)..control!(cursor.end) + size_of::<u32>(),
-            control!(features)..control!(features) + size_of::<u32>(),
+            control!(uses_avx512)..control!(uses_avx512) + size_of::<u32>(),
             contract.master_key.clone(),
         ]);
         contract.outputs.push(Workspace::CONTROL..Workspace::CONTROL + size_of::<Control>());

@@ -64,7 +64,7 @@ instructions! {
     [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
     [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
     [neg bswap setz push pop] (register: Gpr) needs BASELINE;
-    [jmp je jne jnz jb] (target: Label) needs BASELINE;
+    [jmp je jne jnz] (target: Label) needs BASELINE;
     [clc emms vzeroall] () needs BASELINE;
 
     [movq_in] (to: Mmx, from: Gpr) needs BASELINE;

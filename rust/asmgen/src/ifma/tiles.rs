@@ -1,9 +1,8 @@
 //! Sealing with 512-bit AES: a whole tile to a register. Counters and keystream are those of `seal`.
 
 use crate::asm::{at, Address, Asm, Gpr, Lanes, Vector, RCX};
-use crate::control::{COUNTER, FEATURES};
+use crate::control::COUNTER;
 use crate::seal::{block, counter, round_key, ROUNDS, TILE};
-use tinkey_registers::Features;
 
 /// The round keys lie four to a register, from this one on.
 const FIRST_PACKED: usize = 32 - (ROUNDS + 1).div_ceil(4);
@@ -13,10 +12,11 @@ fn packed_key(round: usize) -> (Lanes<'static>, usize) {
     (Lanes::fixed(FIRST_PACKED + round / 4).zmm(), round % 4)
 }
 
-/// Packs the round keys, lends `body` all other vector registers, and unpacks the keys again.
+/// Packs the round keys, lends `body` all other vector registers, and unpacks the keys again. Uses
+/// `rcx`.
 pub(crate) fn with_all_vectors(asm: &Asm, body: impl FnOnce()) {
     // The exit clears AVX-512's registers only if the control block says that the CPU has them.
-    asm.cmp(FEATURES, Features::Avx512 as usize).jb(&asm.refusal);
+    asm.jump_unless_avx512(&asm.refusal);
     let moves = || (0..=ROUNDS).map(|round| (round_key(round), packed_key(round)));
     moves().for_each(|(own, (shared, lane))| _ = asm.vinserti32x4(shared, shared, own, lane));
     asm.with_vectors((0..FIRST_PACKED).map(Lanes::fixed), body);

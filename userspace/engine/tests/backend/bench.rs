@@ -7,7 +7,7 @@ use num_bigint::BigUint;
 use std::fmt::Display;
 use std::mem::offset_of;
 use tinkey_core::subkey::SEAL;
-use tinkey_leakcheck::{Program, Tracer};
+use tinkey_leakcheck::{Finding, Program, Tracer};
 use tinkey_oracle::master::{encrypt, subkey};
 use tinkey_registers::step::{Routine, Step};
 use tinkey_registers::workspace::{Control, Cursor, Entry, Tile, TILE_BYTES};
@@ -150,24 +150,36 @@ impl Bench {
 
     /// Runs `step`, and returns whether it came to its end. If not, it was refused.
     pub fn accepts(&mut self, step: Step) -> bool {
-        let (mut raw, (custody, words)) = (self.raw(), engine_parts());
-        *raw.entry(Workspace::STEPS) = step.0;
-        (raw.control().cursor, raw.control().refused) = (Cursor::new(Workspace::STEPS, 1), 0);
+        let features = self.queue(step);
         assert_eq!(tinkey_engine::missing_cpu_feature(), None);
-        let features = Routine::of(&step).map_or(Features::Baseline, |(_, form)| form);
-        raw.control().features = features as u32;
         if features <= tinkey_engine::features() {
+            let (custody, words) = engine_parts();
             // SAFETY: the CPU has the features, and every place lies inside the workspace.
-            unsafe { tinkey_engine::tinkey_slice(raw.0, &custody, &words) };
+            unsafe { tinkey_engine::tinkey_slice(self.raw().0, &custody, &words) };
         } else {
-            let mut tracer = Tracer::new(Program::linked(), 0);
-            tracer.use_features(features);
-            tracer.emulate(&mut self.workspace).unwrap_or_else(|finding| panic!("{finding}"));
+            self.emulate(features).unwrap_or_else(|finding| panic!("{finding}"));
         }
         let mut raw = self.raw();
         let control = raw.control();
         assert_eq!((control.key_is_right, control.refused == 0), (1, control.cursor.left == 0));
         control.refused == 0
+    }
+
+    /// Makes `step` the only one in the queue, and returns the features that it needs.
+    pub fn queue(&mut self, step: Step) -> Features {
+        let mut raw = self.raw();
+        *raw.entry(Workspace::STEPS) = step.0;
+        (raw.control().cursor, raw.control().refused) = (Cursor::new(Workspace::STEPS, 1), 0);
+        let features = Routine::of(&step).map_or(Features::Baseline, |(_, form)| form);
+        raw.control().allow(features);
+        features
+    }
+
+    /// Runs the queue in the leak checker, as a CPU with just these features would.
+    pub fn emulate(&mut self, features: Features) -> Result<(), Finding> {
+        let mut tracer = Tracer::new(Program::linked(), 0);
+        tracer.use_features(features);
+        tracer.emulate(&mut self.workspace)
     }
 }
 

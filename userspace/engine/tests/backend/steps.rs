@@ -12,11 +12,12 @@ use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request};
 use tinkey_engine::Native;
+use tinkey_leakcheck::Violation;
 use tinkey_oracle::{master, FixedHost};
 use tinkey_registers::step::{
     at, has_comb, has_ladder, Batch, Field, Operand, Purpose, Routine, Step,
 };
-use tinkey_registers::workspace::{Control, Cursor, Envelope};
+use tinkey_registers::workspace::{Control, Cursor, Envelope, Tile};
 use tinkey_registers::{Features, Registers, Slice, Workspace};
 
 /// Performs `request`, with `run` in the place of each call of the assembly.
@@ -51,6 +52,67 @@ fn assert_each_flip_is_refused(
         raw.bytes()[byte] ^= bit;
         raw.control().refused = 0;
     }
+}
+
+/// Signs, and turns the counter back by its top bit after the key has been unwrapped. Returns
+/// the answer, and whether a second slice then sealed under counters that the first had used.
+fn sign_with_the_counter_turned_back(mends_the_copy: bool) -> (Result<usize, Error>, bool) {
+    let key = import(Curve::P256, &[9], &[]).unwrap();
+    let (mut slices, mut reused) = (0, false);
+    let answer = perform(&Request::parse(ECDSA_SIGN, &key, &[1]).unwrap(), |native, slice| {
+        let mut raw = Raw(slice.as_mut_ptr());
+        slices += 1;
+        if slices != 2 {
+            return native.run(slice);
+        }
+        let used = raw.control().counter_at_exit;
+        let back = used ^ 1 << used.ilog2();
+        raw.control().counter = u128::from(back).to_le_bytes();
+        if mends_the_copy {
+            raw.control().counter_at_exit = back;
+        }
+        let counters = |raw: &mut Raw| -> Vec<u64> {
+            let tiles = raw.bytes()[Workspace::BODY..].chunks_exact(size_of::<Tile>());
+            tiles.map(|tile| u64::from_le_bytes(*tile.first_chunk().unwrap())).collect()
+        };
+        step_by_step(slice, |raw, _| {
+            let before = counters(raw);
+            if raw.control().refused == 0 {
+                native.run(slice);
+            }
+            let mut tiles = counters(raw).into_iter().zip(before);
+            reused |= tiles.any(|(new, old)| new != old && (back + 1..=used).contains(&new));
+        });
+    });
+    (answer, reused)
+}
+
+#[test]
+fn a_counter_that_was_turned_back_seals_nothing() {
+    assert_eq!(sign_with_the_counter_turned_back(false), (Err(Error::Fault), false));
+    // The control: without the check, keystream is used twice and nothing notices.
+    assert_eq!(sign_with_the_counter_turned_back(true), (Ok(64), true));
+}
+
+#[test]
+fn no_flipped_bit_changes_whether_avx512_is_cleared() {
+    let run = |step, flips: u32| {
+        let mut bench = Bench::new();
+        [A, B, C].into_iter().for_each(|place| bench.seal(place, 2, &3u8.into()));
+        let features = bench.queue(step);
+        bench.raw().control().uses_avx512 ^= flips;
+        let ended = bench.emulate(features).map_err(|finding| finding.violation);
+        ended.map(|()| bench.raw().control().refused == 0)
+    };
+    let batch = Batch::of(1, 2).unwrap() as usize;
+    let wide = step!(MultiplyIfma { batch, out: OUT, a: A, b: B, modulus: C });
+    let narrow = step!(Inverse { out: OUT, a: C });
+    for bit in 0..u32::BITS {
+        assert_eq!([narrow, wide].map(|step| run(step, 1 << bit)), [Ok(true), Ok(true)]);
+    }
+    // The controls: enough flips do change it.
+    assert_eq!(run(narrow, 3), Err(Violation::BeyondFeatures));
+    assert_eq!(run(wide, u32::MAX), Ok(false));
 }
 
 #[test]
