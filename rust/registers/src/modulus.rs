@@ -119,7 +119,7 @@ impl<'m, 'a> Modulus<'m, 'a> {
     pub(crate) fn residue(&self, number: &Sealed<'_>, radix: &Sealed<'_>) -> Sealed<'m> {
         let tiles = self.tiles();
         let piece = |index| self.multiply_reduced(&number.piece(index, tiles), radix);
-        let top = number.tiles() / tiles - 1;
+        let top = number.tiles().checked_div(tiles).unwrap_or(0).saturating_sub(1);
         (0..top).rev().fold(piece(top), |sum, index| {
             self.add(&self.multiply_reduced(&sum, radix), &piece(index))
         })

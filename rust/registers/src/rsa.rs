@@ -33,7 +33,8 @@ pub(crate) fn import(
     output: &mut [u8],
 ) -> Result<usize, Error> {
     wrap_and_try(machine, machine.import(private)?, public, output).map_err(|error| {
-        if error == Error::Fault {
+        // If every step ran and the trial still went wrong, the key's parts do not belong together.
+        if error == Error::Fault && !machine.queue().has_failed() {
             Error::InconsistentKey
         } else {
             error

@@ -162,6 +162,9 @@ impl Machine<'_> {
         under: Under<'_>,
         key: &WrappedKey<'_>,
     ) -> Result<Sealed<'_>, Error> {
+        if key.ciphertext.len() != key.public.private_len() {
+            return Err(Error::Malformed);
+        }
         let (mut private, queue) = (self.private_part(key.ciphertext.len())?, &mut self.queue());
         let message = Message::new(queue, under, key.nonce, key.associated, key.ciphertext.len())?;
         message.tag(queue).copy_from_slice(key.tag);

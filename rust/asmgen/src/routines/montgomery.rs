@@ -26,7 +26,8 @@ const T_I: Place = local::TARGET;
 /// - Bounds: `a` and `b` are any numbers below R, the modulus n is odd, and the lowest limb of
 ///   `inverse` is -1 / n mod 2^64. Then t / R is below R + n, so `out` is below R. If `a` or `b` is
 ///   below n, `out` is below 2n.
-/// - Reads `a`, `b`, `modulus` and `inverse`. Writes `out`, and keeps t in `scratch`.
+/// - Reads `a`, `b`, `modulus` and `inverse`. Writes `out`, and keeps t in `scratch`. To prepare
+///   keystream ahead, it also reads the counter of the tile after each number that it streams.
 pub(super) fn multiply(asm: &Asm) {
     let operands = Operands { tiles: AT.tiles, t: AT.scratch, a: AT.a, b: AT.b };
     piece::with_packed_keys(asm, || {

@@ -23,7 +23,8 @@ pub(super) struct Operands {
 /// `out = a b`.
 ///
 /// - Bounds: none. The result has twice as many tiles, and so cannot overflow.
-/// - Reads `a` and `b`. Writes `out`, and reads back what it wrote there.
+/// - Reads `a` and `b`. Writes `out`, and reads back what it wrote there. To prepare keystream ahead,
+///   it also reads the counter of the tile after each number that it streams.
 pub(super) fn product(asm: &Asm) {
     let Product { tiles, out, a, b } = Product::AT;
     piece::with_packed_keys(asm, || multiply(asm, Operands { tiles, t: out, a, b }));

@@ -16,9 +16,9 @@ impl Operand {
     /// Which routine to run, and which form of it: see [`Routine::opcode`](super::Routine::opcode).
     pub const OPCODE: Self = Self { offset: 0, bytes: 2 };
 
-    /// The next operand after this one, aligned to its size.
+    /// The next operand after this one, aligned to its size, which is a power of two.
     pub(super) const fn then(self, bytes: usize) -> Self {
-        let offset = (self.offset + self.bytes).next_multiple_of(bytes);
+        let offset = (self.offset + self.bytes + bytes - 1) & !(bytes - 1);
         assert!(offset + bytes <= 8 * WORDS, "the routine has too many operands");
         Self { offset, bytes }
     }

@@ -2,7 +2,9 @@
 //!
 //! An operand's type says what the routine may do with it. It may read an [`In`] and write an
 //! [`Out`], whose rules give their size in tiles. It may read `&Bytes` and write `&mut Bytes`, whose
-//! rules give their size in bytes. Beyond its operands it writes only the control block.
+//! rules give their size in bytes. Beyond its operands it writes only the control block. A routine
+//! that prepares keystream ahead also reads the counter of the tile after a number, so every layout
+//! ends its tiles with a spare one.
 //!
 //! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
 //! *verdict* is a public bit in the control block.
