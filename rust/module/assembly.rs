@@ -6,6 +6,7 @@
 //! queue of steps. Every routine that handles secrets has an *abort stub*: an address from which it
 //! can return although an NMI handler has zeroed its general registers.
 
+use crate::features;
 use crate::guard::InterruptsOff;
 use crate::section::Section;
 use tinkey_arena::{Arena, Mode};
@@ -64,19 +65,24 @@ pub(crate) fn secret_address() -> usize {
     tinkey_slice as *const () as usize + tinkey_slice_offsets.begin as usize
 }
 
-/// The steps of one slice, in a form that can be lent to another thread.
-pub(crate) struct Steps<'a>(pub(crate) Slice<'a>);
+/// The steps of one slice, which these CPUs can run, in a form that can be lent to another thread.
+pub(crate) struct Steps<'a>(Slice<'a>);
 
 // SAFETY: A `Slice` is an exclusive borrow of a workspace, which is plain bytes.
 unsafe impl Send for Steps<'_> {}
 
-impl Steps<'_> {
+impl<'a> Steps<'a> {
+    /// Returns `None` if the slice needs features that are not in use.
+    pub(crate) fn new(slice: Slice<'a>) -> Option<Self> {
+        (slice.features() <= features::in_use()).then_some(Self(slice))
+    }
+
     /// Runs the steps. If an NMI comes, those that have not finished stay in the queue.
     pub(crate) fn run(&mut self, custody: &Custody, _: &Section) {
         // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it, and it
         // is borrowed exclusively. The section proves that the FPU is ours and that the CPU has the
-        // baseline. A session tells the backend of no further features than those that the CPU has.
-        // In the kernel the routine ignores `words`.
+        // baseline. `new` has checked any further features. In the kernel the routine ignores
+        // `words`.
         unsafe { tinkey_slice(self.0.as_mut_ptr(), custody, core::ptr::null()) };
     }
 }

@@ -24,7 +24,7 @@ use tinkey_abi as abi;
 use tinkey_core::{MasterKey, Request};
 
 /// The device, together with the service that it offers.
-#[pin_data]
+#[pin_data(PinnedDrop)]
 pub(crate) struct Registration {
     /// This comes first, so that the device is gone before the service drops.
     #[pin]
@@ -39,6 +39,15 @@ impl Registration {
             service,
             device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"tinkey" }),
         })
+    }
+}
+
+/// A forced unload leaves files open, and those keep the service from dropping. The master key must
+/// go all the same.
+#[pinned_drop]
+impl PinnedDrop for Registration {
+    fn drop(self: Pin<&mut Self>) {
+        self.service.custodian().keeper().lock();
     }
 }
 

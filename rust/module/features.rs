@@ -51,11 +51,11 @@ pub(crate) fn in_use() -> Features {
     Features::from_number(IN_USE.load(Relaxed)).unwrap_or(Features::Baseline)
 }
 
-/// Switches to the largest set of features that the CPUs have, and with which `gives_known_answers`
-/// holds. Each set includes those before it, so the first that fails ends the search.
+/// Switches to the largest set of features that the CPUs have, and with which `check_answers`
+/// succeeds. Each set includes those before it, so the first that fails ends the search.
 ///
 /// The routines are in use while they are on trial, so this belongs before the device exists.
-pub(crate) fn choose_fastest(mut gives_known_answers: impl FnMut() -> bool) {
+pub(crate) fn choose_fastest(mut check_answers: impl FnMut() -> Result) -> Result {
     for features in Features::ALL {
         let (title, is_present) = match features {
             Features::Baseline => continue,
@@ -63,14 +63,19 @@ pub(crate) fn choose_fastest(mut gives_known_answers: impl FnMut() -> bool) {
             Features::Avx512 => ("AVX-512", shims::tinkey_cpu_has_avx512()),
         };
         if !is_present {
-            return;
+            break;
         }
         let before = IN_USE.swap(features as u32, Relaxed);
-        if !gives_known_answers() {
+        if let Err(error) = check_answers() {
             IN_USE.store(before, Relaxed);
+            // These cut the trial short, and so say nothing about the CPU.
+            if [ENOMEM, EINTR, EAGAIN].contains(&error) {
+                return Err(error);
+            }
             pr_info!("{} gave a wrong answer and is off\n", title);
-            return;
+            break;
         }
         pr_info!("{} is in use\n", title);
     }
+    Ok(())
 }

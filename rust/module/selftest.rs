@@ -39,10 +39,10 @@ pub(crate) fn try_cpu_features(custodian: Custodian) -> Result {
     custodian.keeper().with_test_key(|key| {
         features::choose_fastest(|| {
             let mut session = Session::for_self_test(key);
-            Registers::new(&mut session, &mut scratch.workspace).check_features().is_ok()
-                && check_answers(key, Choice::Register, vector::cases()).is_ok()
-        });
-    })
+            Registers::new(&mut session, &mut scratch.workspace).check_features().map_err(errno)?;
+            check_answers(key, Choice::Register, vector::cases())
+        })
+    })?
 }
 
 /// Checks each of `cases` that `backend` offers. A wrong answer is `EIO`.

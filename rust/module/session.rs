@@ -139,7 +139,7 @@ impl Host for Session<'_> {
     }
 
     fn run(&mut self, slice: Slice<'_>) -> Result<(), Failure> {
-        let (tenure, mut steps) = (self.tenure, Steps(slice));
+        let (tenure, mut steps) = (self.tenure, Steps::new(slice).ok_or(Failure::Fault)?);
         self.cpu = None;
         while self.cpu.is_none() {
             may_go_on()?;
