@@ -93,7 +93,7 @@ verdicts! {
     branch_on_ktest: Some(SecretBranch), in_load("secret_mask; ktestb k2, k1; jc 1f; 1:");
     mask_stored: Some(UnsealedStore), in_load("secret_mask; kmovb [rbp + scratch], k1");
     master_key_in_a_mask: Some(MasterKeyExposed),
-        source().replace("begin", "mov rax, [", "&; kmovq k1, rax; kxorq k1, k1, k1");
+        source().replace("begin", "mov rax, qword ptr [rsi", "&; kmovq k1, rax; kxorq k1, k1, k1");
     master_key_compared_into_a_mask: Some(MasterKeyExposed),
         source().replace("begin", "vaeskeygenassist", "vptestmq k1, xmm3, xmm3; kxorq k1, k1, k1; &");
 
