@@ -2,6 +2,7 @@
 
 use crate::asm::{at, Address, Asm, Gpr, Label, Place, Vector, RAX, RBP, RCX};
 use std::mem::offset_of;
+use tinkey_core::curve::Curve;
 use tinkey_registers::step::Operand;
 use tinkey_registers::workspace::{Control, Workspace};
 
@@ -63,6 +64,17 @@ pub(crate) fn value(operand: Operand) -> Place {
         4 => address.dword(),
         bytes => unreachable!("no operand has {bytes} bytes"),
     }
+}
+
+/// Runs `body` for the curve that `operand` names. A curve that is not `served` is refused.
+pub(crate) fn switch_on_curve(
+    asm: &Asm,
+    operand: Operand,
+    is_served: impl Fn(Curve) -> bool,
+    body: impl Fn(Curve),
+) {
+    let curves = Curve::ALL.into_iter().filter(|&curve| is_served(curve));
+    asm.switch(value(operand), curves, |curve| (curve as usize, format!("{curve:?}")), body);
 }
 
 impl Asm {

@@ -27,7 +27,8 @@
 //! |---|---|
 //! | `asm/` | typed registers and instructions, and the text that they become |
 //! | `control`, `aes`, `master`, `limb`, `seal`, `scan` | the control block, keys, and sealed tiles |
-//! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/` | the parts of products, and of arithmetic in fields |
+//! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/`, `pack/` | the parts of products, and of arithmetic in fields |
+//! | `multiples`, `recode` | the tables of a curve's points, and the scalars that choose from them |
 //! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
 //! | `slice` | the entry, the loop over steps, and the exit |
 
@@ -42,8 +43,10 @@ mod ifma;
 mod limb;
 mod master;
 mod multiples;
+mod pack;
 mod piece;
 mod primes;
+mod recode;
 mod routines;
 mod row;
 mod scan;

@@ -1,5 +1,7 @@
 //! Computes the comb's tables, in affine coordinates and at leisure: all of this is public.
 
+use crate::asm::{Address, Asm};
+use crate::field;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{CoefficientA, Shape};
@@ -11,8 +13,16 @@ pub(crate) const ENTRIES: usize = 1 << (WINDOW_BITS - 1);
 type Point = [BigUint; 2];
 
 /// For each window i and each odd j below 32, the point j 32^i G / 2: as x and y, or on an Edwards
-/// curve as y + x, y - x and 2dxy.
-pub(crate) fn table(curve: Curve, windows: usize) -> Vec<BigUint> {
+/// curve as y + x, y - x and 2dxy. The numbers are limbs in the field's own form. The count of windows
+/// is even, for the comb that takes two at once.
+pub(crate) fn table(asm: &Asm, curve: Curve) -> Address {
+    let f = field::of_coordinates(asm, curve);
+    let windows = curve.order_bits().div_ceil(WINDOW_BITS).next_multiple_of(2);
+    let limbs: Vec<_> = points(curve, windows).iter().flat_map(|number| f.encode(number)).collect();
+    asm.constant(&limbs)
+}
+
+fn points(curve: Curve, windows: usize) -> Vec<BigUint> {
     let (group, parameters) = (Group::of(curve), curve.parameters());
     let base = parameters.base.map(BigUint::from_bytes_be);
     let half = (BigUint::from_bytes_be(parameters.order) + 1u8) / 2u8;

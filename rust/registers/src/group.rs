@@ -1,11 +1,12 @@
 //! A curve's group: scalars modulo its order, and multiples of points.
 
+use crate::features::Features;
 use crate::layout::Needs;
 use crate::machine::{copy_reversed, Machine};
 use crate::modulus::Modulus;
 use crate::place::Sealed;
 use crate::radix;
-use crate::step::{typed, Field, MAX_LADDER_BITS};
+use crate::step::{has_packs, typed, Field, MAX_LADDER_BITS};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
 use tinkey_core::curve::{Curve, DRAW_BITS, PRIVATE_LEN};
 use tinkey_core::descriptor::Shape;
@@ -72,6 +73,11 @@ impl<'m, 'a> Group<'m, 'a> {
         self.tile(&radix::of(self.curve).second)
     }
 
+    /// Whether the routines for IFMA serve this curve on this CPU.
+    pub(crate) fn takes_packs(&self) -> bool {
+        has_packs(self.curve) && self.machine.queue().features() >= Features::Avx512
+    }
+
     fn tile(&self, little_endian: &[u8; TILE_BYTES]) -> Sealed<'m> {
         self.machine.load(1, |bytes| bytes.copy_from_slice(little_endian))
     }
@@ -95,7 +101,10 @@ impl<'m, 'a> Group<'m, 'a> {
     /// comb cannot reach that point.
     pub(crate) fn multiple_of_base(&self, scalar: &Sealed<'_>, coordinates: usize) -> Sealed<'m> {
         let Self { machine, curve } = *self;
-        let point = machine.compute(3, |out| machine.push(typed::Comb { curve, out, scalar }));
+        let point = machine.compute(3, |out| match self.takes_packs() {
+            true => machine.push(typed::CombIfma { curve, out, scalar }),
+            false => machine.push(typed::Comb { curve, out, scalar }),
+        });
         let (numerators, z) = (point.piece(0, coordinates), point.piece(2, 1));
         self.divide(Field::coordinates(curve), &numerators, &z)
     }
@@ -122,7 +131,11 @@ impl<'m, 'a> Group<'m, 'a> {
         for start in (0..bits).step_by(MAX_LADDER_BITS).rev() {
             state = machine.compute(4, |out| {
                 let (count, state) = (MAX_LADDER_BITS.min(bits - start), &state);
-                machine.push(typed::Ladder { curve, count, start, out, state, scalar, x });
+                if self.takes_packs() {
+                    machine.push(typed::LadderIfma { curve, count, start, out, state, scalar, x });
+                } else {
+                    machine.push(typed::Ladder { curve, count, start, out, state, scalar, x });
+                }
             });
         }
         core::array::from_fn(|point| {

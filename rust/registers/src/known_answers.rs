@@ -4,14 +4,17 @@
 //! up its lanes, for example, which would use keystream twice. No such fault can pass here, because
 //! the baseline routines seal what the others read, and unseal what they write.
 
+use crate::group::Group;
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
 use crate::modulus::Modulus;
 use crate::place::Sealed;
 use crate::power::{power, two_powers};
 use crate::rsa;
-use crate::step::MAX_TILES;
+use crate::step::{has_comb, has_ladder, MAX_TILES};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Shape;
 use tinkey_core::Error;
 
 pub(crate) const LAYOUT: Layout = Layout::new(Needs { key_tiles: 0, ..rsa::NEEDS });
@@ -49,6 +52,31 @@ fn number<'m>(machine: &'m Machine<'_>, seed: u64, tiles: usize) -> Sealed<'m> {
 
 /// Fails with [`Error::Fault`] if an answer is wrong.
 pub(crate) fn check(machine: &Machine<'_>) -> Result<(), Error> {
+    check_powers(machine)?;
+    let groups = Curve::ALL.into_iter().map(|curve| Group { machine, curve });
+    groups.filter(Group::takes_packs).try_for_each(check_multiples)
+}
+
+/// One less than the order takes the base point to its negative, which shares a coordinate with it.
+fn check_multiples(group: Group<'_, '_>) -> Result<(), Error> {
+    let (Group { machine, curve }, base) = (group, group.curve.parameters().base);
+    let scalar = machine.subtract(&group.order(), &machine.number(1, &[1]));
+    let shared = usize::from(curve.shape() == Shape::Edwards25519);
+    let expect = |coordinate: &Sealed<'_>| {
+        let difference = machine.subtract(coordinate, &machine.number(1, base[shared]));
+        // declassify: a number that was computed from public ones alone.
+        machine.declassify_is_zero(&difference)?.then_some(()).ok_or(Error::Fault)
+    };
+    if has_comb(curve) {
+        expect(&group.multiple_of_base(&scalar, 2).piece(shared, 1))?;
+    }
+    if has_ladder(curve) {
+        expect(&group.multiples::<1>(&scalar, base[0])[0])?;
+    }
+    Ok(())
+}
+
+fn check_powers(machine: &Machine<'_>) -> Result<(), Error> {
     for (tiles, answer) in POWERS {
         let [n, exponent, base] = SEEDS.map(|seed| number(machine, seed, tiles));
         let n = Modulus::new(machine, &n, tiles * TILE_BITS - 1);

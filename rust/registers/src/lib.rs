@@ -12,7 +12,7 @@
 //! |---|---|
 //! | `workspace`, `layout`, `place`, `step/` | the memory, its parts, and the steps on them |
 //! | `host`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
-//! | `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
+//! | `division`, `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
 //! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap` | the operations |
 //!
 //! Every place where something derived from a secret becomes public is marked `declassify`.
@@ -23,6 +23,7 @@
 
 mod backend;
 mod curve_keys;
+mod division;
 mod ecdh;
 mod ecdsa;
 mod eddsa;

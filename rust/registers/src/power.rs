@@ -153,16 +153,21 @@ fn with_digits<'m, const N: usize>(
     let (machine, tiles, entries) = (all[0].0.machine(), batch.tiles(), 1 << WINDOW_BITS);
     let windows @ Windows { top, end, .. } = Windows::new(tiles, skip);
 
-    let (mut tables, mut power) =
-        (machine.places.table(N * entries * tiles), machine.places.number(N * tiles));
+    let [mut first, mut bases, mut power] = [(); 3].map(|()| machine.places.number(N * tiles));
     for (number, (n, base)) in all.into_iter().enumerate() {
-        let mut entry = n.power_of_two(batch.spare_bits());
-        for index in 0..entries {
-            if index > 0 {
-                entry = n.multiply(&entry, base);
-            }
-            machine.copy(tables.piece_out(number * entries + index, tiles), &entry);
-        }
+        machine.copy(first.piece_out(number, tiles), &n.power_of_two(batch.spare_bits()));
+        machine.copy(bases.piece_out(number, tiles), base);
+    }
+    let mut tables = machine.places.table(N * entries * tiles);
+    machine.push(typed::TablesIfma {
+        batch,
+        out: tables.out(),
+        first: &first,
+        bases: &bases,
+        moduli,
+    });
+    drop((first, bases));
+    for number in 0..N {
         let (table, exponent) =
             (tables.piece(number, entries * tiles), exponents.piece(number, tiles));
         select(machine, power.piece_out(number, tiles), &table, &exponent, (top, end - top));

@@ -1,5 +1,6 @@
 //! The RSA private operation, and its check.
 
+use crate::division::radix_squared;
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
 use crate::modulus::Modulus;
@@ -96,7 +97,9 @@ fn checked_root(
     let root = &*root.piece(0, tiles);
 
     // The input is sealed anew, so that a fault in the first copy cannot pass the check as well.
-    let residue = n.residue(root, &n.radix());
+    let radix = machine.load(tiles, |bytes| radix_squared(public.modulus(), bytes));
+    let residue = n.multiply(root, &radix);
+    drop(radix);
     let power = n.value(&n.public_power(&residue, public.exponent()));
     if !machine.declassify_is_zero(&machine.subtract(&power, &machine.number(tiles, input)))? {
         return Err(Error::Fault);

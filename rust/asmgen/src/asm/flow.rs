@@ -6,11 +6,12 @@ use std::fmt::Display;
 
 impl Asm {
     /// Runs `body` as many times as `counter` says, which must be at least once.
-    pub(crate) fn repeat(&self, counter: impl Into<Place>, body: impl FnOnce()) {
+    pub(crate) fn repeat<T>(&self, counter: impl Into<Place>, body: impl FnOnce() -> T) -> T {
         let again = &self.label("again");
         self.place(again);
-        body();
+        let result = body();
         self.sub(counter, 1).jnz(again);
+        result
     }
 
     /// As [`Asm::repeat`], for a count that may be zero.

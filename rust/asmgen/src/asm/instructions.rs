@@ -6,7 +6,7 @@
 
 use super::address::Address;
 use super::operand::{Immediate, Packed, Place, Source};
-use super::register::{DebugRegister, Gpr, Lanes, Mask, Masked, Mmx, Width, RAX};
+use super::register::{DebugRegister, Gpr, Lanes, Mask, Masked, Mmx, Width};
 use super::source::{Asm, Label};
 use tinkey_registers::Features;
 
@@ -55,7 +55,7 @@ fn for_carryless(factors: Lanes<'_>) -> Features {
 
 instructions! {
     [mov add adc sub sbb and or xor cmp test] (a: Place, b: Source) needs BASELINE;
-    [adcx adox imul movzx cmovc cmovnc cmovnz] (to: Gpr, from: Place) needs BASELINE;
+    [adcx adox imul movzx cmovc cmovnc cmovz cmovnz] (to: Gpr, from: Place) needs BASELINE;
     [mov_debug] (to: Gpr, from: DebugRegister) needs BASELINE;
     [lea] (to: Gpr, address: Address) needs BASELINE;
     [mulx] (high: Gpr, low: Gpr, factor: Place) needs BASELINE;
@@ -63,7 +63,7 @@ instructions! {
     [shl shr sar rol] (register: Gpr, bits: Immediate) needs BASELINE;
     [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
     [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
-    [neg bswap setz push pop] (register: Gpr) needs BASELINE;
+    [neg not bswap setz push pop] (register: Gpr) needs BASELINE;
     [jmp je jne jnz] (target: Label) needs BASELINE;
     [clc emms vzeroall] () needs BASELINE;
 
@@ -79,29 +79,31 @@ instructions! {
     [vmovdqu vbroadcasti128] (to: Lanes<'a>, from: Address) needs { for_all([to]) };
     [vmovdqu_store] (to: Address, from: Lanes<'a>) needs { for_all([from]) };
     [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs { for_all([a, b]) };
-    [vpxor vpor vpand vpaddd vpaddq vpsubq vpcmpeqq vpshufb vpunpcklqdq]
+    [vpxor vpor vpand vpaddd vpaddq vpsubq vpmuldq vpcmpeqq vpcmpgtq vpshufb vpunpcklqdq]
         (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs { for_all([to, a, b.register().unwrap_or(a)]) };
     [vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
         (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs { for_all([to, from]) };
     [vinserti128 vperm2i128 vpalignr]
         (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs { for_all([to, a, b]) };
+    [vpblendd] (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, halves: Immediate) needs BASELINE;
     [vpblendvb] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, mask: Lanes<'a>) needs BASELINE;
     [vpclmulqdq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, limbs: Immediate) needs { for_carryless(to) };
     [vaesenc vaesenclast]
         (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_aes(to).max(for_all([to, state, key])) };
 
     [kmovw_in] (to: Mask, from: Gpr) needs AVX512;
+    [kmovw_load] (to: Mask, from: Address) needs AVX512;
     [kmovw_out] (to: Gpr, from: Mask) needs AVX512;
     [kxorw] (to: Mask, a: Mask, b: Mask) needs AVX512;
-    [vptestmq] (to: Mask, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
+    [vptestmq vptestnmq] (to: Mask, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
     [vpcmpuq] (to: Mask, a: Lanes<'a>, b: Lanes<'a>, relation: Immediate) needs AVX512;
     [vmovdqu64 vbroadcasti32x4] (to: Lanes<'a>, from: Address) needs AVX512;
     [vmovdqu64_store] (to: Address, from: Lanes<'a>) needs AVX512;
-    [vmovdqa64] (to: Lanes<'a>, from: Lanes<'a>) needs AVX512;
+    [vmovdqa64] (to: Masked<'a>, from: Lanes<'a>) needs AVX512;
     [vpbroadcastq_in] (to: Lanes<'a>, from: Gpr) needs AVX512;
     [vpxorq vporq vpandq vpsllvq vpsrlvq vpmadd52luq vpmadd52huq]
         (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
-    [vpaddq_masked vpermq] (to: Masked<'a>, a: Lanes<'a>, b: Lanes<'a>) needs AVX512;
+    [vpaddq_masked vpsubq_masked vpermq] (to: Masked<'a>, a: Lanes<'a>, b: Lanes<'a>) needs AVX512;
     [vpsrlq_masked vpsraq vextracti32x4] (to: Masked<'a>, from: Lanes<'a>, how: Immediate) needs AVX512;
     [valignq vshufi64x2 vinserti32x4] (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs AVX512;
     [vpternlogq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, table: Immediate) needs AVX512;
@@ -132,9 +134,9 @@ impl Asm {
         }
     }
 
-    /// Sets a mask register to public `bits`. Uses `rax`.
+    /// Sets a mask register to public `bits`.
     pub(crate) fn set_mask(&self, mask: Mask, bits: usize) {
-        self.mov(RAX.dword(), bits).kmovw_in(mask, RAX.dword());
+        self.kmovw_load(mask, self.constant(&[bits as u64]));
     }
 
     /// Clears a general register, and with it the carry and the overflow flag.

@@ -126,6 +126,11 @@ impl<'a> Lanes<'a> {
         Self { width: other.width, ..self }
     }
 
+    /// As many lanes of the same register as the wider of the two has.
+    pub(crate) fn widest(self, other: Lanes<'_>) -> Self {
+        Self { width: self.width.max(other.width), ..self }
+    }
+
     pub(crate) const fn bytes(self) -> usize {
         match self.width {
             Width::Xmm => 16,

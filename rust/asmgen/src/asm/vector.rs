@@ -35,8 +35,30 @@ impl Asm {
     pub(crate) fn vector(&self) -> Vector<'_> {
         let free = self.free_vectors.get();
         assert!(free != 0, "out of vector registers");
-        self.free_vectors.set(free & (free - 1));
-        Vector { number: free.trailing_zeros() as usize, asm: self }
+        self.claim(free.trailing_zeros() as usize)
+    }
+
+    fn claim(&self, number: usize) -> Vector<'_> {
+        self.free_vectors.set(self.free_vectors.get() & !(1 << number));
+        Vector { number, asm: self }
+    }
+
+    /// Moves each of `vectors` to its register in `homes`, and as much of it as that has lanes. A loop
+    /// that hands values on to its next round must end with them where it began.
+    pub(crate) fn move_home<'a>(&'a self, vectors: &mut [&mut Vector<'a>], homes: &[Lanes<'_>]) {
+        let is_free = |home: Lanes<'_>| self.free_vectors.get() >> home.number() & 1 == 1;
+        while let Some(astray) = (0..homes.len()).find(|&i| vectors[i].number != homes[i].number())
+        {
+            let (index, to) = match homes.iter().position(|&home| is_free(home)) {
+                Some(index) => (index, self.claim(homes[index].number())),
+                None => {
+                    let guest = vectors.iter().position(|v| v.number == homes[astray].number());
+                    (guest.expect("only the loop's values hold their registers"), self.vector())
+                }
+            };
+            self.vmovdqa64(to.xmm().like(homes[index]), vectors[index].xmm().like(homes[index]));
+            *vectors[index] = to;
+        }
     }
 
     /// Claims `N` vector registers.
@@ -53,6 +75,11 @@ impl Asm {
 impl Vector<'_> {
     /// Its low lane.
     pub(crate) fn xmm(&self) -> Lanes<'_> {
+        Lanes::fixed(self.number)
+    }
+
+    /// Names the register, even after this claim has ended.
+    pub(crate) fn home(&self) -> Lanes<'static> {
         Lanes::fixed(self.number)
     }
 

@@ -19,6 +19,9 @@ pub(crate) trait Field {
     fn subtract(&self, value: &Value<'_>);
     fn multiply(&self, value: &Value<'_>);
     fn square(&self);
+    /// Replaces `value` by its reciprocal, and zero by zero. Changes the accumulator, and the counts of
+    /// both loops.
+    fn invert(&self, value: &Value<'_>);
     /// Takes a plain number to the field's own form.
     fn enter_form(&self);
     /// Takes the field's own form to the least plain number.

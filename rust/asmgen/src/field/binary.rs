@@ -4,6 +4,7 @@
 //! nothing, until the element leaves the field's form.
 
 use super::arithmetic::Field;
+use super::fermat;
 use super::value::Value;
 use crate::asm::{Asm, Packed, Vector};
 use num_bigint::BigUint;
@@ -127,6 +128,10 @@ impl Field for Binary<'_> {
         }
         odd.clear();
         self.reduce(odd, top);
+    }
+
+    fn invert(&self, value: &Value<'_>) {
+        fermat::invert(self, value);
     }
 
     fn enter_form(&self) {}

@@ -6,6 +6,8 @@
 
 mod arithmetic;
 mod binary;
+mod divsteps;
+mod fermat;
 mod prime;
 mod value;
 mod wide;

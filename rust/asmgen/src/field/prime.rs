@@ -2,7 +2,7 @@
 
 use super::arithmetic::Field;
 use super::value::Value;
-use super::wide;
+use super::{divsteps, wide};
 use crate::asm::Carrying::{self, Add, Subtract};
 use crate::asm::{Address, Asm, Gpr, MM, RBX, RCX, RDI, RSI};
 use crate::limb::{Limb, ACCUMULATOR};
@@ -282,6 +282,16 @@ impl Field for Prime<'_> {
 
     fn square(&self) {
         self.product(None);
+    }
+
+    fn invert(&self, value: &Value<'_>) {
+        self.load(value);
+        if self.form == Form::Folded {
+            self.leave_form();
+        }
+        let radix_squared = self.radix().pow(2) % &self.prime;
+        divsteps::invert(self.asm, self.accumulator, &radix_squared, &self.prime);
+        self.store(value);
     }
 
     fn enter_form(&self) {

@@ -8,7 +8,7 @@ use crate::asm::{Asm, Gpr, Vector, K, R10, RAX, RBX, RCX, RDX};
 use std::collections::BTreeSet;
 use tinkey_registers::step::{Batch, DIGIT_BITS};
 
-const WORDS: usize = 8;
+pub(super) const WORDS: usize = 8;
 pub(super) const DIGIT_MASK: u64 = (1 << DIGIT_BITS) - 1;
 
 /// The numbers of a batch, as digits.
@@ -31,22 +31,18 @@ impl<'a> Digits<'a> {
         limbs: &[Vector<'_>],
         shift: usize,
     ) -> Self {
-        let digits = Self::new(asm, batch);
-        digits.set(limbs, shift);
+        let (digits, mask) = (Self::new(asm, batch), asm.constant(&[DIGIT_MASK; WORDS]));
+        convert(
+            asm,
+            (Radix::limbs(batch), limbs),
+            (Radix::digits(batch), &digits.registers),
+            shift,
+        );
+        digits.registers.iter().for_each(|words| _ = asm.vpandq(words.zmm(), words.zmm(), mask));
         digits
     }
 
-    /// As [`Digits::from_limbs`], into these registers. Uses `rax`.
-    pub(crate) fn set(&self, limbs: &[Vector<'_>], shift: usize) {
-        let (from, to) = (Radix::limbs(self.batch), Radix::digits(self.batch));
-        convert(self.asm, (from, limbs), (to, &self.registers), shift);
-        let mask = self.asm.constant(&[DIGIT_MASK; WORDS]);
-        self.registers
-            .iter()
-            .for_each(|digits| _ = self.asm.vpandq(digits.zmm(), digits.zmm(), mask));
-    }
-
-    /// The tiles of the numbers. Bits that do not fit them are dropped. Uses `rax`.
+    /// The tiles of the numbers. Bits that do not fit them are dropped.
     pub(crate) fn to_limbs(&self) -> Vec<Vector<'a>> {
         let (from, to) = (Radix::digits(self.batch), Radix::limbs(self.batch));
         let limbs = self.asm.vector_list(to.registers());
@@ -67,14 +63,33 @@ impl<'a> Digits<'a> {
         match (self.batch.numbers(), word) {
             (1, 0) => _ = self.asm.vpbroadcastq(to.zmm(), from),
             (1, 1..) => {
-                _ = self
-                    .asm
-                    .valignq(to.zmm(), from.zmm(), from.zmm(), word)
-                    .vpbroadcastq(to.zmm(), to)
+                to.load_all(word as u64);
+                self.asm.vpermq(to.zmm(), to.zmm(), from.zmm());
             }
             (2, _) => to.spread_lane(from.zmm(), word / 2),
             (numbers, _) => unreachable!("no batch has {numbers} numbers"),
         }
+    }
+
+    /// Moves the digits of one register down by one, which divides the numbers once all have moved from
+    /// the lowest up. The top register takes its new digits from `zero`.
+    pub(super) fn move_down(&self, register: usize, zero: &Vector<'_>) {
+        let (own, above) = (&self.registers[register], self.registers.get(register + 1));
+        self.asm.valignq(own.zmm(), above.unwrap_or(zero).zmm(), own.zmm(), self.batch.numbers());
+    }
+
+    /// The registers of twice the numbers, but for the first. A word may have a stray bit above its digit.
+    pub(super) fn doubled_above_first(&self) -> Vec<Vector<'a>> {
+        let doubled = |pair: &[Vector<'_>]| {
+            let (asm, result, own) = (self.asm, self.asm.vector(), pair[1].zmm());
+            let twice = result.zmm();
+            asm.valignq(twice, own, pair[0].zmm(), WORDS - self.batch.numbers());
+            asm.vpsrlq(twice, twice, DIGIT_BITS - 1)
+                .vpaddq(twice, twice, own)
+                .vpaddq(twice, twice, own);
+            result
+        };
+        self.registers.windows(2).map(doubled).collect()
     }
 
     /// Carries what each word has above 52 bits into the next digits, without a branch. A carry out
@@ -238,7 +253,7 @@ fn convert(
     }
 }
 
-/// Copies each of `parts` to its word of `to`. The other words mean nothing. Uses `rax`.
+/// Copies each of `parts` to its word of `to`. The other words mean nothing.
 fn gather(asm: &Asm, to: &Vector<'_>, sources: &[Vector<'_>], parts: &[Option<Part>]) {
     let register = |part: &Option<Part>| part.map(|part| part.position / WORDS);
     let word = |part: &Option<Part>| part.map_or(0, |part| (part.position % WORDS) as u64);

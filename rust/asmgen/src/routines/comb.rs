@@ -1,23 +1,18 @@
 //! Multiples of a curve's base point G, from tables of public points.
-//!
-//! Window i of a number m, with the value w, stands for the odd digit 2w - 31, and adds that times
-//! 32^i G / 2. Over L bits the sum is (m - (2^L - 1) / 2) G, so m is the scalar plus a constant.
-//! No digit is zero, so infinity is never added, and a table needs only the 16 positive digits.
 
-use crate::asm::{Asm, Mmx, MM, RAX, RCX, RSI};
-use crate::control::{local, value};
-use crate::field::{self, Field, Group, Prime, Value};
-use crate::limb::ACCUMULATOR;
+use crate::asm::{Asm, Mmx, MM, RAX, RBX, RCX, RSI};
+use crate::control::{local, switch_on_curve};
+use crate::field::{self, Field, Group, Value};
 use crate::multiples::{self, ENTRIES};
+use crate::recode::OddWindows;
 use crate::scan::Table;
-use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Shape;
-use tinkey_registers::step::{at, has_comb, WINDOW_BITS};
+use tinkey_registers::step::{at, has_comb};
 
 const AT: at::Comb = at::Comb::AT;
 
-/// All ones if the latest digit is negative, and otherwise zero.
+/// All ones if the latest point must be subtracted, and otherwise zero.
 const IS_NEGATIVE: Mmx = MM[6];
 
 /// `out = (X, Y, Z)`, with `(X / Z, Y / Z) = scalar × G` on `curve`.
@@ -26,29 +21,22 @@ const IS_NEGATIVE: Mmx = MM[6];
 ///   curve, Z is zero for the few scalars that [`Comb::weierstrass`] cannot reach.
 /// - Reads `scalar`. Writes `out`.
 pub(super) fn comb(asm: &Asm) {
-    let curves = Curve::ALL.into_iter().filter(|&curve| has_comb(curve));
-    let identify = |curve: Curve| (curve as usize, format!("{curve:?}"));
-    asm.without_round_keys(|| {
-        asm.switch(value(AT.curve), curves, identify, |curve| on(asm, curve))
-    });
+    asm.without_round_keys(|| switch_on_curve(asm, AT.curve, has_comb, |curve| on(asm, curve)));
 }
 
 fn on(asm: &Asm, curve: Curve) {
     let f = &*field::of_coordinates(asm, curve);
-    let order = Prime::new(asm, curve.parameters().order);
-    let windows = curve.order_bits().div_ceil(WINDOW_BITS);
+    let windows = &OddWindows::new(asm, curve, 1);
     let (point, digits) = (f.group(), f.group());
     let (coordinates, [scalar]) = (point.values(), &digits.values());
 
-    let half = (order.size() + 1u8) / 2u8;
-    let offset = ((BigUint::from(1u8) << (windows * WINDOW_BITS)) - 1u8) * half % order.size();
     scalar.unseal(asm, asm.point(RSI, AT.scalar), 0);
-    (&order as &dyn Field).take(scalar).plus(&order.plain(&offset)).to(scalar);
+    windows.order.load(scalar);
+    windows.begin();
+    windows.order.store(scalar);
 
-    let table = multiples::table(curve, windows);
-    let table: Vec<_> = table.iter().flat_map(|number| f.encode(number)).collect();
-    asm.lea(RAX, asm.constant(&table)).mov(local::SOURCE, RAX);
-    let comb = Comb { asm, f, order: &order, scalar, windows };
+    asm.lea(RAX, multiples::table(asm, curve)).mov(local::SOURCE, RAX);
+    let comb = Comb { asm, f, scalar, windows };
     match curve.shape() {
         // The comb only adds different points, and that formula is the same for every a.
         Shape::Weierstrass(_) => comb.weierstrass(&coordinates),
@@ -62,9 +50,8 @@ fn on(asm: &Asm, curve: Curve) {
 struct Comb<'a> {
     asm: &'a Asm,
     f: &'a dyn Field,
-    order: &'a Prime<'a>,
     scalar: &'a Value<'a>,
-    windows: usize,
+    windows: &'a OddWindows<'a>,
 }
 
 impl Comb<'_> {
@@ -84,7 +71,7 @@ impl Comb<'_> {
         for (to, from) in [(x, h), (y, r), (z, &f.constant(&1u8.into()))] {
             to.copy_from(self.asm, from);
         }
-        self.repeat(self.windows - 1, || {
+        self.repeat(self.windows.count - 1, || {
             next_point();
             f.take(r).times(z).to(r);
             f.take(z).squared().to(a);
@@ -110,7 +97,7 @@ impl Comb<'_> {
         let ([t], [e]) = (&extension.values(), &temporary.values());
         f.take(&f.constant(&0u8.into())).to(x).to(t);
         f.take(&f.constant(&1u8.into())).to(y).to(z);
-        self.repeat(self.windows, || {
+        self.repeat(self.windows.count, || {
             self.scan(&entry);
             self.negate_if_negative(&entry[2], &temporary);
             self.swap_if_negative(&entry[0], &entry[1]);
@@ -134,13 +121,11 @@ impl Comb<'_> {
     /// Takes the next window off the scalar, and scans that window's row of the table for its point.
     /// Sets [`IS_NEGATIVE`].
     fn scan(&self, entry: &[Group<'_, 1>]) {
-        let (asm, row, window, index) = (self.asm, local::SOURCE, ACCUMULATOR[0], RAX);
-        self.order.load(self.scalar);
-        // The digit is negative if the window's top bit is clear. Its index then counts downwards.
-        asm.mov(RAX, window).and(RAX.dword(), ENTRIES).cmp(RAX.dword(), 1).sbb(RAX, RAX);
-        asm.movq_in(IS_NEGATIVE, RAX).xor(index, window).and(index.dword(), ENTRIES - 1);
-        self.order.shift_right(WINDOW_BITS);
-        self.order.store(self.scalar);
+        let (asm, row, index) = (self.asm, local::SOURCE, RAX);
+        self.windows.order.load(self.scalar);
+        self.windows.next(index, RBX);
+        asm.movq_in(IS_NEGATIVE, RBX);
+        self.windows.order.store(self.scalar);
 
         let registers: Vec<_> = entry.iter().flat_map(Group::registers).collect();
         let stride = registers.iter().map(|lanes| lanes.bytes()).sum::<usize>().into();

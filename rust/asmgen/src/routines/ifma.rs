@@ -3,11 +3,12 @@
 //! The digits of a number have a few bits more than its tiles. With δ for those spare bits, the radix
 //! of a product on digits is S = R 2^δ.
 
-use crate::asm::{Asm, Gpr, R8, R9, RAX, RCX, RSI};
+use crate::asm::{Asm, Gpr, R8, R9, RAX, RCX, RDI, RSI};
 use crate::control::{local, value};
 use crate::ifma::{self, Digits, Modulus};
 use crate::scan;
-use tinkey_registers::step::at::{MultiplyIfma, WindowsIfma};
+use crate::seal::TILE;
+use tinkey_registers::step::at::{MultiplyIfma, TablesIfma, WindowsIfma};
 use tinkey_registers::step::{Batch, Operand, WINDOW_BITS};
 
 const ENTRIES: usize = 1 << WINDOW_BITS;
@@ -30,6 +31,34 @@ pub(super) fn multiply(asm: &Asm) {
             let product =
                 n.multiply(&unseal(asm, batch, a, batch.spare_bits()), &unseal(asm, batch, b, 0));
             seal(asm, &n, product, out);
+        });
+    });
+}
+
+/// For each number of the batch: `out[0] = first`, and `out[i + 1] = out[i] base / R mod modulus`, as
+/// [`multiply`] gives it.
+///
+/// - Bounds: the moduli are odd.
+/// - Reads `first`, `bases` and `moduli`. Writes `out`, one whole table after the other.
+pub(super) fn tables(asm: &Asm) {
+    let TablesIfma { batch, out, first, bases, moduli } = TablesIfma::AT;
+    ifma::with_all_vectors(asm, || {
+        asm.switch(value(batch), Batch::ALL, identify, |batch| {
+            let n = Modulus::new(asm, unseal(asm, batch, moduli, 0));
+            let (base, x) =
+                (unseal(asm, batch, bases, batch.spare_bits()), unseal(asm, batch, first, 0));
+            let (entry, entries_left) = (asm.point(RDI, out), local::OUTER);
+            asm.mov(entries_left, ENTRIES).repeat(entries_left, || {
+                let limbs = x.to_limbs();
+                for (number, limbs) in limbs.chunks(batch.tiles()).enumerate() {
+                    ifma::seal(asm, entry.plus(number * ENTRIES * batch.tiles() * TILE), limbs);
+                }
+                drop(limbs);
+                asm.add(RDI, batch.tiles() * TILE).unless(entries_left, 1, || {
+                    x.copy_from(&n.multiply(&base, &x));
+                    n.subtract_if_too_wide(&x);
+                });
+            });
         });
     });
 }
@@ -59,16 +88,10 @@ pub(super) fn windows(asm: &Asm) {
             let n = Modulus::new(asm, unseal(asm, batch, moduli, 0));
             let x = unseal(asm, batch, power, 0);
             asm.repeat(windows_left, || {
-                // All products of a window share one copy of the code. The last takes the entry.
-                let (products_left, factor) = (local::INNER, Digits::new(asm, batch));
-                asm.mov(products_left, WINDOW_BITS + 1).repeat(products_left, || {
-                    asm.compare(
-                        (products_left, 1),
-                        || next_entries(asm, batch, tables, &factor),
-                        || factor.copy_from(&x),
-                    );
-                    x.copy_from(&n.multiply(&x, &factor));
-                });
+                let squarings_left = local::INNER;
+                asm.mov(squarings_left, WINDOW_BITS);
+                asm.repeat(squarings_left, || x.copy_from(&n.square(&x)));
+                x.copy_from(&n.multiply(&x, &next_entries(asm, batch, tables)));
             });
             seal(asm, &n, x, out);
         });
@@ -80,14 +103,14 @@ fn identify(batch: Batch) -> (usize, String) {
 }
 
 /// Takes the next window off each exponent, and unseals the entry that it names of that number's table.
-fn next_entries(asm: &Asm, batch: Batch, tables: Operand, entries: &Digits<'_>) {
+fn next_entries(asm: &Asm, batch: Batch, tables: Operand) -> Digits<'_> {
     let (entry, window, mut limbs) = (RSI, RAX, Vec::new());
     asm.point(entry, tables);
     for &bits in &EXPONENTS[..batch.numbers()] {
         asm.rol(bits, WINDOW_BITS).mov(window, bits).and(window.dword(), ENTRIES - 1);
         limbs.extend(ifma::scan(asm, window, (entry, ENTRIES), batch.tiles()));
     }
-    entries.set(&limbs, 0);
+    Digits::from_limbs(asm, batch, &limbs, 0)
 }
 
 /// The numbers of an operand, times `2^shift`.

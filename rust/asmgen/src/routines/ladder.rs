@@ -3,20 +3,16 @@
 //! The state is two points (X : Z) that differ by a point whose x is known. It starts as infinity,
 //! (1 : 0), and that point. No formula here has an exceptional case.
 
-use crate::asm::{Asm, Mmx, MM, RAX, RCX, RDI, RSI};
-use crate::control::{local, value};
+use crate::asm::{Asm, RAX, RSI};
+use crate::control::{local, switch_on_curve};
 use crate::field::{self, Field, Value};
-use crate::scan;
+use crate::recode::Swaps;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{CoefficientA, Shape};
 use tinkey_registers::step::{at::Ladder, has_ladder};
 
 const AT: Ladder = Ladder::AT;
-
-/// The scalar's next bits from the top down, each XORed with the one before: whether the two points
-/// must change places.
-const SWAPS: Mmx = MM[7];
 
 /// `(P1, P2) = state`; then for each of `count` bits of `scalar`, from the top, `(P1, P2)` becomes
 /// `(2 P1, P1 + P2)` if the bit is 0 and `(P1 + P2, 2 P2)` if it is 1; then `out = (P1, P2)`.
@@ -25,21 +21,13 @@ const SWAPS: Mmx = MM[7];
 /// - Reads `state`, `x`, and 128 bits of `scalar` from the limb with bit `start` on, which may reach
 ///   into the tile after it. Writes `out`.
 pub(super) fn ladder(asm: &Asm) {
-    let (bits, count) = (RDI, RCX);
-    scan::index_bits(asm, (AT.scalar, 0), AT.start, bits);
-    asm.movzx(count.dword(), value(AT.count)).mov(local::OUTER, count);
-    // Shift the first bit to the top. The count of a shift is taken modulo 64.
-    asm.neg(count.dword()).shlx(bits, bits, count);
-    asm.mov(RAX, bits).shr(RAX, 1).xor(RAX, bits).movq_in(SWAPS, RAX);
-
-    let curves = Curve::ALL.into_iter().filter(|&curve| has_ladder(curve));
-    let identify = |curve: Curve| (curve as usize, format!("{curve:?}"));
+    let swaps = &Swaps::new(asm, [AT.scalar, AT.start, AT.count]);
     asm.without_round_keys(|| {
-        asm.switch(value(AT.curve), curves, identify, |curve| on(asm, curve))
+        switch_on_curve(asm, AT.curve, has_ladder, |curve| on(asm, curve, swaps));
     });
 }
 
-fn on(asm: &Asm, curve: Curve) {
+fn on(asm: &Asm, curve: Curve, swaps: &Swaps<'_>) {
     let f = &*field::of_coordinates(asm, curve);
     let (points, fixed) = ([f.group(), f.group()], f.group());
     let ([[x1, z1], [x2, z2]], [x]) =
@@ -51,7 +39,7 @@ fn on(asm: &Asm, curve: Curve) {
     f.to(x);
 
     let swap = || {
-        asm.movq_out(RAX, SWAPS).psllq(SWAPS, 1).sar(RAX, 63);
+        swaps.next(RAX);
         points[0].swap_if(RAX, &points[1]);
     };
     let coefficient = BigUint::from_bytes_be(curve.parameters().coefficient);

@@ -8,12 +8,14 @@
 //! the round keys'.
 
 mod comb;
+mod comb_ifma;
 mod divide;
 mod draw;
 mod gcm_siv;
 mod identify;
 mod ifma;
 mod ladder;
+mod ladder_ifma;
 mod linear;
 mod montgomery;
 mod product;
@@ -52,5 +54,8 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Divide => divide::divide(asm),
         Routine::MultiplyIfma => ifma::multiply(asm),
         Routine::WindowsIfma => ifma::windows(asm),
+        Routine::TablesIfma => ifma::tables(asm),
+        Routine::CombIfma => comb_ifma::comb(asm),
+        Routine::LadderIfma => ladder_ifma::ladder(asm),
     }
 }

@@ -23,6 +23,14 @@ pub const fn has_ladder(curve: Curve) -> bool {
     }
 }
 
+/// Whether the routines for IFMA have forms for `curve`. Its coordinates then fit five digits.
+pub const fn has_packs(curve: Curve) -> bool {
+    match curve {
+        Curve::P256 | Curve::Ed25519 | Curve::X25519 => true,
+        Curve::P384 | Curve::K163 => false,
+    }
+}
+
 /// A field that [`Routine::Divide`](super::Routine::Divide) may work in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {

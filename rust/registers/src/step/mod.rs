@@ -13,7 +13,7 @@ mod encoding;
 mod routines;
 mod rules;
 
-pub use choices::{has_comb, has_ladder, Batch, Field, Purpose, DIGIT_BITS};
+pub use choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose, DIGIT_BITS};
 pub use encoding::{Operand, Step};
 pub use routines::{
     at, Routine, MAX_LADDER_BITS, MAX_TILES, MAX_WINDOWS, SHA512_BLOCK, SIEVE_PRIMES, WINDOW_BITS,

@@ -9,7 +9,7 @@
 //! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
 //! *verdict* is a public bit in the control block.
 
-use super::choices::{has_comb, has_ladder, Batch, Field, Purpose};
+use super::choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose};
 use super::declare::routines;
 use super::encoding::{Operand, Step};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
@@ -243,7 +243,7 @@ routines! {
     }
 
     /// `out` = each tile of `a` divided by `b`, in `field`. Dividing by zero gives zero.
-    Divide for [Baseline] costs 500 => {
+    Divide for [Baseline] costs 150 => {
         field: Field = field.has_form(),
         tiles: usize = WIDTHS,
         out: Out<'a> = tiles,
@@ -271,6 +271,34 @@ routines! {
         exponents: In<'a> = batch.all_tiles(),
         moduli: In<'a> = batch.all_tiles(),
         tables: In<'a> = batch.all_tiles() << WINDOW_BITS,
+    }
+
+    /// For each number of `batch`, the table of [`Routine::WindowsIfma`]. Entry 0 is `first`, and each
+    /// other is the one before it times the base, as in [`Routine::MultiplyIfma`].
+    TablesIfma for [Avx512] costs 80 * batch.all_tiles() => {
+        batch: Batch = ANY,
+        out: Out<'a> = batch.all_tiles() << WINDOW_BITS,
+        first: In<'a> = batch.all_tiles(),
+        bases: In<'a> = batch.all_tiles(),
+        moduli: In<'a> = batch.all_tiles(),
+    }
+
+    /// The same point as that of [`Routine::Comb`]. X, Y and Z may have another common factor.
+    CombIfma for [Avx512] costs 150 => {
+        curve: Curve = has_comb(curve) && has_packs(curve),
+        out: Out<'a> = 3,
+        scalar: In<'a> = 1,
+    }
+
+    /// The same points as those of [`Routine::Ladder`]. X and Z of each may have another common factor.
+    LadderIfma for [Avx512] costs 4 * count => {
+        curve: Curve = has_ladder(curve) && has_packs(curve),
+        count: usize = 1..=MAX_LADDER_BITS,
+        start: usize = 0..=TILE_BITS - count,
+        out: Out<'a> = 4,
+        state: In<'a> = 4,
+        scalar: In<'a> = 1,
+        x: In<'a> = 1,
     }
 }
 
