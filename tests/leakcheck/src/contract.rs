@@ -112,6 +112,10 @@ impl Contract {
             let number = |operand| tiles(operand, get(width));
             Self::sealed([a, b].map(number), [number(out), tiles(carry, 1)])
         };
+        let comb = |out, scalar| Self::sealed([tiles(scalar, 1)], [tiles(out, 3)]);
+        let ladder = |[out, state, scalar, x]: [Operand; 4]| {
+            Self::sealed([tiles(state, 4), tiles(scalar, 1), tiles(x, 1)], [tiles(out, 4)])
+        };
 
         match routine {
             Routine::Multiply => {
@@ -212,13 +216,15 @@ impl Contract {
                 Self::sealed([tiles(state, 1), tiles(secret, 1)], [tiles(out, 1)])
                     .reading([bytes(blocks, get(count) * SHA512_BLOCK)])
             }
-            Routine::Comb => {
-                let at::Comb { out, scalar, .. } = at::Comb::AT;
-                Self::sealed([tiles(scalar, 1)], [tiles(out, 3)])
-            }
+            Routine::Comb => comb(at::Comb::AT.out, at::Comb::AT.scalar),
+            Routine::CombIfma => comb(at::CombIfma::AT.out, at::CombIfma::AT.scalar),
             Routine::Ladder => {
                 let at::Ladder { out, state, scalar, x, .. } = at::Ladder::AT;
-                Self::sealed([tiles(state, 4), tiles(scalar, 1), tiles(x, 1)], [tiles(out, 4)])
+                ladder([out, state, scalar, x])
+            }
+            Routine::LadderIfma => {
+                let at::LadderIfma { out, state, scalar, x, .. } = at::LadderIfma::AT;
+                ladder([out, state, scalar, x])
             }
             Routine::Divide => {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
@@ -227,6 +233,11 @@ impl Contract {
             Routine::MultiplyIfma => {
                 let at::MultiplyIfma { batch: n, out, a, b, modulus } = at::MultiplyIfma::AT;
                 Self::sealed([a, b, modulus].map(|x| tiles(x, batch(n))), [tiles(out, batch(n))])
+            }
+            Routine::TablesIfma => {
+                let at::TablesIfma { batch: n, out, first, bases, moduli } = at::TablesIfma::AT;
+                let inputs = [first, bases, moduli].map(|x| tiles(x, batch(n)));
+                Self::sealed(inputs, [tiles(out, batch(n) << WINDOW_BITS)])
             }
             Routine::WindowsIfma => {
                 let at @ at::WindowsIfma { batch: n, out, power, exponents, moduli, .. } =

@@ -75,6 +75,7 @@ impl<B: Bus> Cpu<B> {
             Vpaddq => self.lanes(op, u64::wrapping_add),
             Vpsubq => self.lanes(op, u64::wrapping_sub),
             Vpmuludq => self.lanes(op, |a, b| u64::from(a as u32) * u64::from(b as u32)),
+            Vpmuldq => self.lanes(op, |a, b| (i64::from(a as i32) * i64::from(b as i32)) as u64),
             Vpcmpeqq => self.lanes(op, |a, b| if a == b { u64::MAX } else { 0 }),
             Vpcmpgtq => self.lanes(op, |a, b| if a as i64 > b as i64 { u64::MAX } else { 0 }),
             Vpmadd52luq => self.multiply_add(op, 0),

@@ -28,7 +28,7 @@ const VEX: Table = &[
         &[128, 256],
         &[
             "vmovdq<u/a> <V, S/M, V>",
-            "vp<xor/and/andn/or/addq/subq/addd/subd/muludq/sllvq/srlvq> V, V, S",
+            "vp<xor/and/andn/or/addq/subq/addd/subd/muludq/muldq/sllvq/srlvq> V, V, S",
             "vp<cmpeqq/cmpeqd/cmpgtq/unpcklqdq/unpckhqdq/shufb> V, V, S",
             "vp<xor/cmpeqq/cmpeqd> V, T, T",
             "vp<sllq/srlq/slld/srld/slldq/srldq> V, V, #",

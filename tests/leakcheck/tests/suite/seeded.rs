@@ -194,7 +194,7 @@ bugs! {
 bugs! {
     comb_entry_by_address: SecretAddress in Comb on P256,
         "mov ecx, 16" => "&; shl eax, 6; mov rax, [rsi + rax]";
-    branch_on_a_digits_sign: SecretBranch in Comb on P256, "movq mm6" => "&; jc 1f; 1:";
+    branch_on_a_windows_sign: SecretBranch in Comb on P256, "movq mm6" => "&; test rbx, rbx; js 1f; 1:";
     comb_scalar_spilled: UnsealedStore in Comb on P256, "shrd" => "mov [rbp + scratch], r8; &";
     comb_writes_a_fourth_tile: StrayWrite in Comb on P256,
         "" => "&; movzx eax, word ptr [rbp + comb_out]; mov [rbp + rax + 3 * tile], rbp";
@@ -205,6 +205,7 @@ bugs! {
     ladder_state_updated_in_place: InputOverwritten in Ladder on X25519,
         "" => "&; movzx eax, word ptr [rbp + ladder_state]; mov [rbp + rax + 3 * tile], rbp";
     reduction_by_a_branch: SecretBranch in Divide on P256, "cmovc" => "jnc 1f; &; 1:";
+    divstep_by_a_branch: SecretBranch in Divide on P256, "cmovz" => "jnz 1f; &; 1:";
     hash_state_spilled: UnsealedStore in Compress on Ed25519,
         "movq rax, mm0" => "mov [rbp + scratch], r8; &";
     message_overwritten: InputOverwritten in Compress on Ed25519,

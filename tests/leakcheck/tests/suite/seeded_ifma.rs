@@ -38,6 +38,18 @@ fn carries_are_skipped_by_a_branch() {
 }
 
 #[test]
+fn a_window_masks_the_load_of_a_point() {
+    let source = source().replace("CombIfma", "vptestmq k2", "&; vmovdqu64 zmm28 {k2}, [rsi]");
+    assert_eq!(found(source), SecretAddress);
+}
+
+#[test]
+fn a_ladders_bit_goes_from_its_mask_to_a_branch() {
+    let branch = "&; kmovw eax, k1; test eax, eax; jz 1f; 1:";
+    assert_eq!(found(source().replace("LadderIfma", "kmovw k1, eax", branch)), SecretBranch);
+}
+
+#[test]
 fn digits_are_spilled() {
     let source =
         source().replace("WindowsIfma", "vpmadd52huq", "&; vmovdqu64 [rbp + scratch], zmm8");
@@ -72,6 +84,9 @@ fn a_wrong_instruction_fails_the_known_answers() {
         (Features::Vaes, "Multiply_Vaes", "sar", "shr"),
         (Features::Avx512, "MultiplyIfma", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "Two1024", "vpmadd52huq", "vpmadd52luq"),
+        (Features::Avx512, "TablesIfma", "vpmadd52huq", "vpmadd52luq"),
+        (Features::Avx512, "CombIfma", "vptestmq", "vptestnmq"),
+        (Features::Avx512, "LadderIfma", "vpmadd52huq", "vpmadd52luq"),
     ] {
         let answer = check(source().rename(label, from, to), features, Aborts::Never);
         assert_eq!(answer, Ok(Err(Error::Fault)), "{label}");

@@ -9,6 +9,7 @@ use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm::{self, RsaCrt, RsaPlain};
 use tinkey_core::{rsa, Error};
 use tinkey_leakcheck::{Aborts, Coverage, Program, Tracer};
+use tinkey_registers::step::has_packs;
 use tinkey_registers::Features;
 
 /// Makes each function a test, and [`coverage`] the sum of them all. Each runs once.
@@ -192,7 +193,9 @@ fn with_avx512(tracer: &mut Tracer<'_>) {
     [2048, 3072, 4096].into_iter().for_each(|bits| whole(tracer, RsaCrt, bits));
     [1024, 1536].into_iter().for_each(|bits| whole(tracer, RsaPlain, bits));
     import_and_sign(tracer, &Key::rsa(RsaCrt, 2047, &number(65537)), 2 * sample());
-    CurveKey::import(tracer, Curve::P256).use_every_way(tracer);
+    for curve in Curve::ALL.into_iter().filter(|&curve| has_packs(curve)) {
+        CurveKey::generate(tracer, curve).use_every_way(tracer);
+    }
     if tracer.can_run_natively() || tinkey_oracle::soak() {
         tracer.sample(sample());
         generate(tracer, 2048);

@@ -14,6 +14,7 @@ use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
 use tinkey_oracle::curve::{encode, group, Reference};
+use tinkey_registers::step::WINDOW_BITS;
 
 const SEC1: [Curve; 3] = [Curve::P256, Curve::P384, Curve::K163];
 
@@ -239,21 +240,34 @@ fn import_refuses_scalars_out_of_range_and_a_foreign_public_key() {
     }
 }
 
-/// In the comb's last window, the sum so far can equal the point to be added.
+/// The scalar for which a comb of `count` windows finds those of `number`.
+pub fn scalar_with_windows(curve: Curve, count: usize, number: &BigUint) -> BigUint {
+    let (order, all_ones) = (order(curve), (BigUint::from(1u8) << (count * WINDOW_BITS)) - 1u8);
+    (number + all_ones * ((&order - 1u8) / 2u8)) % order
+}
+
+/// In a comb's last addition, the two points can be the same. For the baseline's they are the last
+/// window's and the sum so far. For IFMA's they are the sums of the even and of the odd windows.
 #[test]
-fn scalars_at_which_the_comb_would_double_give_the_right_key_or_none() {
-    for (curve, last_window, expected) in [(Curve::P256, 255u32, 1), (Curve::P384, 380, 1)] {
+fn scalars_at_which_a_comb_would_double_give_the_right_key_or_none() {
+    for (curve, count) in [(Curve::P256, 52), (Curve::P384, 77)] {
+        let (order, window) =
+            (order(curve), |index: usize| BigUint::from(31u8) << (WINDOW_BITS * index));
+        let all: BigUint = (0..count).map(window).sum();
+        let odd: BigUint = (1..count).step_by(2).map(window).sum();
         let mut refused = 0;
         for digit in (1..32u8).step_by(2) {
-            let scalar = (BigUint::from(digit) << last_window) % order(curve);
-            for scalar in [order(curve) - &scalar, scalar] {
+            let last = (BigUint::from(digit) << (WINDOW_BITS * (count - 1))) % &order;
+            let halves =
+                scalar_with_windows(curve, count, &(((&order * digit + &all) / 2u8) ^ &odd));
+            for scalar in [&order - &last, last, halves] {
                 match import(curve, &scalar.to_bytes_le(), &[]) {
                     Err(Error::Unsupported) => refused += 1,
                     _ => drop(Pair::new(curve, &scalar)),
                 }
             }
         }
-        assert_eq!(refused, expected, "{curve:?}");
+        assert_eq!(refused, 1, "{curve:?}");
     }
 }
 

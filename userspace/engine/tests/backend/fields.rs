@@ -3,15 +3,16 @@
 //! A ladder takes its state in the field's own form, so the limbs that these tests choose are the
 //! limbs that the adders and multipliers see.
 
-use crate::bench::{awkward, step, Bench, A, B, C, OUT};
-use crate::curves::order;
+use crate::bench::{awkward, cases_for, step, Bench, A, B, C, OUT, TILE};
+use crate::curves::{order, scalar_with_windows};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::{BigInt, BigUint};
 use tinkey_core::curve::{Curve, K163_REDUCTION};
 use tinkey_core::descriptor::{CoefficientA, Shape};
-use tinkey_registers::step::{has_ladder, Field};
+use tinkey_registers::step::{has_comb, has_ladder, has_packs, Field, Step, MAX_LADDER_BITS};
 use tinkey_registers::workspace::TILE_BITS;
+use tinkey_registers::Features;
 
 /// A field in the plainest terms.
 struct Model {
@@ -38,9 +39,10 @@ impl Model {
     }
 
     fn element(&self, rng: &mut Rng) -> BigUint {
-        let number = match rng.u8(..4) {
+        let number = match rng.u8(..5) {
             0 => &self.size - rng.u8(1..40),
             1 => rng.u8(..40).into(),
+            2 if self.limbs == 4 => awkward_digits(rng, if self.redundant { 51 } else { 52 }),
             _ => awkward(rng, self.limbs),
         };
         if self.redundant {
@@ -63,6 +65,14 @@ impl Model {
         };
         self.reduce(if self.binary { carryless() } else { a * b })
     }
+}
+
+/// A number of four limbs whose digits of so many `bits` are mostly next to a carry.
+fn awkward_digits(rng: &mut Rng, bits: usize) -> BigUint {
+    let limbs = awkward(rng, 5).to_u64_digits().into_iter();
+    let number =
+        limbs.fold(BigUint::ZERO, |sum, limb| (sum << bits) + (limb >> (64 - bits) | limb & 3));
+    number % (BigUint::from(1u8) << 256)
 }
 
 fn tiles(elements: &[BigUint]) -> BigUint {
@@ -165,6 +175,75 @@ fn one_ladder_step() {
                 let element = (&out >> (index * TILE_BITS)) % &limbs;
                 assert!(model.redundant || element < model.size);
                 assert_eq!(model.multiply(&element, &factor), expected, "{curve:?}");
+            }
+        }
+    }
+}
+
+/// What `step` writes, `N` tiles.
+fn results<const N: usize>(bench: &mut Bench, step: Step, operands: &[&BigUint]) -> [BigUint; N] {
+    bench.run(step, 4, operands);
+    std::array::from_fn(|index| bench.unseal(OUT + index * TILE, 1))
+}
+
+/// The state need not be points: both forms compute the same polynomials.
+#[test]
+fn the_ladder_for_ifma_gives_the_baselines_state() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(22));
+    let cases = cases_for(Features::Avx512, 10_000, "the ladder for IFMA");
+    for curve in Curve::ALL.into_iter().filter(|&curve| has_ladder(curve) && has_packs(curve)) {
+        let model = Model::new(Field::Coordinates(curve));
+        for _ in 0..cases {
+            let (state, x) = ([(); 4].map(|()| model.element(&mut rng)), model.element(&mut rng));
+            let longest = if rng.u8(..32) == 0 { MAX_LADDER_BITS } else { 2 };
+            let count = rng.usize(1..=longest);
+            let (curve, start) = (curve as usize, rng.usize(..=TILE_BITS - count));
+            let operands = [&tiles(&state), &awkward(&mut rng, 8), &x];
+            let [baseline, ifma] = [
+                step!(Ladder { curve, count, start, out: OUT, state: A, scalar: B, x: C }),
+                step!(LadderIfma { curve, count, start, out: OUT, state: A, scalar: B, x: C }),
+            ]
+            .map(|step| results::<4>(&mut bench, step, &operands));
+            // On P-256, each bit takes both forms' factors to the fourth power, and the one for IFMA
+            // divides by 2^4 more in each of three products.
+            let next = |factor: BigUint, _| factor.modpow(&4u8.into(), &model.size) << 12;
+            let factor = (0..if model.redundant { 0 } else { count }).fold(1u8.into(), next);
+            for (baseline, ifma) in baseline.into_iter().zip(ifma) {
+                assert!(ifma < model.size);
+                assert_eq!(
+                    model.multiply(&ifma, &factor),
+                    model.reduce(baseline),
+                    "{state:x?} {x:x}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_comb_for_ifma_gives_the_baselines_point() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(23));
+    let cases = cases_for(Features::Avx512, 3000, "the comb for IFMA");
+    for curve in Curve::ALL.into_iter().filter(|&curve| has_comb(curve) && has_packs(curve)) {
+        let (model, order) = (Model::new(Field::coordinates(curve)), order(curve));
+        for _ in 0..cases {
+            let scalar = match rng.bool() {
+                true => awkward(&mut rng, 4) % (&order - 1u8) + 1u8,
+                false => scalar_with_windows(curve, 52, &(awkward(&mut rng, 4) % &order)),
+            };
+            let curve = curve as usize;
+            let [[x, y, z], [other_x, other_y, other_z]] = [
+                step!(Comb { curve, out: OUT, scalar: A }),
+                step!(CombIfma { curve, out: OUT, scalar: A }),
+            ]
+            .map(|step| results(&mut bench, step, &[&scalar]));
+            assert!(other_z != BigUint::ZERO && other_z < model.size, "{scalar:x}");
+            for (own, other) in [(x, other_x), (y, other_y)] {
+                assert_eq!(
+                    model.multiply(&own, &other_z),
+                    model.multiply(&other, &z),
+                    "{scalar:x}"
+                );
             }
         }
     }

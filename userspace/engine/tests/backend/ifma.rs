@@ -65,6 +65,34 @@ fn side_by_side(numbers: &[BigUint], tiles: usize) -> BigUint {
 }
 
 #[test]
+fn tables_hold_the_powers_of_their_bases() {
+    let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(32));
+    for case in 0..cases_for(Features::Avx512, 1000, "the tables for IFMA") {
+        let batch = Batch::ALL[case % Batch::ALL.len()];
+        let (tiles, entries) = (batch.tiles(), 1 << WINDOW_BITS);
+        let [mut firsts, mut bases, mut moduli, mut expected] = [const { Vec::new() }; 4];
+        for _ in 0..batch.numbers() {
+            let [first, base, n] = [(); 3].map(|()| operand(&mut rng, batch));
+            let model = Model::new(n, tiles * TILE_BITS);
+            let next = |x: &BigUint| {
+                let x = model.divide(x * &base);
+                Some(if x < radix(tiles) { x } else { x - &model.n })
+            };
+            expected.extend(std::iter::successors(Some(first.clone()), next).take(entries));
+            firsts.push(first);
+            bases.push(base);
+            moduli.push(model.n);
+        }
+        let step =
+            step!(TablesIfma { batch: batch as usize, out: TABLE, first: A, bases: B, moduli: C });
+        let operands = [firsts, bases, moduli].map(|numbers| side_by_side(&numbers, tiles));
+        bench.run(step, batch.all_tiles(), &operands.each_ref());
+        let tables = bench.unseal(TABLE, entries * batch.all_tiles());
+        assert_eq!(tables, side_by_side(&expected, tiles), "case {case}");
+    }
+}
+
+#[test]
 fn windows_meet_their_equation() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(31));
     for case in 0..cases_for(Features::Avx512, 12_000, "the exponentiation for IFMA") {

@@ -15,7 +15,7 @@ use tinkey_engine::Native;
 use tinkey_leakcheck::Violation;
 use tinkey_oracle::{master, FixedHost};
 use tinkey_registers::step::{
-    at, has_comb, has_ladder, Batch, Field, Operand, Purpose, Routine, Step,
+    at, has_comb, has_ladder, has_packs, Batch, Field, Operand, Purpose, Routine, Step,
 };
 use tinkey_registers::workspace::{Control, Cursor, Envelope, Tile};
 use tinkey_registers::{Features, Registers, Slice, Workspace};
@@ -218,6 +218,10 @@ fn the_assembly_refuses_every_value_that_it_has_no_form_for() {
     check(step!(Comb { out: OUT, scalar: A }), at::Comb::AT.curve, curves(has_comb));
     let ladder = step!(Ladder { count: 1, out: OUT, state: A, scalar: B, x: C });
     check(ladder, at::Ladder::AT.curve, curves(has_ladder));
+    let comb = step!(CombIfma { out: OUT, scalar: A });
+    check(comb, at::CombIfma::AT.curve, curves(|curve| has_comb(curve) && has_packs(curve)));
+    let ladder = step!(LadderIfma { count: 1, out: OUT, state: A, scalar: B, x: C });
+    check(ladder, at::LadderIfma::AT.curve, curves(|curve| has_ladder(curve) && has_packs(curve)));
     let divide = step!(Divide { tiles: 1, out: OUT, a: A, b: B });
     check(divide, at::Divide::AT.field, Field::all().map(Field::number).collect());
     let purposes = Purpose::ALL.map(|purpose| purpose as usize).into();
@@ -242,6 +246,8 @@ fn the_assembly_refuses_every_value_that_it_has_no_form_for() {
     let windows =
         step!(WindowsIfma { count: 1, out: OUT, power: A, exponents: B, moduli: C, tables: TABLE });
     check(windows, at::WindowsIfma::AT.batch, batches(2));
+    let tables = step!(TablesIfma { out: TABLE, first: A, bases: B, moduli: C });
+    check(tables, at::TablesIfma::AT.batch, batches(2));
 
     let unknown = (0..=u16::MAX).map(Step::new).filter(|step| Routine::of(step).is_none());
     assert!(unknown.chain([Step([0; 4]), Step([u64::MAX; 4])]).all(|step| !bench.accepts(step)));
