@@ -61,7 +61,9 @@ soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest
 
 bench: setup-tests
-	TINKEY_CHART=$(CURDIR)/docs/speed.svg cargo bench --locked -p tinkey-benches --features aws-lc
+	TINKEY_CHART=$(CURDIR)/docs/speed.svg benches/run sign
+	benches/run pkcs11
+	benches/run slices
 	benches/kernel-path
 
 setup:

@@ -1,92 +1,192 @@
-//! How long the register backend keeps interrupts off: each slice's median over 100 runs, and of
-//! those the largest, for every kind of request.
+//! How long the register backend keeps interrupts off, on every path that this CPU has. A request
+//! runs many times. Each of its slices has a median time, and the largest of those is reported.
 
 use openssl::rsa::Rsa;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tinkey_abi::{operation, MAX_OUTPUT};
+use tinkey_benches::{cpu_paths, Filter};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::rsa::GENERATED_BITS;
-use tinkey_core::{Backend, Request};
-use tinkey_engine::Native;
-use tinkey_oracle::{master, rsa, FixedHost};
-use tinkey_registers::{Registers, Slice, Workspace};
+use tinkey_core::{Backend, Error, Request, VaultId};
+use tinkey_engine::{Features, Native};
+use tinkey_oracle::{master, rsa};
+use tinkey_registers::{Host, Registers, Slice, Workspace};
 
-const RUNS: usize = 100;
+/// A request runs this often on each path, and then on until its row has taken [`ROW_TIME`].
+const FEWEST_RUNS: usize = 9;
+const ROW_TIME: Duration = Duration::from_millis(500);
+const LIMIT: Duration = Duration::from_micros(250);
 
-/// Times every slice. Its fresh bytes never change, so each run of a request has the same slices.
-/// It leaves VAES off, as the same slices then take longer.
-struct Stopwatch(Native);
+/// The key and the input of a request.
+type Operands = (Vec<u8>, Vec<u8>);
 
-impl Stopwatch {
-    /// Prints a request's row, and returns its output.
-    fn row(&self, name: &str, operation: u32, key: &[u8], input: &[u8]) -> Vec<u8> {
-        let request = Request::parse(operation, key, input).expect("a valid request");
-        let (mut output, mut len, mut workspace) = (vec![0; MAX_OUTPUT], 0, Workspace::new());
-        let runs = [(); RUNS].map(|()| {
-            let mut times = Vec::new();
-            let run = |slice: &Slice<'_>| {
-                let start = Instant::now();
-                self.0.run(slice);
-                times.push(start.elapsed());
-            };
-            let mut host = FixedHost { vault: self.0.vault(), fresh: 3, count: 0, run };
-            len = Registers::new(&mut host, &mut workspace)
-                .perform(&request, &mut output)
-                .expect("a result");
-            times
-        });
-        let median =
-            |slice: usize| *runs.each_ref().map(|run| run[slice]).select_nth_unstable(RUNS / 2).1;
-        let longest = (0..runs[0].len()).map(median).max().unwrap_or_default();
-        println!("{name:<32} {:>7} {:>10.0}", runs[0].len(), longest.as_secs_f64() * 1e6);
-        output.truncate(len);
-        output
-    }
+struct Row {
+    name: String,
+    operation: u32,
+    /// Called only if the row is selected, since making an RSA key takes long.
+    operands: Box<dyn Fn() -> Operands>,
+}
 
-    fn rsa(&self, bits: u32) {
-        let key = Rsa::generate(bits).expect("OpenSSL makes keys");
-        for algorithm in [Algorithm::RsaCrt, Algorithm::RsaPlain] {
-            let (public, private) = rsa::import_fields(&key, algorithm);
-            let name = |request| format!("{algorithm:?} {bits} {request}");
-            let wrapped = self.row(&name("import"), operation::IMPORT, &public, &private);
-            let input = vec![1; key.size() as usize];
-            self.row(&name("private"), operation::RSA_PRIVATE, &wrapped, &input);
-        }
-    }
-
-    fn curve(&self, curve: Curve) {
-        let (algorithm, mut private) = ([Algorithm::from(curve) as u8], [0; PRIVATE_LEN]);
-        private[0] = 8;
-        self.row(&format!("{curve:?} import"), operation::IMPORT, &algorithm, &private);
-        let key = self.row(&format!("{curve:?} generate"), operation::GENERATE, &algorithm, &[]);
-        if curve.descriptor().derives {
-            let peer = WrappedKey::parse(&key).expect("a wrapped key").public.encoding().1;
-            self.row(&format!("{curve:?} derive"), operation::DERIVE, &key, peer);
-        }
-        let (name, operation, input) = match curve.descriptor().signing {
-            Some(Signing::Ecdsa { .. }) => ("sign", operation::ECDSA_SIGN, vec![1; 32]),
-            Some(Signing::Ed25519) => ("sign 1 MiB", operation::EDDSA_SIGN, vec![1; 1 << 20]),
-            Some(Signing::Rsa) | None => return,
-        };
-        self.row(&format!("{curve:?} {name}"), operation, &key, &input);
+impl Row {
+    fn new(name: String, operation: u32, operands: impl Fn() -> Operands + 'static) -> Self {
+        Self { name, operation, operands: Box::new(operands) }
     }
 }
 
 fn main() {
-    let native = Native::new(&[0; 32], master::vault_of(&[0; 32]));
-    let stopwatch = Stopwatch(native.expect("this CPU can run the backend"));
-    println!("\n{:<32} {:>7} {:>10}", "interrupts off, without VAES", "slices", "longest µs");
-    [1024, 1536, 2048, 3072, 4096].into_iter().for_each(|bits| stopwatch.rsa(bits));
-    for bits in GENERATED_BITS {
-        let size = (bits as u16).to_le_bytes();
-        stopwatch.row(
-            &format!("RsaCrt {bits} generate"),
-            operation::GENERATE,
-            &[Algorithm::RsaCrt as u8],
-            &size,
-        );
+    let rows = rows();
+    let filter = Filter::from_arguments(rows.iter().map(|row| &row.name));
+    let best = cpu_paths()[0];
+    let paths: Vec<_> = Features::ALL.into_iter().rev().filter(|&path| path <= best).collect();
+
+    println!("\nThe longest slice in µs, and in brackets the number of slices:\n");
+    print_row("request", paths.iter().map(|path| path.name().into()));
+    println!("|---|{}", "---:|".repeat(paths.len()));
+    let mut longest = vec![Duration::ZERO; paths.len()];
+    for row in rows.iter().filter(|row| filter.selects(&row.name)) {
+        let mut cells = Vec::new();
+        for (medians, longest) in measure(row, &paths).iter().zip(&mut longest) {
+            let time = medians.iter().copied().max().unwrap_or_default();
+            *longest = time.max(*longest);
+            cells.push(format!("{} ({})", time.as_micros(), medians.len()));
+        }
+        print_row(&row.name, cells);
     }
-    Curve::ALL.into_iter().for_each(|curve| stopwatch.curve(curve));
+    print_row("the longest of all", longest.iter().map(|time| time.as_micros().to_string()));
+    let verdicts = longest.iter().map(|&time| if time < LIMIT { "yes" } else { "NO" }.into());
+    print_row(&format!("under {} µs", LIMIT.as_micros()), verdicts);
+}
+
+fn print_row(name: &str, cells: impl IntoIterator<Item = String>) {
+    let cells: Vec<_> = cells.into_iter().map(|cell| format!("{cell:>12}")).collect();
+    println!("| {name:22} | {} |", cells.join(" | "));
+}
+
+fn rows() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for bits in [1024, 1536, 2048, 3072, 4096] {
+        rows.extend(rsa_rows(bits, Algorithm::RsaCrt, "crt"));
+        rows.extend(rsa_rows(bits, Algorithm::RsaPlain, "plain"));
+    }
+    rows.extend(GENERATED_BITS.map(|bits| {
+        Row::new(format!("rsa{bits} crt generate"), operation::GENERATE, move || {
+            (vec![Algorithm::RsaCrt as u8], (bits as u16).to_le_bytes().into())
+        })
+    }));
+    rows.extend(Curve::ALL.into_iter().flat_map(curve_rows));
+    rows
+}
+
+fn rsa_rows(bits: u32, algorithm: Algorithm, form: &str) -> [Row; 2] {
+    let fields = move || rsa::import_fields(&Rsa::generate(bits).expect("a key"), algorithm);
+    let private = move || (output_of(operation::IMPORT, &fields()), vec![1; bits as usize / 8]);
+    [
+        Row::new(format!("rsa{bits} {form} import"), operation::IMPORT, fields),
+        Row::new(format!("rsa{bits} {form} private"), operation::RSA_PRIVATE, private),
+    ]
+}
+
+fn curve_rows(curve: Curve) -> Vec<Row> {
+    let name = |request| format!("{curve:?} {request}").to_lowercase();
+    let algorithm = Algorithm::from(curve) as u8;
+    let generate = move || (vec![algorithm], Vec::new());
+    let key = move || output_of(operation::GENERATE, &generate());
+    let mut private = [0; PRIVATE_LEN];
+    private[0] = 8;
+
+    let mut rows = vec![
+        Row::new(name("import"), operation::IMPORT, move || (vec![algorithm], private.into())),
+        Row::new(name("generate"), operation::GENERATE, generate),
+    ];
+    if curve.descriptor().derives {
+        rows.push(Row::new(name("derive"), operation::DERIVE, move || {
+            let key = key();
+            let peer = WrappedKey::parse(&key).expect("a wrapped key").public.encoding().1.into();
+            (key, peer)
+        }));
+    }
+    let (operation, input_len) = match curve.descriptor().signing {
+        Some(Signing::Ecdsa { .. }) => (operation::ECDSA_SIGN, 32),
+        Some(Signing::Ed25519) => (operation::EDDSA_SIGN, 1 << 20),
+        Some(Signing::Rsa) | None => return rows,
+    };
+    rows.push(Row::new(name("sign"), operation, move || (key(), vec![1; input_len])));
+    rows
+}
+
+/// The median time of each slice, on each path. The paths take turns.
+fn measure(row: &Row, paths: &[Features]) -> Vec<Vec<Duration>> {
+    let (operands, mut workspace) = ((row.operands)(), Workspace::new());
+    let mut runs = vec![Vec::new(); paths.len()];
+    let start = Instant::now();
+    while runs[0].len() < FEWEST_RUNS || start.elapsed() < ROW_TIME {
+        for (&path, runs) in paths.iter().zip(&mut runs) {
+            let mut stopwatch = Stopwatch::new(path);
+            stopwatch.perform(&mut workspace, row.operation, &operands);
+            runs.push(stopwatch.times);
+        }
+    }
+    runs.iter().map(|runs| medians(runs)).collect()
+}
+
+fn medians(runs: &[Vec<Duration>]) -> Vec<Duration> {
+    assert!(runs.iter().all(|run| run.len() == runs[0].len()), "the runs have the same slices");
+    let median = |slice: usize| {
+        let mut times: Vec<_> = runs.iter().map(|run| run[slice]).collect();
+        *times.select_nth_unstable(runs.len() / 2).1
+    };
+    (0..runs[0].len()).map(median).collect()
+}
+
+fn output_of(operation: u32, operands: &Operands) -> Vec<u8> {
+    Stopwatch::new(Features::Baseline).perform(&mut Workspace::new(), operation, operands)
+}
+
+/// Times every slice. Its fresh bytes never change, so each run of a request has the same slices.
+struct Stopwatch {
+    native: Native,
+    path: Features,
+    times: Vec<Duration>,
+}
+
+impl Stopwatch {
+    fn new(path: Features) -> Self {
+        let native = Native::new(&[0; 32], master::vault_of(&[0; 32]));
+        Self { native: native.expect("this CPU can run the backend"), path, times: Vec::new() }
+    }
+
+    fn perform(&mut self, workspace: &mut Workspace, operation: u32, with: &Operands) -> Vec<u8> {
+        let request = Request::parse(operation, &with.0, &with.1).expect("a valid request");
+        let mut output = vec![0; MAX_OUTPUT];
+        let len = Registers::new(self, workspace).perform(&request, &mut output).expect("a result");
+        output.truncate(len);
+        output
+    }
+}
+
+impl Host for Stopwatch {
+    fn vault(&self) -> VaultId {
+        self.native.vault()
+    }
+
+    fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
+        let start = Instant::now();
+        self.native.run(&slice);
+        self.times.push(start.elapsed());
+        Ok(())
+    }
+
+    fn fill_fresh(&mut self, bytes: &mut [u8]) {
+        bytes.fill(3);
+    }
+
+    fn next_count(&mut self) -> u64 {
+        0
+    }
+
+    fn features(&self) -> Features {
+        self.path
+    }
 }

@@ -11,6 +11,10 @@ guest_key=$({ echo "$rust_version ${TINKEY_KERNEL_SOURCE:-}"; cat "$top/tests/vm
 # shellcheck disable=SC2034
 guest_kernel=$cache/guest-$kernel_series-$guest_key
 
+# The OpenSSL that the benchmarks compare with.
+# shellcheck disable=SC2034
+peer_openssl=$cache/openssl-4
+
 # Kbuild runs rustc outside this tree, where rust-toolchain.toml does not reach.
 export RUSTUP_TOOLCHAIN=$rust_version
 export PATH=$cache/bindgen-$bindgen_version/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin

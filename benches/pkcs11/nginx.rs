@@ -1,22 +1,24 @@
 //! Full TLS 1.3 handshakes, with X25519, of one nginx process on loopback. Tokens go through libp11.
 
+use crate::cpus::Cpus;
 use crate::signer::Running;
 use crate::tokens::{Token, Tokens, PIN};
-use crate::{rate_of, Environment, Turn};
 use openssl::ssl::{Ssl, SslContext, SslMethod};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use tinkey_benches::Timer;
 
 /// Enough that the server never waits for one.
 const CLIENTS: usize = 6;
 
-pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
+pub fn start(tokens: &Tokens, token: Token) -> Timer {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let key = match token {
         Token::PemFile => "rsa.pem".into(),
-        Token::Tinkey | Token::SoftHsm => format!(
+        Token::Tinkey(_) | Token::SoftHsm => format!(
             "engine:pkcs11:pkcs11:token={};object=rsa;type=private;pin-value={PIN}",
             token.name()
         ),
@@ -36,13 +38,15 @@ pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
         }}"
     );
     tokens.write("nginx.conf", configuration);
-    let mut command = tokens.command(program(), token, environment);
+    let mut command = tokens.command(program(), token);
     command
         .args(["-e", "stderr", "-g", "error_log stderr;", "-c", "nginx.conf", "-p"])
         .arg(tokens.dir());
-    let mut server = Running(command.spawn().unwrap());
+    let mut server = Running::start(&mut command);
+    let [server_cpu, client_cpus] = Cpus::last_and_rest();
+    server_cpu.confine(server.child.id());
     while TcpStream::connect(address).is_err() {
-        assert!(server.0.try_wait().unwrap().is_none(), "nginx failed");
+        assert!(server.child.try_wait().unwrap().is_none(), "nginx failed");
         thread::sleep(Duration::from_millis(10));
     }
 
@@ -50,14 +54,21 @@ pub fn start(tokens: &Tokens, token: Token, environment: Environment) -> Turn {
     let mut context = SslContext::builder(SslMethod::tls_client()).unwrap();
     context.set_groups_list("X25519").unwrap();
     let context = context.build();
-    Box::new(move || {
+    let time = move |count| {
         let _until_the_last_turn = &server;
-        thread::scope(|scope| {
-            let client = || rate_of(|| handshake(&context, address));
-            let clients = [(); CLIENTS].map(|()| scope.spawn(client));
-            clients.into_iter().map(|client| client.join().unwrap()).sum()
-        })
-    })
+        let (start, begun) = (Instant::now(), AtomicU32::new(0));
+        let client = || {
+            client_cpus.confine(0);
+            while begun.fetch_add(1, Ordering::Relaxed) < count {
+                handshake(&context, address);
+            }
+        };
+        thread::scope(|scope| (0..CLIENTS).for_each(|_| drop(scope.spawn(client))));
+        start.elapsed()
+    };
+    // nginx listens before it has finished starting. The next server will rewrite its files.
+    time(1);
+    Box::new(time)
 }
 
 /// The client checks the server's signature, as always, but not its certificate.

@@ -1,40 +1,57 @@
-//! `C_SignInit` and `C_Sign` of a digest. Each signer is a child, because OpenSSL reads its mask of
-//! CPU features as it is loaded. It takes a turn for each line of its input.
+//! `C_SignInit` and `C_Sign` of a digest. A process can initialize a library only once, so each signer
+//! is a child. For each number in its input, it makes that many signatures and prints the time.
 
 use crate::tokens::{Token, Tokens, PIN};
-use crate::{rate_of, Environment, Turn};
 use cryptoki_sys::*;
 use openssl::bn::BigNum;
 use openssl::ecdsa::EcdsaSig;
 use openssl::pkey::PKey;
 use openssl::pkey_ctx::PkeyCtx;
 use std::io::{self, BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::ptr::null_mut;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{env, fs};
+use tinkey_benches::{timer, Timer};
 
 /// Makes this program a child that signs with the key of this label.
 const CHILD_KEY: &str = "TINKEY_BENCH_KEY";
 const DIGEST: [u8; 32] = [0x5a; 32];
 
 /// A child that ends with this value.
-pub struct Running(pub Child);
+pub struct Running {
+    pub child: Child,
+    relay: Option<JoinHandle<()>>,
+}
 
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+impl Running {
+    /// Passes on the child's errors, but not the engine's warning, which would break up the table.
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let errors = lines.filter(|line| !line.contains("warning: the unprotected engine"));
+        let relay = thread::spawn(|| errors.for_each(|line| eprintln!("{line}")));
+        Self { child, relay: Some(relay) }
     }
 }
 
-pub fn start(tokens: &Tokens, token: Token, key: &str, environment: Environment) -> Turn {
-    let mut command = tokens.command(env::current_exe().unwrap(), token, environment);
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        let _ = self.relay.take().map(JoinHandle::join);
+    }
+}
+
+pub fn start(tokens: &Tokens, token: Token, key: &str) -> Timer {
+    let mut command = tokens.command(env::current_exe().unwrap(), token);
     command.env(CHILD_KEY, key).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut child = Running(command.spawn().unwrap());
-    let mut rates = BufReader::new(child.0.stdout.take().unwrap()).lines();
-    Box::new(move || {
-        writeln!(child.0.stdin.as_ref().unwrap()).unwrap();
-        rates.next().expect("the signer failed").unwrap().parse().unwrap()
+    let mut signer = Running::start(&mut command);
+    let mut times = BufReader::new(signer.child.stdout.take().unwrap()).lines();
+    Box::new(move |count| {
+        writeln!(signer.child.stdin.as_ref().unwrap(), "{count}").unwrap();
+        Duration::from_nanos(times.next().expect("the signer failed").unwrap().parse().unwrap())
     })
 }
 
@@ -43,8 +60,9 @@ pub fn serve_if_child() -> bool {
     let Ok(label) = env::var(CHILD_KEY) else { return false };
     let mut sign = open(&label);
     check(&label, sign());
-    for _ in io::stdin().lines() {
-        println!("{}", rate_of(|| drop(sign())));
+    let mut time = timer(sign);
+    for count in io::stdin().lines() {
+        println!("{}", time(count.unwrap().parse().unwrap()).as_nanos());
     }
     true
 }

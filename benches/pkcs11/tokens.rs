@@ -1,6 +1,5 @@
 //! A scratch directory with the keys `rsa` and `p256` in each place that is compared.
 
-use crate::Environment;
 use openssl::ec::{EcGroup, EcKey};
 use openssl::nid::Nid;
 use openssl::pkey::PKey;
@@ -11,13 +10,18 @@ use std::process::Command;
 use std::{env, fs};
 use tempfile::TempDir;
 use tinkey::{Hsm, KdfCost, PrivateKey, Store};
+use tinkey_engine::Features;
 
 /// SoftHSM2's PIN, and the passphrase of tinkey's vault.
 pub const PIN: &str = "123456";
 
+pub const SOFTHSM: &str = "SoftHSM2";
+pub const PEM_FILE: &str = "PEM file";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Token {
-    Tinkey,
+    /// tinkey, on this CPU path.
+    Tinkey(Features),
     SoftHsm,
     PemFile,
 }
@@ -25,15 +29,17 @@ pub enum Token {
 impl Token {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Tinkey => "tinkey",
-            Self::SoftHsm => "SoftHSM2",
-            Self::PemFile => "a PEM file",
+            Self::Tinkey(_) => "tinkey",
+            Self::SoftHsm => SOFTHSM,
+            Self::PemFile => PEM_FILE,
         }
     }
 
     fn module(self) -> Option<PathBuf> {
         match self {
-            Self::Tinkey => Some(env::current_exe().unwrap().with_file_name("libtinkey_pkcs11.so")),
+            Self::Tinkey(_) => {
+                Some(env::current_exe().unwrap().with_file_name("libtinkey_pkcs11.so"))
+            }
             Self::SoftHsm => Some("/usr/lib/softhsm/libsofthsm2.so".into()),
             Self::PemFile => None,
         }
@@ -81,26 +87,22 @@ impl Tokens {
     }
 
     /// A program that starts in the directory, with only the settings that lead to `token`.
-    pub fn command(
-        &self,
-        program: impl AsRef<OsStr>,
-        token: Token,
-        environment: Environment,
-    ) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>, token: Token) -> Command {
         let mut command = Command::new(program);
         command
             .current_dir(self.dir())
             .env_clear()
             .env("TINKEY_PKCS11_CONFIG", "tinkey.toml")
             .env("SOFTHSM2_CONF", "softhsm.conf")
-            .envs(token.module().map(|path| ("PKCS11_MODULE_PATH", path)))
-            .envs(environment.iter().copied());
+            .envs(token.module().map(|path| ("PKCS11_MODULE_PATH", path)));
+        if let Token::Tinkey(path) = token {
+            command.env("TINKEY_CPU", path.name());
+        }
         command
     }
 
     fn run(&self, line: &str) {
-        let output =
-            self.command("/bin/sh", Token::SoftHsm, &[]).args(["-c", line]).output().unwrap();
+        let output = self.command("/bin/sh", Token::SoftHsm).args(["-c", line]).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{line}: {stderr}Has `scripts/setup --tests` run?");
     }

@@ -1,13 +1,13 @@
 //! aws-lc-rs as a peer.
 
-use crate::case::{Case, Keys, Work, MESSAGE};
-use crate::peers::Operation;
-use aws_lc_rs::agreement::{self, UnparsedPublicKey};
+use crate::case::{Case, Keys, Operation, Work, MESSAGE};
+use aws_lc_rs::agreement::{self, ParsedPublicKey, UnparsedPublicKey};
 use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::rsa::{OaepPrivateDecryptingKey, PrivateDecryptingKey, OAEP_SHA256_MGF1SHA256};
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair};
 use tinkey::{KeyType, PublicKey};
 
-/// Gives `None` for a case that is not compared with it, such as K-163, which it lacks.
+/// Parses every key once, the peer's too. Gives `None` for a case that it lacks, such as K-163.
 pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
     let (der, random) = (keys.own.private_key_to_pkcs8().unwrap(), SystemRandom::new());
     let ecdsa = |algorithm| -> Operation {
@@ -16,9 +16,10 @@ pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
     };
     let derive = |key: agreement::PrivateKey| -> Operation {
         let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
+        let peer = UnparsedPublicKey::new(key.algorithm(), peer.point().unwrap());
+        let peer = ParsedPublicKey::try_from(peer).unwrap();
         Box::new(move || {
-            let peer = UnparsedPublicKey::new(key.algorithm(), peer.point().unwrap());
-            agreement::agree(&key, peer, (), |secret| Ok(secret.to_vec())).unwrap()
+            agreement::agree(&key, peer.clone(), (), |secret| Ok(secret.into())).unwrap()
         })
     };
     Some(match (case.work, case.key_type) {
@@ -28,6 +29,17 @@ pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
                 let mut output = vec![0; key.public_modulus_len()];
                 key.sign(&signature::RSA_PKCS1_SHA256, &random, MESSAGE, &mut output).unwrap();
                 output
+            })
+        }
+        (Work::Decrypt, KeyType::Rsa { .. }) => {
+            let key = PrivateDecryptingKey::from_pkcs8(&der).unwrap();
+            let key = OaepPrivateDecryptingKey::new(key).unwrap();
+            let (ciphertext, mut output) =
+                (keys.ciphertext.clone(), vec![0; key.min_output_size()]);
+            Box::new(move || {
+                key.decrypt(&OAEP_SHA256_MGF1SHA256, &ciphertext, &mut output, None)
+                    .unwrap()
+                    .to_vec()
             })
         }
         (Work::Sign, KeyType::P256) => ecdsa(&signature::ECDSA_P256_SHA256_ASN1_SIGNING),

@@ -1,7 +1,9 @@
 //! What is measured.
 
 use openssl::pkey::{PKey, Private};
-use openssl::{hash::MessageDigest, rsa::Rsa, sign::Verifier};
+use openssl::pkey_ctx::PkeyCtx;
+use openssl::rsa::{Padding, Rsa};
+use openssl::{hash::MessageDigest, md::Md, sign::Verifier};
 use std::fmt;
 use tinkey::{Backend, Hash, KeyType};
 use tinkey_core::descriptor::Signing;
@@ -9,9 +11,13 @@ use tinkey_core::KeyKind;
 
 pub const MESSAGE: &[u8] = &[0x5a; 32];
 
+/// Does a case's work once, and gives the result.
+pub type Operation = Box<dyn FnMut() -> Vec<u8>>;
+
 #[derive(Clone, Copy)]
 pub enum Work {
     Sign,
+    Decrypt,
     Derive,
 }
 
@@ -19,7 +25,6 @@ pub enum Work {
 pub struct Case {
     pub key_type: KeyType,
     pub work: Work,
-    pub threads: u32,
     /// Here tsx and copker run the same arena code, without a transaction or a stopped machine.
     pub backend: Backend,
 }
@@ -28,11 +33,14 @@ pub struct Case {
 pub struct Keys {
     pub own: PKey<Private>,
     pub peer: PKey<Private>,
+    /// The encryption of [`MESSAGE`] if the case decrypts, and otherwise empty.
+    pub ciphertext: Vec<u8>,
 }
 
 impl Case {
     pub const ALL: &[Self] = &[
         Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign),
+        Self::new(KeyType::Rsa { bits: 2048 }, Work::Decrypt),
         Self::new(KeyType::Rsa { bits: 3072 }, Work::Sign),
         Self::new(KeyType::Rsa { bits: 4096 }, Work::Sign),
         Self::new(KeyType::P256, Work::Sign),
@@ -42,12 +50,10 @@ impl Case {
         Self::new(KeyType::X25519, Work::Derive),
         Self::new(KeyType::K163, Work::Derive),
         Self { backend: Backend::Tsx, ..Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign) },
-        Self { threads: 2, ..Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign) },
-        Self { threads: 2, ..Self::new(KeyType::P256, Work::Sign) },
     ];
 
     pub const fn new(key_type: KeyType, work: Work) -> Self {
-        Self { key_type, work, threads: 1, backend: Backend::Register }
+        Self { key_type, work, backend: Backend::Register }
     }
 
     pub fn keys(self) -> Keys {
@@ -57,18 +63,22 @@ impl Case {
         };
         let own = generate();
         let peer = if self.key_type.derives() { generate() } else { own.clone() };
-        Keys { own, peer }
+        let ciphertext = match self.work {
+            Work::Decrypt => encrypt(&own),
+            Work::Sign | Work::Derive => Vec::new(),
+        };
+        Keys { own, peer, ciphertext }
     }
 
-    /// How the case signs, or `None` if it derives.
+    /// How the case signs, if it does.
     pub fn signing(self) -> Option<Signing> {
         match self.work {
             Work::Sign => Some(self.key_type.descriptor().signing.expect("the key signs")),
-            Work::Derive => None,
+            Work::Decrypt | Work::Derive => None,
         }
     }
 
-    /// The hash of the message. Ed25519 and key agreement ignore it.
+    /// The hash of the message. Only RSA and ECDSA signatures use it.
     pub fn hash(self) -> Hash {
         match self.signing() {
             Some(Signing::Ecdsa { hash, .. }) => hash.into(),
@@ -90,18 +100,30 @@ impl Case {
     }
 }
 
+/// The name of the case's row.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let work = match self.work {
+            Work::Sign if self.backend != Backend::Register => "arena",
             Work::Sign => "sign",
+            Work::Decrypt => "decrypt",
             Work::Derive => "derive",
         };
-        match self.threads {
-            1 if self.backend != Backend::Register => {
-                write!(f, "{} {work}, arena code", self.key_type)
-            }
-            1 => write!(f, "{} {work}", self.key_type),
-            threads => write!(f, "{} {work}, {threads} threads", self.key_type),
-        }
+        write!(f, "{} {work}", self.key_type)
     }
+}
+
+fn encrypt(key: &PKey<Private>) -> Vec<u8> {
+    let (mut context, mut ciphertext) = (PkeyCtx::new(key).unwrap(), Vec::new());
+    context.encrypt_init().unwrap();
+    use_oaep(&mut context);
+    context.encrypt_to_vec(MESSAGE, &mut ciphertext).unwrap();
+    ciphertext
+}
+
+/// Chooses the padding that every implementation decrypts with.
+pub fn use_oaep(context: &mut PkeyCtx<Private>) {
+    context.set_rsa_padding(Padding::PKCS1_OAEP).unwrap();
+    context.set_rsa_oaep_md(Md::sha256()).unwrap();
+    context.set_rsa_mgf1_md(Md::sha256()).unwrap();
 }
