@@ -11,6 +11,11 @@ obj-m := tinkey.o
 tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o
 tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o kprobe.o nmi.o power.o task.o)
 tinkey-y += $(arena) arena.o ffi/shims/cache.o
+tinkey-$(CONFIG_CFI) += ffi/shims/cfi.o
+
+# The assembly and the arena's code keep no frame pointer, so objtool must not look for one. It
+# cannot be told that for some objects only, because with IBT it sees just the linked module.
+CONFIG_STACK_VALIDATION :=
 
 # Both flags are for objtool. The kernel's mangling spells out generic arguments, which makes names
 # that are too long for it. Optimising for size leaves functions that end in a panic, and objtool
@@ -29,6 +34,11 @@ RUSTFLAGS_$(main) := --crate-name tinkey $(call uses,tinkey_abi tinkey_core tink
 RUSTFLAGS_$(main) += $(if $(TINKEY_CANARY),--cfg tinkey_canary)
 # Distributions build their kernels with the oldest compiler that the kernel allows.
 RUSTFLAGS_$(main) += -Wclippy::incompatible_msrv
+
+ifeq ($(VERSION).$(PATCHLEVEL),7.2)
+tinkey-y += ffi/shims/compat.o
+RUSTFLAGS_$(main) += --cfg tinkey_linux_7_2
+endif
 
 $(obj)/$(core): $(obj)/$(abi)
 $(obj)/$(registers) $(obj)/$(arena): $(obj)/$(core)

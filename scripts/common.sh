@@ -4,7 +4,8 @@
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${TINKEY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tinkey}
-kernel_series=7.3
+# The series of Linux that the module is built for, from the oldest to the newest.
+supported_series=(7.2 7.3)
 
 step() { printf '==> %s\n' "$*" >&2; }
 die() { printf 'error: %s\n' "$*" >&2; exit 1; }

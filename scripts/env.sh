@@ -5,9 +5,21 @@
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 bindgen_version=0.72.1
 rust_version=$(sed -n 's/^channel = "\(.*\)"/\1/p' "$top/rust-toolchain.toml")
+llvm_version=19
+
+# TINKEY_GUEST names a kernel of tests/kernels, to be used in place of the usual guest's.
+kernel_series=7.3 guest_source=${TINKEY_KERNEL_SOURCE:-} guest_configs=("$top/tests/vm/guest.config")
+if [[ ${TINKEY_GUEST:-} ]]; then
+	guest_configs=("$top"/tests/kernels/{common,"$TINKEY_GUEST"}.config)
+	[[ $TINKEY_GUEST == *-* && -f ${guest_configs[1]} ]] || die "TINKEY_GUEST: tests/kernels has no kernel $TINKEY_GUEST"
+	[[ $TINKEY_GUEST == "$kernel_series"-* ]] || kernel_series=${TINKEY_GUEST%%-*} guest_source=''
+fi
+# Holds a directory for each module that is built.
+# shellcheck disable=SC2034
+modules=$top/target${TINKEY_GUEST:+/kernels/$TINKEY_GUEST}
 
 # One build of the guest kernel for each series, compiler, source tree and configuration.
-guest_key=$({ echo "$rust_version ${TINKEY_KERNEL_SOURCE:-}"; cat "$top/tests/vm/guest.config"; } | sha256sum | cut -c1-12)
+guest_key=$({ echo "$rust_version $guest_source"; cat "${guest_configs[@]}"; } | sha256sum | cut -c1-12)
 # shellcheck disable=SC2034
 guest_kernel=$cache/guest-$kernel_series-$guest_key
 
@@ -18,7 +30,7 @@ peer_openssl=$cache/openssl-4
 # Kbuild runs rustc outside this tree, where rust-toolchain.toml does not reach.
 export RUSTUP_TOOLCHAIN=$rust_version
 export PATH=$cache/bindgen-$bindgen_version/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
-export LIBCLANG_PATH=${LIBCLANG_PATH:-/usr/lib/llvm-19/lib}
+export LIBCLANG_PATH=${LIBCLANG_PATH:-/usr/lib/llvm-$llvm_version/lib}
 export RUST_LIB_SRC=${RUST_LIB_SRC:-$cache/rust-src-$rust_version/lib/rustlib/src/rust/library}
 
 debian_mirror() {

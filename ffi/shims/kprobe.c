@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* Puts a kprobe on __show_regs, the function through which the kernel prints registers. */
+/* Puts kprobes on the functions through which the kernel prints registers. */
 #include <linux/kprobes.h>
 #include <linux/percpu.h>
 #include <asm/kdebug.h>
+#include <asm/unwind.h>
 
 #include "shims.h"
 
@@ -23,6 +24,28 @@ static int before_show_regs(struct kprobe *probe, struct pt_regs *call)
 	return 0;
 }
 
+#ifdef CONFIG_UNWINDER_FRAME_POINTER
+/*
+ * Makes unwind_next_frame(state) end the trace at registers that may be secret. Their rbp is no
+ * frame pointer, and on finding that out the unwinder would print every word of the stack.
+ */
+static int before_unwind(struct kprobe *probe, struct pt_regs *call)
+{
+	struct unwind_state *state = (struct unwind_state *)call->di;
+
+	if (!unwind_done(state) && state->regs && tinkey_on_unwind(state->regs)) {
+		state->error = true;
+		state->stack_info.type = STACK_TYPE_UNKNOWN;
+	}
+	return 0;
+}
+
+static struct kprobe unwind_guard = {
+	.symbol_name = "unwind_next_frame",
+	.pre_handler = before_unwind,
+};
+#endif
+
 /*
  * Nothing tells a module that kprobes were disarmed globally. So a second probe changes this
  * function's argument, in the same way, and calling it shows whether probes fire.
@@ -40,7 +63,13 @@ static int before_witness(struct kprobe *probe, struct pt_regs *call)
 
 static struct kprobe guard = { .symbol_name = "__show_regs", .pre_handler = before_show_regs };
 static struct kprobe witness_probe = { .addr = (void *)witness, .pre_handler = before_witness };
-static struct kprobe *probes[] = { &guard, &witness_probe };
+static struct kprobe *probes[] = {
+	&guard,
+#ifdef CONFIG_UNWINDER_FRAME_POINTER
+	&unwind_guard,
+#endif
+	&witness_probe,
+};
 
 int tinkey_kprobe_register(void)
 {
@@ -56,6 +85,9 @@ bool tinkey_kprobe_armed(void)
 {
 	bool (*call)(bool) = witness;
 
+	for (int i = 0; i < ARRAY_SIZE(probes); i++)
+		if (kprobe_disabled(probes[i]))
+			return false;
 	OPTIMIZER_HIDE_VAR(call);
-	return !kprobe_disabled(&guard) && call(false);
+	return call(false);
 }

@@ -26,6 +26,10 @@ void tinkey_set_no_fill(bool on);
 void tinkey_stop_machine(int (*function)(void *), void *data);
 bool tinkey_page_is_write_back(const void *address);
 
+/* compat.c */
+void tinkey_interrupts_disable(void);
+void tinkey_interrupts_enable(void);
+
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
 bool tinkey_cpu_has_vaes(void);
@@ -71,5 +75,6 @@ void tinkey_on_resume(void);
 void tinkey_on_panic(void);
 bool tinkey_on_nmi(struct pt_regs *regs);
 bool tinkey_on_show_regs(const struct pt_regs *regs, struct pt_regs *censored);
+bool tinkey_on_unwind(const struct pt_regs *regs);
 
 #endif

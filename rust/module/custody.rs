@@ -7,6 +7,7 @@
 //! has written only with interrupts off, and the keeper interrupts every CPU before it writes
 //! again. So a write never meets a read.
 
+use crate::compat::ENOLINK;
 use crate::cpu::Cpu;
 use crate::features::Baseline;
 use crate::guard::{self, HotplugOff, InterruptsOff};

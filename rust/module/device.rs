@@ -6,6 +6,7 @@
 //! The caller can change its memory at any time. So every argument is copied exactly once, and only
 //! the copy is checked and used.
 
+use crate::compat::{self, EPROTO};
 use crate::custody;
 use crate::error::errno;
 use crate::features;
@@ -37,7 +38,7 @@ impl Registration {
         // The device can be opened as soon as it is registered, so the service is stored first.
         try_pin_init!(Self {
             service,
-            device <- MiscDeviceRegistration::register(MiscDeviceOptions { name: c"tinkey" }),
+            device <- compat::register_device(MiscDeviceOptions { name: c"tinkey" }),
         })
     }
 }

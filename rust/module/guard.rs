@@ -8,8 +8,8 @@ use crate::shims;
 use kernel::bindings;
 use kernel::types::NotThreadSafe;
 
-pub(crate) use kernel::interrupt::local_interrupt_disable as interrupts_off;
-pub(crate) use kernel::interrupt::LocalInterruptDisabled as InterruptsOff;
+pub(crate) use crate::compat::local_interrupt_disable as interrupts_off;
+pub(crate) use crate::compat::LocalInterruptDisabled as InterruptsOff;
 
 /// The task stays on this CPU, and no other task runs there.
 pub(crate) struct PreemptionOff(NotThreadSafe);

@@ -11,6 +11,7 @@
 //! may sleep: functions that sleep say so, and `CONFIG_DEBUG_ATOMIC_SLEEP` checks their callers.
 
 // What the kernel and the CPU offer, in safe forms.
+mod compat;
 mod cpu;
 mod error;
 mod features;
@@ -58,16 +59,11 @@ module! {
     name: "tinkey",
     description: "Software HSM that keeps its keys out of RAM",
     license: "Dual MIT/GPL",
-    params: {
-        copker: bool {
-            default: false,
-            description: "Offer the copker backend, which stalls every CPU and resists cold boot only",
-        },
-        baseline: bool {
-            default: false,
-            description: "Use neither VAES nor AVX-512, though the CPU has them",
-        },
-    },
+}
+
+compat::switches! {
+    copker: "Offer the copker backend, which stalls every CPU and resists cold boot only",
+    baseline: "Use neither VAES nor AVX-512, though the CPU has them",
 }
 
 #[pin_data]
@@ -81,8 +77,8 @@ impl kernel::InPlaceModule for Tinkey {
         try_pin_init!(Self {
             _device <- device::Registration::new(
                 service::Service::start(service::Parameters {
-                    copker: module_parameters::copker.value(),
-                    baseline: module_parameters::baseline.value(),
+                    copker: switches::copker.is_on(),
+                    baseline: switches::baseline.is_on(),
                 })?
             ),
         })

@@ -5,6 +5,9 @@
 //! The kernel prints registers at a warning, an oops or a backtrace. The *log guard* is a kprobe on
 //! the function that does so. Its shim makes that function leave the debug registers out, and this
 //! file censors the general registers whenever they may be secret.
+//!
+//! An unwinder that follows frame pointers would print such registers too, as words of the stack. So
+//! on those kernels a second kprobe stops it.
 
 use crate::hook::{self, Attached};
 use crate::{frame, nmi, shims};
@@ -36,4 +39,11 @@ extern "C" fn tinkey_on_show_regs(regs: &pt_regs, censored: &mut pt_regs) -> boo
         *censored = frame::scrubbed(regs);
     }
     secret
+}
+
+/// Returns whether the unwinder must stop at `regs`, because they may be secret.
+#[cfg(CONFIG_UNWINDER_FRAME_POINTER)]
+#[no_mangle]
+extern "C" fn tinkey_on_unwind(regs: &pt_regs) -> bool {
+    nmi::abort_stub(regs.ip, regs.sp).is_some()
 }

@@ -9,6 +9,7 @@ mod copker;
 mod shelter;
 mod tsx;
 
+use crate::compat::EOPNOTSUPP;
 use crate::error::errno;
 use crate::session::Session;
 use copker::Copker;

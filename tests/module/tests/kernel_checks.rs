@@ -14,7 +14,7 @@ CONFIG_RUST=y
 CONFIG_KPROBES=y
 CONFIG_PERF_EVENTS=y
 CONFIG_MITIGATION_RETHUNK=y
-CONFIG_UNWINDER_ORC=y
+CONFIG_SMP=y
 ";
 
 /// Headers that pass. The right rustc is second on `PATH`, as Debian's is behind rustup's.
@@ -24,7 +24,7 @@ impl Machine {
     fn new() -> Self {
         let machine = Self(TempDir::new().unwrap());
         machine.write("kdir/.config", CONFIG);
-        machine.write("kdir/Makefile", "modules:\n\t@echo $(RUSTC)\n");
+        machine.write("kdir/Makefile", "modules:\n\t@echo LLVM=$(LLVM) CC=$(CC) $(RUSTC)\n");
         for empty in ["Module.symvers", "rust/libkernel.rmeta", "scripts/target.json"] {
             machine.write(&format!("kdir/{empty}"), "");
         }
@@ -80,7 +80,13 @@ fn each_lack_is_refused_with_its_fix() {
         machine.write("kdir/.config", &without);
         machine.refuses(&format!("lacks {option}, "));
     }
-    for version in ["6.12.117", "7.30.1", "7.4.0"] {
+    machine.write("kdir/.config", &format!("{CONFIG}CONFIG_LTO=y\n"));
+    machine.refuses("has CONFIG_LTO, which may inline");
+    for version in ["7.2.12", "7.3.0-rc1"] {
+        machine.write("kdir/.config", &CONFIG.replace("7.3.4", version));
+        machine.build("").unwrap();
+    }
+    for version in ["6.12.117", "7.1.9", "7.20.1", "7.30.1", "7.4.0", "17.2.0"] {
         machine.write("kdir/.config", &CONFIG.replace("7.3.4", version));
         machine.refuses(&format!("is {version}: boot another"));
     }
@@ -107,4 +113,34 @@ fn each_lack_is_refused_with_its_fix() {
     machine.refuses("apt install bindgen");
     machine.tool("first/bindgen", "bindgen 0.0.1");
     machine.refuses("apt install rust-src");
+    machine.write("kdir/.config", &CONFIG.replace("7.3.4", "7.2.9"));
+    machine
+        .write("kdir/include/generated/package.h", "#define LINUX_PACKAGE_ID \" Debian 7.2.9-1\"");
+    machine.refuses("apt install linux-source-7.2=7.2.9-1");
+
+    a_kernel_from_clang_takes_the_same_clang();
+}
+
+fn a_kernel_from_clang_takes_the_same_clang() {
+    let machine = Machine::new();
+    let uses = |tools: &str| assert_eq!(machine.build("").unwrap().find(tools), Some(0), "{tools}");
+    uses("LLVM= CC=cc ");
+
+    let clang = format!("{CONFIG}CONFIG_CC_IS_CLANG=y\nCONFIG_CLANG_VERSION=990107\n");
+    machine.write("kdir/.config", &clang);
+    machine.tool("first/clang", "98.1.0");
+    machine.refuses("built with Clang 99, which is not on PATH: apt install clang-99");
+    machine.tool("second/clang-99", "99.1.2");
+    uses("LLVM= CC=clang-99 ");
+
+    machine.write("kdir/.config", &format!("{clang}CONFIG_LD_IS_LLD=y\n"));
+    for tool in ["ld.lld", "llvm-ar", "llvm-nm", "llvm-objcopy"] {
+        machine.refuses(&format!("{tool}-99 is not on PATH: apt install lld-99 llvm-99"));
+        machine.tool(&format!("second/{tool}-99"), "");
+        machine.tool(&format!("first/{tool}"), "");
+    }
+    uses("LLVM=-99 ");
+    machine.remove("second/clang-99");
+    machine.tool("first/clang", "99.0.0");
+    uses("LLVM=1 ");
 }
