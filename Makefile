@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-kernels test-distro test-crates soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -49,7 +49,11 @@ test-host: setup
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
-# Too slow for `make test`: the package on Debian 13, and the crates outside the checkout.
+# Too slow for `make test`: other kernels, the package on Debian 13, and the crates outside the checkout.
+test-kernels:
+	@scripts/setup --kernels
+	tests/kernels/run
+
 test-distro: deb
 	tests/distro/image
 	cargo test --release --locked -p tinkey-vm --test distro -- --nocapture

@@ -185,7 +185,9 @@ impl Parameter {
             perm: 0,
             level: -1,
             flags: 0,
-            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 { arg: switch.0.as_ptr().cast() },
+            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
+                arg: switch.0.as_ptr().cast(),
+            },
         })
     }
 }

@@ -27,8 +27,9 @@
 #include <asm/debugreg.h>
 #include <asm/nmi.h>
 #include <asm/sync_core.h>
+#include <asm/unwind.h>
 
-enum strike { STRIKE_NMI, STRIKE_NESTED_NMI, STRIKE_WARN, STRIKE_SYSRQ_L };
+enum strike { STRIKE_NMI, STRIKE_NESTED_NMI, STRIKE_WARN, STRIKE_SYSRQ_L, STRIKE_TRACE };
 
 extern const u8 hazard_expose[], hazard_announce[], hazard_expose_end[];
 void hazard_decoy(void);
@@ -37,7 +38,7 @@ bool hazard_exposed;
 
 static u64 slice, offsets, strike, nested;
 static u64 stalls_left;
-static bool striking, drizzling;
+static bool striking, drizzling, tracing;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -62,6 +63,33 @@ static void nest_an_nmi(struct pt_regs *regs)
 	nested++;
 }
 
+/* Walks the stack from `regs`, or from here if that is null, and logs the last function. */
+static void trace_from(struct pt_regs *regs)
+{
+	unsigned long last = regs ? regs->ip : 0;
+	struct unwind_state state;
+
+	for (unwind_start(&state, current, regs, NULL); !unwind_done(&state); unwind_next_frame(&state))
+		last = unwind_get_return_address(&state) ?: last;
+	pr_info("hazards: the trace ends in %pS\n", (void *)last);
+}
+
+/* QEMU has no counters that would make perf sample in an NMI, so this walks as perf does. */
+static void take_traces(struct pt_regs *regs)
+{
+	trace_from(regs);
+	trace_from(NULL);
+}
+
+/* Runs behind tinkey's handler, as perf's does. */
+static int on_scrubbed_nmi(unsigned int type, struct pt_regs *regs)
+{
+	if (tracing)
+		take_traces(regs);
+	tracing = false;
+	return NMI_DONE;
+}
+
 /* Runs ahead of tinkey's handler, while the frame is still unscrubbed. */
 static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
@@ -72,6 +100,9 @@ static int on_nmi(unsigned int type, struct pt_regs *regs)
 	smp_store_release(&striking, false);
 	if (strike == STRIKE_NESTED_NMI)
 		nest_an_nmi(regs);
+	tracing = strike == STRIKE_TRACE;
+	if (tracing)
+		take_traces(regs);
 	WARN_ON(strike == STRIKE_WARN);
 	if (stalls_left && !--stalls_left)
 		memcpy(patch, original, sizeof(original));
@@ -242,7 +273,7 @@ static int __init hazards_init(void)
 	debugfs_create_file_unsafe("fault", 0200, dir, NULL, &fault_fops);
 	debugfs_create_file_unsafe("decoy", 0200, dir, NULL, &decoy_fops);
 	debugfs_create_file_unsafe("drizzle", 0200, dir, NULL, &drizzle_fops);
-	return 0;
+	return register_nmi_handler(NMI_LOCAL, on_scrubbed_nmi, 0, "hazards, last");
 }
 module_init(hazards_init);
 

@@ -18,6 +18,8 @@ const SYSRQ_L: &str = "rm -f /tmp/busy; mkfifo /tmp/busy
 
 fn boot() -> Rig {
     let options = Guest::options().append("panic=0").allow_warning("WARNING: .*(lkdtm|hazards)");
+    // The decoy makes an unwinder that follows frame pointers complain.
+    let options = options.allow_warning("has bad 'bp' value");
     Rig::boot(options.allow_warning("BUG: kernel NULL|Oops: |not syncing: Fatal exception"))
 }
 

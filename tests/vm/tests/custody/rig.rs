@@ -2,7 +2,7 @@
 
 use std::process::Command;
 use std::sync::Once;
-use tinkey_vm::{checkout, Guest, Options, Scanner, Secrets};
+use tinkey_vm::{built, checkout, Guest, Options, Scanner, Secrets};
 
 /// The debug registers of a CPU that holds nothing.
 pub const CLEAR: Words = [0; 4];
@@ -17,6 +17,7 @@ pub enum Strike {
     NestedNmi,
     Warn,
     SysrqL,
+    Trace,
 }
 
 pub struct Rig {
@@ -38,7 +39,7 @@ impl Rig {
         });
         let guest = options.append("kunit.enable=0").boot();
         let copy = |from, to| std::fs::copy(from, guest.share().join(to)).unwrap();
-        copy(checkout("target/hazards/tinkey_hazards.ko"), "hazards.ko");
+        copy(built("hazards/tinkey_hazards.ko"), "hazards.ko");
         copy(env!("CARGO_BIN_EXE_custody-probe").into(), "probe");
         let rig = Self { guest };
         rig.run("busybox insmod hazards.ko");

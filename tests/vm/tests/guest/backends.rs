@@ -4,7 +4,7 @@ use serde_json::Value;
 use std::ops::Range;
 use std::process::Command;
 use tinkey_oracle::skip;
-use tinkey_vm::{checkout, wait_for, Frozen, Guest, Job, Key, Scanner, Secrets, Store};
+use tinkey_vm::{built, checkout, wait_for, Frozen, Guest, Job, Key, Scanner, Secrets, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
 const ARENA_SIZE: u64 = 32 << 10;
@@ -196,7 +196,7 @@ impl<'a> Rig<'a> {
 /// On real hardware no line may reach RAM. Here all must, which shows that the check can fail.
 fn the_canary_build_sees_that_qemu_has_no_cache(guest: &Guest) {
     assert!(Command::new(checkout("scripts/module")).arg("--canary").status().unwrap().success());
-    guest.write("canary.ko", std::fs::read(checkout("target/canary/tinkey.ko")).unwrap());
+    guest.write("canary.ko", std::fs::read(built("canary/tinkey.ko")).unwrap());
     let log = guest
         .run("busybox rmmod tinkey; busybox taskset -c 0 busybox insmod canary.ko copker=1; dmesg")
         .ok();

@@ -1,0 +1,27 @@
+//! The module's parameters, which must take the same spellings on every kernel.
+
+use serde_json::Value;
+use tinkey_vm::Guest;
+
+#[test]
+fn a_switch_takes_each_spelling_of_a_boolean() {
+    let options = Guest::options().no_kunit().no_module();
+    let guest = options.qemu(&["-cpu", "max"]).boot();
+    for (value, on) in [("", true), ("=1", true), ("=Y", true), ("=on", true), ("=true", true)]
+        .into_iter()
+        .chain([("=0", false), ("=n", false), ("=off", false)])
+    {
+        guest.run(&format!("busybox dmesg -c; load-module copker{value} baseline{value}")).ok();
+        let status = guest.run("tinkey status --json; busybox rmmod tinkey").bytes();
+        let status: Value = serde_json::from_slice(&status).unwrap();
+        let reason = status["backends"]["copker"]["reason"].as_str().unwrap();
+        assert_eq!(reason.contains("copker=1"), !on, "copker{value}: {reason}");
+        let log = guest.run("busybox dmesg").ok();
+        assert_eq!(log.contains("tinkey: VAES"), !on, "baseline{value}: {log}");
+    }
+    for parameter in ["copker=2", "copker=", "baseline=maybe"] {
+        guest.run(&format!("load-module {parameter}")).fails_with("nvalid");
+    }
+    guest.run("test ! -e /dev/tinkey").ok();
+    guest.finish();
+}
