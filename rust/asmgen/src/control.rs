@@ -27,6 +27,8 @@ pub(crate) const STEP: Address = field!(step);
 pub(crate) const KEY_IS_RIGHT: Place = field!(key_is_right).dword();
 pub(crate) const VERDICT: Place = field!(verdict).dword();
 pub(crate) const REFUSED: Place = field!(refused).dword();
+pub(crate) const PARITY: Address = field!(parity);
+pub(crate) const PARITY_STATE: Place = field!(parity.state).qword();
 const USES_AVX512: Place = field!(uses_avx512).dword();
 
 /// The public 64-bit variables. General registers are better spent on secrets, which have nowhere
@@ -60,6 +62,7 @@ pub(crate) mod local {
 pub(crate) fn value(operand: Operand) -> Place {
     let address = STEP.plus(operand.offset());
     match operand.bytes() {
+        1 => address.byte(),
         2 => address.word(),
         4 => address.dword(),
         bytes => unreachable!("no operand has {bytes} bytes"),

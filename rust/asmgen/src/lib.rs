@@ -26,7 +26,7 @@
 //! | files | job |
 //! |---|---|
 //! | `asm/` | typed registers and instructions, and the text that they become |
-//! | `control`, `aes`, `master`, `limb`, `seal`, `scan` | the control block, keys, and sealed tiles |
+//! | `control`, `aes`, `master`, `limb`, `seal`, `scan`, `parity` | the control block, keys, sealed tiles, and flipped bits |
 //! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/`, `pack/` | the parts of products, and of arithmetic in fields |
 //! | `multiples`, `recode` | the tables of a curve's points, and the scalars that choose from them |
 //! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
@@ -44,6 +44,7 @@ mod limb;
 mod master;
 mod multiples;
 mod pack;
+mod parity;
 mod piece;
 mod primes;
 mod recode;

@@ -1,7 +1,7 @@
 //! Computes the comb's tables, in affine coordinates and at leisure: all of this is public.
 
 use crate::asm::{Address, Asm};
-use crate::field;
+use crate::{field, parity};
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{CoefficientA, Shape};
@@ -14,11 +14,17 @@ type Point = [BigUint; 2];
 
 /// For each window i and each odd j below 32, the point j 32^i G / 2: as x and y, or on an Edwards
 /// curve as y + x, y - x and 2dxy. The numbers are limbs in the field's own form. The count of windows
-/// is even, for the comb that takes two at once.
+/// is even, for the comb that takes two at once. Each window has a row, which ends in a check.
 pub(crate) fn table(asm: &Asm, curve: Curve) -> Address {
     let f = field::of_coordinates(asm, curve);
     let windows = curve.order_bits().div_ceil(WINDOW_BITS).next_multiple_of(2);
-    let limbs: Vec<_> = points(curve, windows).iter().flat_map(|number| f.encode(number)).collect();
+    let numbers = points(curve, windows);
+    let row = |numbers: &[BigUint]| {
+        let mut limbs = numbers.iter().flat_map(|number| f.encode(number)).collect();
+        parity::end_row(&mut limbs);
+        limbs
+    };
+    let limbs: Vec<_> = numbers.chunks(numbers.len() / windows).flat_map(row).collect();
     asm.constant(&limbs)
 }
 

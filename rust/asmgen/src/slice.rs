@@ -9,7 +9,7 @@ use crate::control::{
     WORKSPACE,
 };
 use crate::seal::{schedule_vectors, spare_vectors, KEY};
-use crate::{aes, master, routines};
+use crate::{aes, master, parity, routines};
 use std::mem::offset_of;
 use tinkey_core::subkey;
 use tinkey_registers::step::{Operand, Routine};
@@ -96,12 +96,14 @@ fn run_steps(asm: &Asm, exit: &Label) {
     let dispatch = &asm.label("dispatch");
     asm.place(dispatch);
     let opcode = fetch_step(asm, exit);
+    parity::open(asm);
     let identify = |(routine, features): (Routine, Features)| {
         (routine.opcode(features).into(), format!("{routine:?}_{features:?}"))
     };
     asm.switch(opcode, Routine::all_forms(), identify, |(routine, features)| {
         asm.for_features(features, || routines::write(asm, routine));
     });
+    parity::close(asm);
 
     // One addition moves both halves of the cursor, so an NMI cannot come between them.
     const STEP_BYTES: i32 = size_of::<Entry>() as i32;

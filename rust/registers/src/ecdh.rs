@@ -5,13 +5,14 @@ use crate::k163;
 use crate::layout::{Layout, Needs};
 use crate::machine::copy_reversed;
 use crate::modulus::Modulus;
+use crate::parity::Watched;
 use crate::place::Sealed;
 use tinkey_core::curve::Point;
 use tinkey_core::descriptor::{CoefficientA, Shape};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::NEEDS });
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::GUARDED });
 
 /// Writes the shared secret, which thereby becomes public to the caller.
 pub(crate) fn derive(
@@ -20,6 +21,7 @@ pub(crate) fn derive(
     peer: &Point<'_>,
     output: &mut [u8],
 ) -> Result<usize, Error> {
+    let request = &[Watched::new(peer.as_bytes())];
     let private = &group.machine.unwrap(key)?;
     let output = output.get_mut(..group.curve.element_len()).ok_or(Error::OutputTooSmall)?;
     let coordinates = peer.coordinates().ok_or(Error::InvalidPoint);
@@ -28,14 +30,14 @@ pub(crate) fn derive(
         // These curves have prime order, so every point on them is in the subgroup.
         Shape::Weierstrass(a) => is_on_curve(group, a, coordinates?)?,
         Shape::Koblitz163 => k163::is_in_subgroup(coordinates?),
-        Shape::Montgomery25519 => return x25519(group, private, peer, output),
+        Shape::Montgomery25519 => return x25519(group, private, peer, request, output),
         Shape::Edwards25519 => return Err(Error::WrongKeyType),
     };
     if !is_in_subgroup {
         return Err(Error::InvalidPoint);
     }
     let [x] = group.multiples(private, coordinates?[0]);
-    output.copy_from_slice(&group.declassify::<1>(&x)?[0]);
+    output.copy_from_slice(&group.release::<1>(&x, request)?[0]);
     Ok(output.len())
 }
 
@@ -44,13 +46,14 @@ fn x25519(
     group: Group<'_, '_>,
     private: &Sealed<'_>,
     peer: &Point<'_>,
+    request: &[Watched<'_>],
     output: &mut [u8],
 ) -> Result<usize, Error> {
     let mut u = [0; 32];
     copy_reversed(&mut u, peer.as_bytes());
     u[0] &= 0x7f;
     let [x] = group.multiples(&group.clamp(private), &u);
-    let [shared] = group.declassify(&x)?;
+    let [shared] = group.release(&x, request)?;
     // A clamped scalar takes the points of small order, and only those, to zero.
     if shared.is_zero() {
         return Err(Error::InvalidPoint);

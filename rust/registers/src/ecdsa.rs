@@ -2,13 +2,14 @@
 
 use crate::group::{self, Group};
 use crate::layout::{Layout, Needs};
+use crate::parity::Watched;
 use crate::sha512;
 use crate::step::{Field, Purpose};
 use crate::workspace::TILE_BYTES;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::NEEDS });
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::GUARDED });
 
 /// Writes r and s, each big-endian and as long as the order.
 pub(crate) fn sign(
@@ -18,6 +19,7 @@ pub(crate) fn sign(
     output: &mut [u8],
 ) -> Result<usize, Error> {
     let (Group { machine, curve }, len) = (group, group.curve.element_len());
+    let request = [Watched::new(digest)];
     let private = &machine.unwrap(key)?;
     let output = output.get_mut(..2 * len).ok_or(Error::OutputTooSmall)?;
 
@@ -39,7 +41,7 @@ pub(crate) fn sign(
     let mut signature = machine.places.number(2);
     machine.copy(signature.piece_out(0, 1), &r);
     machine.copy(signature.piece_out(1, 1), &s);
-    let signature = group.declassify::<2>(&signature)?;
+    let signature = group.release::<2>(&signature, &request)?;
     // Either is zero with a chance near 2^-255, unless something is broken.
     if signature.iter().any(|half| half.is_zero()) {
         return Err(Error::Fault);

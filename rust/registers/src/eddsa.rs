@@ -3,16 +3,18 @@
 use crate::group::{self, Group};
 use crate::layout::{Layout, Needs};
 use crate::modulus::Modulus;
-use crate::place::Sealed;
+use crate::parity::Watched;
+use crate::place::{Out, Sealed};
 use crate::sha512;
+use crate::step::typed;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
 /// The message goes through the public bytes, a chunk at a time.
 pub(crate) const LAYOUT: Layout = Layout::new(Needs {
-    numbers: 15,
+    numbers: 16,
     public_bytes: group::NEEDS.public_bytes + sha512::CHUNK,
-    ..group::NEEDS
+    ..group::GUARDED
 });
 
 const LEN: usize = 32;
@@ -27,18 +29,21 @@ fn expand<'s>(
     (scalars.reduce(&group.clamp(&hash)), hash)
 }
 
-/// Declassifies `scalar G`, encoded as y and the lowest bit of x.
-fn declassify_multiple(group: Group<'_, '_>, scalar: &Sealed<'_>) -> Result<[u8; LEN], Error> {
-    let ([x, y], mut encoding) = (group.declassify(&group.multiple_of_base(scalar, 2))?, [0; LEN]);
-    y.write_little_endian(&mut encoding);
-    encoding[LEN - 1] |= x[LEN - 1] << 7;
-    Ok(encoding)
+/// `out = scalar G`, encoded as y with the lowest bit of x on top.
+fn encode_multiple(group: Group<'_, '_>, scalar: &Sealed<'_>, out: Out<'_>) {
+    let (machine, point) = (group.machine, group.multiple_of_base(scalar, 2));
+    let top = &machine.power_of_two(1, 8 * LEN - 1);
+    let shifted_x = machine.product(&point.piece(0, 1), top);
+    machine.push(typed::Mask { out, a: &shifted_x.piece(0, 1), keep: top, set: &point.piece(1, 1) });
 }
 
 pub(crate) fn public_key(group: Group<'_, '_>, seed: &Sealed<'_>) -> Result<[u8; LEN], Error> {
     let order = group.order();
     let (scalar, _) = expand(group, &group.scalars(&order), seed);
-    declassify_multiple(group, &scalar)
+    let point = group.machine.compute(1, |out| encode_multiple(group, &scalar, out));
+    let mut encoding = [0; LEN];
+    group.declassify::<1>(&point)?[0].write_little_endian(&mut encoding);
+    Ok(encoding)
 }
 
 /// Writes R and S. Signing two different things under one nonce gives the key away. So `public`
@@ -50,7 +55,7 @@ pub(crate) fn sign(
     message: &[u8],
     output: &mut [u8],
 ) -> Result<usize, Error> {
-    let machine = group.machine;
+    let (machine, watched) = (group.machine, [public, message].map(Watched::new));
     let (seed, order) = (&machine.unwrap(key)?, group.order());
     let output = output.get_mut(..2 * LEN).ok_or(Error::OutputTooSmall)?;
     let scalars = group.scalars(&order);
@@ -58,15 +63,15 @@ pub(crate) fn sign(
 
     let shifted = machine.product(&hash, &machine.power_of_two(1, 8 * LEN));
     let wide_nonce = sha512::digest(machine, &shifted.piece(1, 1), LEN, &[message]);
-    let commitment = declassify_multiple(group, &scalars.reduce(&wide_nonce))?;
-    let challenge =
-        sha512::digest(machine, &machine.number(1, &[]), 0, &[&commitment, public, message]);
+    let mut signature = machine.places.number(2);
+    encode_multiple(group, &scalars.reduce(&wide_nonce), signature.piece_out(0, 1));
+    let challenge = sha512::digest(machine, &signature.piece(0, 1), LEN, &[public, message]);
 
     // S = r + k a. Both terms come divided by R, which a product with R² undoes.
     let sum =
         scalars.add(&scalars.value(&wide_nonce), &scalars.multiply_reduced(&challenge, &scalar));
-    let [response] = group.declassify(&scalars.multiply_reduced(&sum, &group.radix_squared()))?;
-    output[..LEN].copy_from_slice(&commitment);
-    response.write_little_endian(&mut output[LEN..]);
+    machine.copy(signature.piece_out(1, 1), &scalars.multiply_reduced(&sum, &group.radix_squared()));
+    let halves = group.release::<2>(&signature, &watched)?;
+    output.chunks_mut(LEN).zip(halves).for_each(|(to, half)| half.write_little_endian(to));
     Ok(output.len())
 }

@@ -4,6 +4,7 @@ use crate::features::Features;
 use crate::layout::Needs;
 use crate::machine::{copy_reversed, Machine};
 use crate::modulus::Modulus;
+use crate::parity::Watched;
 use crate::place::Sealed;
 use crate::radix;
 use crate::step::{has_packs, typed, Field, MAX_LADDER_BITS};
@@ -20,6 +21,9 @@ pub(crate) const NEEDS: Needs = Needs {
     public_bytes: 16 * TILE_BYTES,
     ..Needs::NOTHING
 };
+
+/// The same for an operation that uses a key, and so must [`Group::release`] its result.
+pub(crate) const GUARDED: Needs = Needs { is_guarded: true, ..NEEDS };
 
 const _: () = assert!(PRIVATE_LEN == TILE_BYTES, "the private part of a key is one tile");
 const _: () = assert!(DRAW_BITS == TILE_BITS, "keys and nonces are drawn as one tile");
@@ -144,13 +148,34 @@ impl<'m, 'a> Group<'m, 'a> {
         })
     }
 
-    /// Makes each of the `N` tiles of `elements` public. They have no witness, and so no fault check.
+    /// Makes each of the `N` tiles of `elements` public, with no check for faults.
     pub(crate) fn declassify<const N: usize>(
         &self,
         elements: &Sealed<'_>,
     ) -> Result<[Element; N], Error> {
+        self.declassify_with_witness(elements, elements)
+    }
+
+    /// Declassifies the `result` of a guarded operation, unless a bit has flipped in its workspace or in
+    /// its `request`. A flip after the check makes the result differ from the copy taken before.
+    pub(crate) fn release<const N: usize>(
+        &self,
+        result: &Sealed<'_>,
+        request: &[Watched<'_>],
+    ) -> Result<[Element; N], Error> {
+        let witness = self.machine.compute(N, |out| self.machine.copy(out, result));
+        request.iter().try_for_each(Watched::check)?;
+        self.machine.queue().check_parity();
+        self.declassify_with_witness(result, &witness)
+    }
+
+    fn declassify_with_witness<const N: usize>(
+        &self,
+        elements: &Sealed<'_>,
+        witness: &Sealed<'_>,
+    ) -> Result<[Element; N], Error> {
         let mut tiles = [[0; TILE_BYTES]; N];
-        self.machine.declassify(elements, elements, tiles.as_flattened_mut())?;
+        self.machine.declassify(elements, witness, tiles.as_flattened_mut())?;
         tiles.reverse();
         Ok(tiles.map(|tile| Element { tile, len: self.curve.element_len() }))
     }

@@ -1,5 +1,6 @@
 //! How one kind of operation divides the body of its workspace.
 
+use crate::step::PARITY_CHUNK;
 use crate::workspace::{Tile, Workspace, BODY_BYTES};
 
 /// The most places for numbers that a layout can have.
@@ -19,6 +20,8 @@ pub(crate) struct Needs {
     pub(crate) scratch_tiles: usize,
     /// Room for public operands and results. When it is used up, the slice ends.
     pub(crate) public_bytes: usize,
+    /// Whether the operation keeps the parity of its workspace. It must then stage no secret.
+    pub(crate) is_guarded: bool,
 }
 
 impl Needs {
@@ -29,6 +32,7 @@ impl Needs {
         table_tiles: 0,
         scratch_tiles: 0,
         public_bytes: 0,
+        is_guarded: false,
     };
 }
 
@@ -48,6 +52,8 @@ pub(crate) struct Layout {
     table: Part,
     scratch: Part,
     public: Part,
+    /// How many bytes of the body the parity covers, if it is kept.
+    guarded: usize,
 }
 
 impl Layout {
@@ -80,7 +86,13 @@ impl Layout {
         // Routines work ahead, and so read into the tile after a number's last. This tile keeps
         // them away from the public bytes, where an imported key may lie.
         take(&mut next, 1, TILE);
-        Self { numbers, key, table, scratch, public: take(&mut next, needs.public_bytes, 1) }
+        let (public, mut guarded) = (take(&mut next, needs.public_bytes, 1), 0);
+        if needs.is_guarded {
+            let used = next - Workspace::BODY;
+            guarded = used.next_multiple_of(PARITY_CHUNK);
+            take(&mut next, guarded - used, 1);
+        }
+        Self { numbers, key, table, scratch, public, guarded }
     }
 
     /// The place of the number that the lowest bit of `set` stands for.
@@ -103,5 +115,9 @@ impl Layout {
 
     pub(crate) fn public(&self) -> Part {
         self.public
+    }
+
+    pub(crate) fn guarded(&self) -> usize {
+        self.guarded
     }
 }

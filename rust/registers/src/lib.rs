@@ -11,7 +11,7 @@
 //! | files | job |
 //! |---|---|
 //! | `workspace`, `layout`, `place`, `step/` | the memory, its parts, and the steps on them |
-//! | `host`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
+//! | `host`, `parity`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
 //! | `division`, `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
 //! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap` | the operations |
 //!
@@ -36,6 +36,7 @@ mod known_answers;
 mod layout;
 mod machine;
 mod modulus;
+mod parity;
 mod place;
 mod power;
 mod queue;

@@ -72,8 +72,7 @@ impl<'a> Machine<'a> {
     /// has not that many, the result is empty, and no step takes it.
     #[inline]
     pub(crate) fn stage(&self, len: usize, write: impl FnOnce(&mut [u8])) -> Bytes {
-        let mut queue = self.queue();
-        queue.reserve(len).inspect(|bytes| write(queue.public(bytes))).unwrap_or_default()
+        self.queue().stage(len, write).unwrap_or_default()
     }
 
     /// Seals the little-endian bytes that `write` puts into a zeroed buffer.

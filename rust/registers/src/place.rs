@@ -176,6 +176,11 @@ impl Bytes {
         Self { range: start..self.range.start }
     }
 
+    /// All that the parity of a layout covers, for a step to read.
+    pub(crate) fn guarded(layout: &Layout) -> Self {
+        Self { range: 0..layout.guarded() }
+    }
+
     /// All public bytes of a layout. Handles to parts of them that were taken earlier must not be
     /// used in steps any more.
     pub(crate) fn all(layout: &Layout) -> Self {

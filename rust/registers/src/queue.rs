@@ -4,9 +4,10 @@
 use crate::features::Features;
 use crate::host::{Host, Slice};
 use crate::layout::Layout;
+use crate::parity::{self, Open};
 use crate::place::Bytes;
-use crate::step::{Typed, Valid};
-use crate::workspace::{Cursor, Workspace, STEPS};
+use crate::step::{typed, Typed, Valid, PARITY_CHUNK};
+use crate::workspace::{Cursor, Parity, Workspace, STEPS};
 use tinkey_core::Error;
 
 /// The most work in one slice, in the unit of [`Valid::cost`].
@@ -42,7 +43,13 @@ impl<'a> Queue<'a> {
         control.fresh[0] = 0;
         control.count = u128::from(host.next_count()).to_le_bytes();
         (control.counter, control.counter_at_exit) = ([0; 16], 0);
-        control.refused = 0;
+        (control.refused, control.verdict) = (0, 0);
+        let guarded = &mut workspace.body[Bytes::guarded(layout).range()];
+        guarded.fill(0);
+        control.parity = Parity {
+            value: parity::of(&control.fresh, 0) ^ parity::of(&control.count, 0),
+            state: if guarded.is_empty() { Parity::UNUSED } else { Parity::CLOSED },
+        };
         let (features, unused) = (host.features(), Bytes::all(layout));
         control.allow(features);
         Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
@@ -82,8 +89,28 @@ impl<'a> Queue<'a> {
         self.cost += valid.cost();
     }
 
+    /// Queues the step that fails a guarded operation if a bit of its workspace has flipped so far.
+    pub(crate) fn check_parity(&mut self) {
+        let layout = &Bytes::guarded(self.layout);
+        self.push(typed::CheckParity { chunks: layout.len() / PARITY_CHUNK, layout });
+    }
+
     /// Sets aside `len` zeroed public bytes for the next step. They last until the next call.
     pub(crate) fn reserve(&mut self, len: usize) -> Result<Bytes, Error> {
+        self.stage(len, |_| ())
+    }
+
+    /// As [`Queue::reserve`], and lets `write` fill them in.
+    #[inline]
+    pub(crate) fn stage(&mut self, len: usize, write: impl FnOnce(&mut [u8])) -> Result<Bytes, Error> {
+        let bytes = self.take(len)?;
+        let mut contents = self.open(&bytes);
+        contents.fill(0);
+        write(&mut contents);
+        Ok(bytes)
+    }
+
+    fn take(&mut self, len: usize) -> Result<Bytes, Error> {
         if len > self.unused.len() {
             if self.steps > 0 {
                 self.flush();
@@ -91,18 +118,24 @@ impl<'a> Queue<'a> {
             self.unused = Bytes::all(self.layout);
         }
         let bytes = self.unused.take(len);
-        self.public(&bytes).fill(0);
         (bytes.len() == len).then_some(bytes).ok_or(Error::Fault)
     }
 
     /// The contents of reserved bytes.
-    pub(crate) fn public(&mut self, bytes: &Bytes) -> &mut [u8] {
-        &mut self.workspace.body[bytes.range()]
+    pub(crate) fn public(&self, bytes: &Bytes) -> &[u8] {
+        &self.workspace.body[bytes.range()]
+    }
+
+    /// The same, for writing.
+    pub(crate) fn open(&mut self, bytes: &Bytes) -> Open<'_> {
+        let Workspace { control, body, .. } = &mut *self.workspace;
+        Open::new(&mut body[bytes.range()], bytes.range().start, &mut control.parity)
     }
 
     /// Runs all that is queued, and returns the latest verdict.
     pub(crate) fn run(&mut self) -> Result<bool, Error> {
-        self.workspace.control.verdict = 0;
+        let control = &mut self.workspace.control;
+        control.parity.value ^= u64::from(core::mem::take(&mut control.verdict));
         self.flush();
         self.state.map(|()| self.workspace.control.verdict == 1)
     }

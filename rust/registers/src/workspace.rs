@@ -85,6 +85,25 @@ impl Cursor {
     }
 }
 
+/// What a guarded operation keeps, to notice a bit that flips in its workspace.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Parity {
+    /// The XOR of the verdict and of all 64-bit words in the fresh bytes, the count and the layout.
+    pub value: u64,
+    /// One of the three constants, of which no single flip turns one into another.
+    pub state: u64,
+}
+
+impl Parity {
+    /// The operation is not guarded, and the value is not kept.
+    pub const UNUSED: u64 = 0;
+    /// No step is running.
+    pub const CLOSED: u64 = 0x0f;
+    /// The value leaves out the verdict and the results of the step that is running.
+    pub const OPEN: u64 = 0x3c;
+}
+
 /// The control block: the state of the assembly between slices. All of it is public.
 #[repr(C, align(64))]
 pub struct Control {
@@ -113,8 +132,10 @@ pub struct Control {
     /// A wrong no would leave secrets in those registers, and a wrong yes would fault on a CPU without
     /// them. So the assembly asks whether at least two bits are set, which no single flip can change.
     pub uses_avx512: u32,
+    /// The parity, if the operation is guarded.
+    pub parity: Parity,
     /// The assembly's pointers and loop counts.
-    pub locals: [u64; 10],
+    pub locals: [u64; 8],
 }
 
 impl Control {
@@ -155,7 +176,8 @@ impl Workspace {
                 step: [0; 4],
                 refused: 0,
                 uses_avx512: 0,
-                locals: [0; 10],
+                parity: Parity { value: 0, state: Parity::UNUSED },
+                locals: [0; 8],
             },
             steps: [[0; 4]; STEPS],
             body: [0; BODY_BYTES],

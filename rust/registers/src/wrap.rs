@@ -7,10 +7,13 @@ use crate::step::{typed, MAX_KEY_TILES};
 use crate::workspace::{Block, Envelope, TILE_BYTES};
 use core::hint::black_box;
 use core::mem::offset_of;
+use core::ops::Range;
 use tinkey_core::key::{Draft, Nonce, Public, Tag, WrappedKey, MAX_ASSOCIATED_LEN};
 use tinkey_core::{Error, MasterKey, VaultId};
 
 const BLOCK: usize = size_of::<Block>();
+/// Where the tag lies in an envelope.
+const TAG: Range<usize> = offset_of!(Envelope, tag)..offset_of!(Envelope, tag) + size_of::<Tag>();
 
 /// The public bytes that wrapping or unwrapping the largest key takes.
 pub(crate) const MAX_PUBLIC_BYTES: usize = size_of::<MasterKey>()
@@ -44,16 +47,12 @@ impl Under<'_> {
         room: &Bytes,
         push: impl FnOnce(&mut Queue<'_>, bool),
     ) -> Result<bool, Error> {
-        match (self, queue.public(room).first_chunk_mut()) {
-            (Self::Host, _) => push(queue, false),
-            (Self::Given(master_key), Some(room)) => {
-                copy_bytewise(room, master_key);
-                push(queue, true);
-            }
-            (Self::Given(_), None) => return Err(Error::Fault),
+        if let Self::Given(master_key) = self {
+            copy_bytewise(queue.open(room).first_chunk_mut().ok_or(Error::Fault)?, master_key);
         }
+        push(queue, matches!(self, Self::Given(_)));
         let verdict = queue.run();
-        wipe(queue.public(room));
+        wipe(&mut queue.open(room));
         verdict
     }
 }
@@ -90,18 +89,19 @@ impl Message {
         let envelope_len = size_of::<Envelope>() + blocks * BLOCK;
         let mut rest = queue.reserve(under.len() + envelope_len + private_len)?;
         let (master_key, envelope) = (rest.take(under.len()), rest.take(envelope_len));
-        let bytes = queue.public(&envelope);
+        let mut bytes = queue.open(&envelope);
         let mut put =
             |offset: usize, field: &[u8]| bytes[offset..][..field.len()].copy_from_slice(field);
         put(offset_of!(Envelope, nonce) + BLOCK - nonce.len(), nonce);
         put(offset_of!(Envelope, lengths), &(8 * associated.len() as u64).to_le_bytes());
         put(offset_of!(Envelope, lengths) + 8, &(8 * private_len as u64).to_le_bytes());
         put(size_of::<Envelope>(), associated);
+        drop(bytes);
         Ok(Self { master_key, envelope, blocks, ciphertext: rest })
     }
 
-    fn tag<'q>(&self, queue: &'q mut Queue<'_>) -> &'q mut [u8] {
-        &mut queue.public(&self.envelope)[offset_of!(Envelope, tag)..][..size_of::<Tag>()]
+    fn tag<'q>(&self, queue: &'q Queue<'_>) -> &'q [u8] {
+        &queue.public(&self.envelope)[TAG]
     }
 }
 
@@ -119,7 +119,7 @@ impl Machine<'_> {
         let bytes = &self.stage(plaintext.len(), |bytes| bytes.copy_from_slice(plaintext));
         self.push(typed::Load { tiles: private.tiles(), out: private.out(), bytes });
         let result = self.finish();
-        wipe(self.queue().public(bytes));
+        wipe(&mut self.queue().open(bytes));
         result.map(|()| private)
     }
 
@@ -149,7 +149,7 @@ impl Machine<'_> {
         let queue = &mut self.queue();
         let mut expected = queue.reserve(master_key.len() + vault.len())?;
         let room = &expected.take(master_key.len());
-        queue.public(&expected).copy_from_slice(vault);
+        queue.open(&expected).copy_from_slice(vault);
         // declassify: whether the master key is that vault's.
         Under::Given(master_key).run(queue, room, |queue, _| {
             queue.push(typed::Identify { master_key: room, vault: &expected });
@@ -167,9 +167,9 @@ impl Machine<'_> {
         }
         let (mut private, queue) = (self.private_part(key.ciphertext.len())?, &mut self.queue());
         let message = Message::new(queue, under, key.nonce, key.associated, key.ciphertext.len())?;
-        message.tag(queue).copy_from_slice(key.tag);
         let Message { ref master_key, ref envelope, blocks, ref ciphertext } = message;
-        queue.public(ciphertext).copy_from_slice(key.ciphertext);
+        queue.open(envelope)[TAG].copy_from_slice(key.tag);
+        queue.open(ciphertext).copy_from_slice(key.ciphertext);
         // declassify: whether the key is authentic.
         let is_authentic = under.run(queue, master_key, |queue, is_given| {
             let (tiles, out) = (private.tiles(), private.out());
@@ -216,7 +216,7 @@ impl Machine<'_> {
         key: &WrappedKey<'_>,
     ) -> Result<bool, Error> {
         let message = self.encrypt(under, private, key.nonce, key.associated)?;
-        Ok(message.tag(&mut self.queue()) == key.tag)
+        Ok(message.tag(&self.queue()) == key.tag)
     }
 
     /// Encrypts a private part, and returns where the results lie.

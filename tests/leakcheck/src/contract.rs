@@ -230,6 +230,8 @@ impl Contract {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
             }
+            // It reads every tile, but unseals none.
+            Routine::CheckParity => Self::default(),
             Routine::MultiplyIfma => {
                 let at::MultiplyIfma { batch: n, out, a, b, modulus } = at::MultiplyIfma::AT;
                 Self::sealed([a, b, modulus].map(|x| tiles(x, batch(n))), [tiles(out, batch(n))])

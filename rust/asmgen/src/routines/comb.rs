@@ -1,9 +1,10 @@
 //! Multiples of a curve's base point G, from tables of public points.
 
-use crate::asm::{Asm, Mmx, MM, RAX, RBX, RCX, RSI};
+use crate::asm::{at as address_in, Asm, Mmx, MM, RAX, RBX, RCX, RSI};
 use crate::control::{local, switch_on_curve};
 use crate::field::{self, Field, Group, Value};
 use crate::multiples::{self, ENTRIES};
+use crate::parity::{self, ROW_CHECK};
 use crate::recode::OddWindows;
 use crate::scan::Table;
 use tinkey_core::curve::Curve;
@@ -128,11 +129,14 @@ impl Comb<'_> {
         self.windows.order.store(self.scalar);
 
         let registers: Vec<_> = entry.iter().flat_map(Group::registers).collect();
-        let stride = registers.iter().map(|lanes| lanes.bytes()).sum::<usize>().into();
-        let table = Table { entry: RSI, left: RCX, stride };
+        let stride: usize = registers.iter().map(|lanes| lanes.bytes()).sum();
+        let table = Table { entry: RSI, left: RCX, stride: stride.into() };
         asm.mov(table.entry, row).mov(table.left.dword(), ENTRIES);
         table.scan(asm, index, &registers);
-        asm.mov(row, table.entry);
+
+        let bytes = ENTRIES * stride + ROW_CHECK;
+        asm.mov(RSI, row).add(row, bytes);
+        parity::check_rows(asm, address_in(RSI), bytes);
     }
 
     fn swap_if_negative(&self, a: &Group<'_, 1>, b: &Group<'_, 1>) {

@@ -6,6 +6,7 @@ use crate::control::{local, switch_on_curve};
 use crate::ifma;
 use crate::multiples::{self, ENTRIES};
 use crate::pack::{twice, Pack, Packs};
+use crate::parity::{self, ROW_CHECK};
 use crate::recode::OddWindows;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
@@ -20,6 +21,11 @@ const ROW: Gpr = RSI;
 const SIGNS: Gpr = RBX;
 /// The bytes of a coordinate in the table.
 const COORDINATE: usize = 32;
+
+/// The bytes of a row whose points have so many `coordinates`.
+const fn row_bytes(coordinates: usize) -> usize {
+    ENTRIES * coordinates * COORDINATE + ROW_CHECK
+}
 
 /// The same point as `comb::comb` gives, though X, Y and Z may have another common factor.
 ///
@@ -69,7 +75,7 @@ impl<'a> Comb<'a> {
             let [even, odd] = &self.next_rows(2, |row, index| self.scan(row, index, 2, 0));
             f.pack(&[even, even, odd, odd].map(Vector::zmm), 2)
         };
-        let advance = || _ = asm.add(ROW, 2 * ENTRIES * 2 * COORDINATE);
+        let advance = || _ = asm.add(ROW, 2 * row_bytes(2));
         let [first, second] = [(); 2].map(|()| {
             let mut points = entries();
             self.negate(&mut points, SIGNS, &[1]);
@@ -83,7 +89,7 @@ impl<'a> Comb<'a> {
         let state = state.map(|sums| f.operand(twice(sums)));
         drop((first, second));
 
-        asm.mov(local::OUTER, self.windows.count / 2 - 1).sub(ROW, 2 * ENTRIES * 2 * COORDINATE);
+        asm.mov(local::OUTER, self.windows.count / 2 - 1).sub(ROW, 2 * row_bytes(2));
         let [differences, sums] = Pack::repeat(local::OUTER, state, |state| {
             // The last round looks ahead to no point, so it may take any.
             asm.unless(local::OUTER, 1, advance);
@@ -162,7 +168,7 @@ impl<'a> Comb<'a> {
             let points =
                 f.pack(&entries.as_flattened().iter().map(Vector::zmm).collect::<Vec<_>>(), 2);
             drop(entries);
-            asm.add(ROW, 2 * ENTRIES * 3 * COORDINATE).xor(flips, SIGNS);
+            asm.add(ROW, 2 * row_bytes(3)).xor(flips, SIGNS);
             self.negate(&mut sums, flips, &[0, 3]);
             [self.add_extended(sums, points)]
         });
@@ -198,7 +204,7 @@ impl<'a> Comb<'a> {
         let (asm, index, is_negative) = (self.asm, RAX, RDX);
         let bits = &K[2..][..ENTRIES.ilog2() as usize];
         asm.clear(SIGNS);
-        [0, 1].map(|half| {
+        let points = [0, 1].map(|half| {
             self.windows.next(index, is_negative);
             asm.and(is_negative.dword(), 0xf << (4 * half)).or(SIGNS, is_negative);
             let indices = asm.vector();
@@ -207,8 +213,10 @@ impl<'a> Comb<'a> {
                 asm.vptestmq(mask, indices.zmm(), asm.constant(&[1 << bit; 8]));
             }
             drop(indices);
-            scan(at(ROW).plus(half * ENTRIES * coordinates * COORDINATE), bits)
-        })
+            scan(at(ROW).plus(half * row_bytes(coordinates)), bits)
+        });
+        parity::check_rows(asm, at(ROW), 2 * row_bytes(coordinates));
+        points
     }
 
     /// Up to two coordinates, from the `first` on, of the point whose index has these `bits`. Each point

@@ -25,6 +25,7 @@ mod sha512;
 mod sieve;
 
 use crate::asm::Asm;
+use crate::parity;
 use tinkey_registers::step::Routine;
 
 /// Writes `routine`, for the features that `asm` is set to.
@@ -52,6 +53,7 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Comb => comb::comb(asm),
         Routine::Ladder => ladder::ladder(asm),
         Routine::Divide => divide::divide(asm),
+        Routine::CheckParity => parity::check(asm),
         Routine::MultiplyIfma => ifma::multiply(asm),
         Routine::WindowsIfma => ifma::windows(asm),
         Routine::TablesIfma => ifma::tables(asm),

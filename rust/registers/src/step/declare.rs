@@ -79,6 +79,12 @@ macro_rules! routines {
                         }
                         let opcode = Routine::$name.opcode(Routine::$name.best_form(features)?);
                         let step = Step::new(opcode)$(.with(at::$name::AT.$operand, $operand.value()))+;
+                        $(
+                            let step = match <$kind as Kind>::IS_SEALED_RESULT {
+                                true => step.writing($operand.value(), $operand.size()),
+                                false => step,
+                            };
+                        )+
                         Some(Valid { step, cost: $cost })
                     }
                 }

@@ -16,10 +16,16 @@ impl Operand {
     /// Which routine to run, and which form of it: see [`Routine::opcode`](super::Routine::opcode).
     pub const OPCODE: Self = Self { offset: 0, bytes: 2 };
 
+    /// The sealed results, for the parity: where each lies, and its tiles. A routine has at most two.
+    pub const RESULTS: [(Self, Self); 2] = [
+        (Self { offset: 18, bytes: 2 }, Self { offset: 22, bytes: 1 }),
+        (Self { offset: 20, bytes: 2 }, Self { offset: 23, bytes: 1 }),
+    ];
+
     /// The next operand after this one, aligned to its size, which is a power of two.
     pub(super) const fn then(self, bytes: usize) -> Self {
         let offset = (self.offset + self.bytes + bytes - 1) & !(bytes - 1);
-        assert!(offset + bytes <= 8 * WORDS, "the routine has too many operands");
+        assert!(offset + bytes <= Self::RESULTS[0].0.offset, "the routine has too many operands");
         Self { offset, bytes }
     }
 
@@ -28,7 +34,7 @@ impl Operand {
         self.offset
     }
 
-    /// Its size in bytes: 2 or 4.
+    /// Its size in bytes: 1, 2 or 4.
     pub const fn bytes(self) -> usize {
         self.bytes
     }
@@ -65,7 +71,16 @@ impl Step {
         Self(words)
     }
 
+    /// This step with one more sealed result, of `tiles` at `offset`.
+    #[inline]
+    pub(super) const fn writing(self, offset: usize, tiles: usize) -> Self {
+        let [first, second] = Operand::RESULTS;
+        let (place, size) = if self.get(first.0) == 0 { first } else { second };
+        self.with(place, offset).with(size, tiles)
+    }
+
     /// The value of an operand.
+    #[inline]
     pub const fn get(&self, operand: Operand) -> usize {
         let (word, shift, mask) = operand.bits();
         (self.0[word] >> shift & mask) as usize

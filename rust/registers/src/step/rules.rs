@@ -34,6 +34,8 @@ pub(crate) trait Typed {
 pub(super) trait Kind {
     /// The room that it takes in a step.
     const BYTES: usize = 2;
+    /// Whether it is tiles that the step writes.
+    const IS_SEALED_RESULT: bool = false;
 
     /// What the assembly is given: a number, or the offset of a place.
     fn value(&self) -> usize;
@@ -47,8 +49,10 @@ pub(super) trait Kind {
 
 /// Implements [`Kind`] for a place, from the method that gives its size.
 macro_rules! place {
-    ($($kind:ty, $size:ident;)*) => {$(
+    ($($kind:ty, $size:ident, $is_sealed_result:literal;)*) => {$(
         impl Kind for $kind {
+            const IS_SEALED_RESULT: bool = $is_sealed_result;
+
             #[inline]
             fn value(&self) -> usize {
                 self.offset().into()
@@ -63,10 +67,10 @@ macro_rules! place {
 }
 
 place! {
-    &Sealed<'_>, room;
-    Out<'_>, room;
-    &Bytes, len;
-    &mut Bytes, len;
+    &Sealed<'_>, room, false;
+    Out<'_>, room, true;
+    &Bytes, len, false;
+    &mut Bytes, len, false;
 }
 
 /// Implements [`Kind`] for a number, or for something that has one.

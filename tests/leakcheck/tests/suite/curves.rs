@@ -1,7 +1,7 @@
 //! Requests on the curves. OpenSSL checks each result, and works out all that may become public.
 
 use crate::keys::{number, open, perform};
-use openssl::bn::{BigNum, BigNumContext};
+use openssl::bn::BigNum;
 use openssl::sha::sha512;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
@@ -38,22 +38,6 @@ fn from_big_endian(bytes: &[u8]) -> BigNum {
 
 fn from_little_endian(bytes: &[u8]) -> BigNum {
     from_big_endian(&bytes.iter().rev().copied().collect::<Vec<_>>())
-}
-
-fn context() -> BigNumContext {
-    BigNumContext::new().unwrap()
-}
-
-/// x and y of an encoded Ed25519 point, by x² = (y² - 1) / (d y² + 1).
-fn decompress(encoding: &[u8]) -> [BigNum; 2] {
-    let parameters = Curve::Ed25519.parameters();
-    let [p, d] = [parameters.field_size, parameters.coefficient].map(from_big_endian);
-    let mut y = from_little_endian(encoding);
-    let is_odd = y.is_bit_set(255) && y.clear_bit(255).is_ok();
-    let (square, [one, mut inverse, mut x]) = (&y * &y, [1; 3].map(number));
-    inverse.mod_inverse(&(&(&d * &square) + &one), &p, &mut context()).unwrap();
-    x.mod_sqrt(&(&(&square - &one) * &inverse), &p, &mut context()).unwrap();
-    [if x.is_odd() == is_odd { x } else { &p - &x }, y]
 }
 
 /// The private part of a fixed key. Each `seed` gives another.
@@ -105,8 +89,7 @@ impl CurveKey {
         let x = |point: &[u8]| from_big_endian(&point[1..][..len]);
         match self.curve.shape() {
             Shape::Weierstrass(_) => reveal(&[x(public), from_big_endian(&public[1 + len..])]),
-            Shape::Edwards25519 => reveal(&decompress(public)),
-            Shape::Montgomery25519 => reveal(&[from_little_endian(public)]),
+            Shape::Edwards25519 | Shape::Montgomery25519 => reveal(&[from_little_endian(public)]),
             Shape::Koblitz163 => {
                 let next = little_endian(&(&from_little_endian(&self.private) + &number(1)), len);
                 let next = Reference::new(self.curve, &next).public;
@@ -146,8 +129,8 @@ impl CurveKey {
         let message: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
         let signature = perform(tracer, EDDSA_SIGN, &self.wrapped, &message).unwrap();
         assert_eq!(signature, self.reference.sign(&message));
-        let (r, s) = (decompress(&signature[..32]), [from_little_endian(&signature[32..])]);
-        assert_declassified(tracer, &[verdict(Unwrap, true), reveal(&r), reveal(&s)]);
+        let halves = <[_; 2]>::from(signature.split_at(32)).map(from_little_endian);
+        assert_declassified(tracer, &[verdict(Unwrap, true), reveal(&halves)]);
     }
 
     fn peer(&self) -> Reference {
