@@ -8,8 +8,8 @@ arena := rust/arena/src/lib.o
 main := rust/module/lib.o
 
 obj-m := tinkey.o
-tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o
-tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o kprobe.o nmi.o power.o task.o)
+tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o rust/module/vectors.o
+tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o idle.o kprobe.o memory.o msr.o nmi.o power.o task.o)
 tinkey-y += $(arena) arena.o ffi/shims/cache.o
 
 # Both flags are for objtool. The kernel's mangling spells out generic arguments, which makes names

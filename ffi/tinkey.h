@@ -24,6 +24,7 @@
 #define TINKEY_IOC_REQUEST	_IOW('T', 0xe3, struct tinkey_request)
 #define TINKEY_IOC_REWRAP	_IOW('T', 0xe4, struct tinkey_rewrap)
 #define TINKEY_IOC_CPU_PATH	_IO('T', 0xe5)	/* returns TINKEY_CPU_PATH_* */
+#define TINKEY_IOC_BREAKPOINT_USER _IO('T', 0xe6)	/* returns a thread from the argument on, or 0 */
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -54,6 +55,9 @@
 #define TINKEY_PROTECTION_CPU_HOTPLUG		(1U << 3)
 #define TINKEY_PROTECTION_SUSPEND_LOCK		(1U << 4)
 #define TINKEY_PROTECTION_REBOOT_LOCK		(1U << 5)
+#define TINKEY_PROTECTION_PEBS_GUARD		(1U << 6)
+#define TINKEY_PROTECTION_CONSTANT_TIME		(1U << 7)
+#define TINKEY_PROTECTION_SHALLOW_IDLE		(1U << 8)
 
 /* The caller sets version and zeroes the rest. */
 struct tinkey_status {

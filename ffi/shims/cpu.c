@@ -12,6 +12,10 @@
 
 static DEFINE_PER_CPU(u64, generation);
 static DEFINE_PER_CPU(void *, spare);
+static DEFINE_PER_CPU(u64, variables[4]);
+
+/* Intel promises that vector multiplications take constant time only with these bits. */
+#define MXCSR_CONSTANT_TIME 0x1fbf
 
 const char *tinkey_missing_cpu_feature(void)
 {
@@ -62,6 +66,16 @@ void **tinkey_cpu_spare(unsigned int cpu)
 	return per_cpu_ptr(&spare, cpu);
 }
 
+u64 *tinkey_cpu_variables(unsigned int cpu)
+{
+	return per_cpu_ptr(&variables[0], cpu);
+}
+
+void tinkey_on_cpu(unsigned int cpu, void (*function)(void *), void *data)
+{
+	smp_call_function_single(cpu, function, data, true);
+}
+
 void tinkey_on_each_cpu(void (*function)(void *), void *data)
 {
 	on_each_cpu(function, data, true);
@@ -84,5 +98,8 @@ void tinkey_preempt_enable(void)
 
 void tinkey_fpu_begin(void)
 {
-	kernel_fpu_begin_mask(KFPU_387 | KFPU_MXCSR);
+	static const u32 mxcsr = MXCSR_CONSTANT_TIME;
+
+	kernel_fpu_begin_mask(KFPU_387);
+	asm volatile("ldmxcsr %0" : : "m"(mxcsr));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* Installs the module's NMI handler, and sends the NMI that tries it out. */
+/* Installs the module's NMI handlers, and sends the NMI that tries them out. */
 #include <linux/cpumask.h>
 #include <asm/apic.h>
 #include <asm/cpufeature.h>
@@ -12,14 +12,34 @@ static int handle_nmi(unsigned int type, struct pt_regs *regs)
 	return tinkey_on_nmi(regs) ? NMI_HANDLED : NMI_DONE;
 }
 
+static int finish_nmi(unsigned int type, struct pt_regs *regs)
+{
+	tinkey_after_nmi();
+	return NMI_DONE;
+}
+
+static int handle_unknown_nmi(unsigned int type, struct pt_regs *regs)
+{
+	return tinkey_on_unknown_nmi() ? NMI_HANDLED : NMI_DONE;
+}
+
 int tinkey_nmi_register(void)
 {
-	/* Perf and backtraces copy the saved registers, so this handler must scrub them first. */
-	return register_nmi_handler(NMI_LOCAL, handle_nmi, NMI_FLAG_FIRST, "tinkey");
+	/*
+	 * Perf and backtraces copy the saved registers, so the first handler must scrub them ahead
+	 * of those. The second must follow perf's, which was registered at boot. These calls fail
+	 * only for a handler that is already registered.
+	 */
+	register_nmi_handler(NMI_LOCAL, handle_nmi, NMI_FLAG_FIRST, "tinkey");
+	register_nmi_handler(NMI_LOCAL, finish_nmi, 0, "tinkey_last");
+	register_nmi_handler(NMI_UNKNOWN, handle_unknown_nmi, NMI_FLAG_FIRST, "tinkey");
+	return 0;
 }
 
 void tinkey_nmi_unregister(void)
 {
+	unregister_nmi_handler(NMI_UNKNOWN, "tinkey");
+	unregister_nmi_handler(NMI_LOCAL, "tinkey_last");
 	unregister_nmi_handler(NMI_LOCAL, "tinkey");
 }
 

@@ -9,11 +9,13 @@
 #include <linux/types.h>
 
 struct perf_event;
+struct pm_qos_request;
 struct pt_regs;
 
 /* breakpoint.c */
 struct perf_event *tinkey_breakpoint_reserve(unsigned int cpu);
 void tinkey_breakpoint_release(struct perf_event *event);
+int tinkey_breakpoint_user(int from);
 
 /* cache.c */
 bool tinkey_has_rtm(void);
@@ -34,6 +36,8 @@ bool tinkey_cpu_possible(unsigned int cpu);
 bool tinkey_cpu_online(unsigned int cpu);
 u64 *tinkey_cpu_generation(unsigned int cpu);
 void **tinkey_cpu_spare(unsigned int cpu);
+u64 *tinkey_cpu_variables(unsigned int cpu);
+void tinkey_on_cpu(unsigned int cpu, void (*function)(void *), void *data);
 void tinkey_on_each_cpu(void (*function)(void *), void *data);
 void tinkey_work_on_cpu(unsigned int cpu, long (*function)(void *), void *data);
 void tinkey_preempt_disable(void);
@@ -44,10 +48,32 @@ void tinkey_fpu_begin(void);
 int tinkey_hotplug_register(void);
 void tinkey_hotplug_unregister(void);
 
+/* idle.c */
+bool tinkey_has_cc6(void);
+struct pm_qos_request *tinkey_latency_request(int microseconds);
+void tinkey_latency_release(struct pm_qos_request *request);
+
 /* kprobe.c */
 int tinkey_kprobe_register(void);
 void tinkey_kprobe_unregister(void);
 bool tinkey_kprobe_armed(void);
+
+/* memory.c */
+void *tinkey_caller_alloc(size_t size);
+void tinkey_caller_free(void *memory, size_t size);
+u32 tinkey_caller_user(void);
+size_t tinkey_total_ram(void);
+bool tinkey_wait_until_at_most(size_t *value, size_t limit);
+void tinkey_wake_waiters(size_t *value);
+
+/* msr.c */
+bool tinkey_has_architectural_pebs(void);
+bool tinkey_pebs_is_enabled(void);
+u64 tinkey_running_counters(void);
+void tinkey_run_counters(u64 counters);
+bool tinkey_has_doitm(void);
+bool tinkey_doitm(void);
+void tinkey_set_doitm(bool on);
 
 /* nmi.c */
 int tinkey_nmi_register(void);
@@ -70,6 +96,8 @@ void tinkey_on_power_down(void);
 void tinkey_on_resume(void);
 void tinkey_on_panic(void);
 bool tinkey_on_nmi(struct pt_regs *regs);
+void tinkey_after_nmi(void);
+bool tinkey_on_unknown_nmi(void);
 bool tinkey_on_show_regs(const struct pt_regs *regs, struct pt_regs *censored);
 
 #endif

@@ -8,9 +8,12 @@
 
 use crate::features;
 use crate::guard::InterruptsOff;
+use crate::pebs::Pause;
 use crate::section::Section;
 use tinkey_arena::{Arena, Mode};
-use tinkey_registers::{Custody, Slice, Workspace};
+use tinkey_core::Error as Failure;
+use tinkey_registers::workspace::Control;
+use tinkey_registers::{Custody, Features, Slice, Workspace};
 
 unsafe extern "C" {
     #[allow(improper_ctypes, reason = "the workspace's layout is the assembly's business")]
@@ -21,6 +24,8 @@ unsafe extern "C" {
     safe static tinkey_debugreg_load_offsets: Offsets;
 
     fn tinkey_debugreg_clear();
+
+    fn tinkey_clear_vectors(avx512: bool);
 
     /// Performs the job that is posted in `arena`. The caller must own the arena and be in a
     /// section, and [`Mode::Transaction`] needs RTM.
@@ -49,9 +54,12 @@ impl Offsets {
 
 /// The abort stub of the routine that `ip` lies in, if the registers may be secret there.
 pub(crate) fn abort_stub(ip: usize) -> Option<usize> {
-    tinkey_slice_offsets
-        .abort_stub(tinkey_slice as *const (), ip)
-        .or_else(|| tinkey_debugreg_load_offsets.abort_stub(tinkey_debugreg_load as *const (), ip))
+    tinkey_slice_offsets.abort_stub(tinkey_slice as *const (), ip).or_else(|| load_abort_stub(ip))
+}
+
+/// The same for the one routine that runs outside a section, and uses no vector register.
+pub(crate) fn load_abort_stub(ip: usize) -> Option<usize> {
+    tinkey_debugreg_load_offsets.abort_stub(tinkey_debugreg_load as *const (), ip)
 }
 
 /// The abort stub of [`tinkey_arena_run`], whose secret part is told by its stack pointer instead.
@@ -77,14 +85,31 @@ impl<'a> Steps<'a> {
         (slice.features() <= features::in_use()).then_some(Self(slice))
     }
 
-    /// Runs the steps. If an NMI comes, those that have not finished stay in the queue.
-    pub(crate) fn run(&mut self, custody: &Custody, _: &Section) {
+    /// Runs the steps. If an NMI comes, those that have not finished stay in the queue. If this CPU
+    /// has lost the master key, none runs, and another CPU can take over.
+    pub(crate) fn run(&mut self, custody: &Custody, _: &Section) -> Result<(), Failure> {
+        let control = self.0.as_mut_ptr().wrapping_byte_add(Workspace::CONTROL).cast::<Control>();
+        // SAFETY: The workspace is borrowed exclusively, and has its control block there.
+        unsafe { (*control).key_is_right = Control::UNCHECKED };
         // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it, and it
         // is borrowed exclusively. The section proves that the FPU is ours and that the CPU has the
         // baseline. `new` has checked any further features. In the kernel the routine ignores
         // `words`.
         unsafe { tinkey_slice(self.0.as_mut_ptr(), custody, core::ptr::null()) };
+        // SAFETY: As for the write.
+        let is_lost = unsafe { (*control).key_is_right } == 0;
+        (!is_lost).then_some(()).ok_or(Failure::MasterKeyLost)
     }
+}
+
+/// Zeroes the vector, mask and MMX registers.
+///
+/// # Safety
+///
+/// This CPU is in a section, or in an NMI that interrupted one, and no code needs those registers.
+pub(crate) unsafe fn clear_vectors() {
+    // SAFETY: The section has claimed the FPU. The CPU has AVX-512 if that is in use.
+    unsafe { tinkey_clear_vectors(features::in_use() >= Features::Avx512) };
 }
 
 /// Sets this CPU's DR0-DR3 to `key` XOR `pad`. Returns false if an NMI cut that short.
@@ -95,7 +120,7 @@ impl<'a> Steps<'a> {
 pub(crate) unsafe fn load_debug_registers(
     key: &[u8; 32],
     pad: &[u8; 32],
-    _: &InterruptsOff,
+    _: &Pause<'_>,
 ) -> bool {
     // SAFETY: It reads the two arrays. No breakpoint is enabled, so DR0-DR3 are plain storage.
     unsafe { tinkey_debugreg_load(key, pad) }

@@ -11,11 +11,18 @@ use crate::guard::HotplugOff;
 use crate::shims;
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
+use kernel::time::{delay::fsleep, Delta};
 
 const PER_CPU: usize = 4;
 
-/// Reserved breakpoints, which are given back when this drops.
-pub(crate) struct Breakpoints(KVVec<Breakpoint>);
+/// How often, and with what pause, the module asks for a breakpoint that is in use.
+const ATTEMPTS: usize = 100;
+const PAUSE: Delta = Delta::from_millis(10);
+
+/// Reserved breakpoints, which are given back when this drops. None may be while hotplug is off.
+///
+/// A CPU's breakpoints stay reserved while it is offline, and when it comes back.
+pub(crate) struct Breakpoints(KVVec<(Cpu, Breakpoint)>);
 
 impl Breakpoints {
     pub(crate) const fn none() -> Self {
@@ -26,20 +33,50 @@ impl Breakpoints {
         self.0.is_empty()
     }
 
-    /// Reserves all breakpoints of the online CPUs, or fails with `EBUSY` if one is in use.
+    /// Whether all of this CPU's breakpoints are reserved.
+    pub(crate) fn cover(&self, cpu: Cpu) -> bool {
+        self.missing(cpu) == 0
+    }
+
+    fn missing(&self, cpu: Cpu) -> usize {
+        PER_CPU - self.0.iter().filter(|(own, _)| *own == cpu).count()
+    }
+
+    /// Reserves all breakpoints of the online CPUs, or fails with `EBUSY` if one stays in use. Sleeps.
     ///
-    /// None may be given back while hotplug is off. So a failure keeps those that were reserved,
-    /// for the caller to drop later.
-    pub(crate) fn reserve(&mut self, hotplug: &HotplugOff) -> Result {
-        for cpu in Cpu::online(hotplug) {
-            // A push that failed would give its breakpoint back at once, so the room comes first.
-            self.0.reserve(PER_CPU, GFP_KERNEL)?;
-            for _ in 0..PER_CPU {
-                self.0.push(Breakpoint::reserve(cpu)?, GFP_KERNEL)?;
+    /// It keeps whatever it gets, also after a failure. So a process that lets go of its breakpoint for a
+    /// moment does not get it back.
+    pub(crate) fn reserve(&mut self) -> Result {
+        for _ in 0..ATTEMPTS {
+            let (hotplug, mut are_busy) = (HotplugOff::new(), false);
+            for cpu in Cpu::online(&hotplug) {
+                match self.reserve_on(cpu, &hotplug) {
+                    Err(error) if error == ENOSPC => are_busy = true,
+                    result => result?,
+                }
             }
+            if !are_busy {
+                return Ok(());
+            }
+            drop(hotplug);
+            fsleep(PAUSE);
+        }
+        Err(EBUSY)
+    }
+
+    fn reserve_on(&mut self, cpu: Cpu, _: &HotplugOff) -> Result {
+        // A push that failed would give its breakpoint back at once, so the room comes first.
+        self.0.reserve(PER_CPU, GFP_KERNEL)?;
+        for _ in 0..self.missing(cpu) {
+            self.0.push((cpu, Breakpoint::reserve(cpu)?), GFP_KERNEL)?;
         }
         Ok(())
     }
+}
+
+/// The first thread from the identifier `from` on that has a breakpoint, if any. Sleeps.
+pub(crate) fn next_user(from: usize) -> Option<c_int> {
+    Some(shims::tinkey_breakpoint_user(from.try_into().ok()?)).filter(|&thread| thread != 0)
 }
 
 /// Owns the perf event of one disabled breakpoint.
@@ -47,12 +84,13 @@ struct Breakpoint(*mut c_void);
 
 // SAFETY: Any task may release a perf event that belongs to the kernel.
 unsafe impl Send for Breakpoint {}
+// SAFETY: A shared reference can do nothing with the event.
+unsafe impl Sync for Breakpoint {}
 
 impl Breakpoint {
     fn reserve(cpu: Cpu) -> Result<Self> {
         // SAFETY: A `Cpu` is possible.
-        let event = from_err_ptr(unsafe { shims::tinkey_breakpoint_reserve(cpu.number()) });
-        event.map(Self).map_err(|error| if error == ENOSPC { EBUSY } else { error })
+        from_err_ptr(unsafe { shims::tinkey_breakpoint_reserve(cpu.number()) }).map(Self)
     }
 }
 

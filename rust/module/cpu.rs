@@ -6,8 +6,22 @@
 
 use crate::guard::{HotplugOff, InterruptsOff};
 use crate::shims;
+use core::sync::atomic::AtomicU64;
 use kernel::cpu::{nr_cpu_ids, CpuId};
 use kernel::prelude::*;
+
+/// The words that each CPU has for itself, which start as zero. The shim has room for four.
+#[derive(Clone, Copy)]
+pub(crate) enum Variable {
+    /// For `pebs.rs`.
+    IsPaused,
+    /// For `pebs.rs`.
+    StoppedCounters,
+    /// For `doitm.rs`.
+    HasSetDoitm,
+    /// For `nmi.rs`.
+    LastNmi,
+}
 
 /// The number of a possible CPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +58,25 @@ impl Cpu {
     pub(crate) fn cache_set(self) -> u32 {
         // SAFETY: The CPU is possible.
         unsafe { shims::tinkey_cache_set(self.0) }
+    }
+
+    pub(crate) fn variable(self, variable: Variable) -> &'static AtomicU64 {
+        // SAFETY: The CPU is possible, and has a word for each variable. That lives as long as the
+        // module's code, and only this function reaches it.
+        unsafe { AtomicU64::from_ptr(shims::tinkey_cpu_variables(self.0).add(variable as usize)) }
+    }
+
+    /// Calls `work` on this CPU from an interrupt, unless the CPU is offline, and waits for that.
+    pub(crate) fn interrupt<F: FnMut() + Send>(self, _: &HotplugOff, mut work: F) {
+        /// # Safety
+        ///
+        /// `work` points to an `F` that nothing else uses.
+        unsafe extern "C" fn call<F: FnMut()>(work: *mut c_void) {
+            // SAFETY: By the safety requirements, `work` is a live `F` and the only way to it.
+            unsafe { (*work.cast::<F>())() };
+        }
+        // SAFETY: The CPU is possible. `work` is `Send`, and outlives the call, which the shim waits for.
+        unsafe { shims::tinkey_on_cpu(self.0, call::<F>, (&raw mut work).cast()) };
     }
 
     /// Calls `work` in a worker thread of this CPU, or of any other if this one has gone offline.

@@ -155,18 +155,26 @@ impl Tenure {
     }
 
     /// Calls `work` in a section, with what the assembly needs beside the debug registers. Gives
-    /// `None` instead if this CPU does not hold this tenure's key.
+    /// `None` instead if this CPU does not hold this tenure's key. If `work` finds that the debug registers have been
+    /// overwritten, this CPU stops being a holder, and the answer is `None` too.
     pub(crate) fn with_key<T: Send>(
         &self,
-        work: impl FnOnce(&Custody, &Section) -> T + Send,
+        work: impl FnOnce(&Custody, &Section) -> Result<T, Failure> + Send,
     ) -> Result<Option<T>, Failure> {
         Section::run(self.custodian.0, |section| {
-            holder::holds(Cpu::current(), self.generation).then(|| {
-                // SAFETY: This CPU is a holder. The keeper must interrupt it before writing, which
-                // it cannot do during the section, and the reference does not outlive that.
-                work(unsafe { &*SHARED.0.get() }, section)
-            })
-        })
+            if !holder::holds(Cpu::current(), self.generation) {
+                return Ok(None);
+            }
+            // SAFETY: This CPU is a holder. The keeper must interrupt it before writing, which it
+            // cannot do during the section, and the reference does not outlive that.
+            match work(unsafe { &*SHARED.0.get() }, section) {
+                Err(Failure::MasterKeyLost) => {
+                    holder::clear_this_cpu(section.interrupts());
+                    Ok(None)
+                }
+                result => result.map(Some),
+            }
+        })?
     }
 }
 
@@ -271,6 +279,7 @@ impl Keeper {
         check: impl FnOnce(Trial<'_>) -> Result,
     ) -> Result<Tenure> {
         let (custodian, holders) = self.office.as_mut().ok_or(ENOLINK)?;
+        holders.prepare()?;
         let ongoing = custodian.tenure().filter(|tenure| tenure.vault == vault);
         if ongoing.is_none() {
             UNLOCKED.store(0, Relaxed);
@@ -297,7 +306,7 @@ impl Keeper {
 
     fn clear_cpus(&mut self) {
         if let Some((_, holders)) = &mut self.office {
-            holders.clear();
+            holders.release();
             // SAFETY: No CPU is a holder, so nothing else uses the pad.
             unsafe { wipe(SHARED.pad(), 1) };
         }

@@ -7,7 +7,8 @@
 #include <linux/cfi_types.h>
 #include <linux/linkage.h>
 
-.text
+/* The kernel allows no kprobe in this section. One would save the registers on the stack. */
+.section .kprobes.text, "ax"
 
 /*
  * bool tinkey_debugreg_load(const u8 key[32], const u8 pad[32])

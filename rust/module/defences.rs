@@ -5,6 +5,7 @@
 
 use crate::log_guard::LogGuard;
 use crate::nmi::{self, Scrubber};
+use crate::pebs;
 use kernel::prelude::*;
 use tinkey_abi::protection;
 
@@ -16,14 +17,17 @@ pub(crate) struct Defences {
 
 impl Defences {
     pub(crate) fn raise() -> Result<Self> {
+        pebs::detect();
         Ok(Self { log_guard: LogGuard::install()?, _scrubber: Scrubber::install()? })
     }
 
-    /// The [`protection`] bits of those that work now. Either can stop working after it was raised.
+    /// The [`protection`] bits of those that work now. Two can stop working after they
+    /// were raised.
     pub(crate) fn protections(&self) -> u32 {
         let bit = |works, bit| if works { bit } else { 0 };
         bit(self.log_guard.is_armed(), protection::LOG_GUARD)
             | bit(nmi::can_scrub(), protection::NMI_SCRUB)
+            | protection::PEBS_GUARD
     }
 
     pub(crate) fn all_in_force(&self) -> bool {

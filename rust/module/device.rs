@@ -6,14 +6,14 @@
 //! The caller can change its memory at any time. So every argument is copied exactly once, and only
 //! the copy is checked and used.
 
-use crate::custody;
+use crate::backends::Choice;
+use crate::budget::Purpose;
 use crate::error::errno;
-use crate::features;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
 use crate::session::{self, Session};
 use crate::wipe::{StackWiped, Wiped};
-use kernel::alloc::flags::{__GFP_NOWARN, GFP_KERNEL_ACCOUNT};
+use crate::{breakpoints, custody, features, first_use};
 use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
 use kernel::sync::{Arc, ArcBorrow};
@@ -21,7 +21,9 @@ use kernel::transmute::{AsBytes, FromBytes};
 use kernel::uaccess::UserSlice;
 use kernel::{bindings, container_of, prelude::*};
 use tinkey_abi as abi;
-use tinkey_core::{MasterKey, Request};
+use tinkey_core::key::WrappedKey;
+use tinkey_core::{Error as Failure, MasterKey, Request};
+use tinkey_registers::{Registers, Workspace};
 
 /// The device, together with the service that it offers.
 #[pin_data(PinnedDrop)]
@@ -81,6 +83,7 @@ impl MiscDevice for Device {
             abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
             abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
             abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
+            abi::IOC_BREAKPOINT_USER => breakpoint_user(argument as usize),
             _ => Err(ENOTTY),
         }
     }
@@ -91,7 +94,7 @@ fn status(service: &Service, address: u64) -> Result {
     require_version(asked.version)?;
     require(asked.reserved == [0], EINVAL)?;
     require((asked.obstacles, asked.tsx_aborts, asked.tsx_commits) == Default::default(), EINVAL)?;
-    let status = Plain(service.status());
+    let status = Plain(service.status()?);
     user(address, size_of::<abi::Status>()).writer().write(&status)
 }
 
@@ -116,26 +119,35 @@ fn lock(service: &Service) -> Result {
     Ok(())
 }
 
+fn breakpoint_user(from: usize) -> Result<isize> {
+    require_admin()?;
+    Ok(breakpoints::next_user(from).unwrap_or(0) as isize)
+}
+
 fn request(service: &Service, address: u64) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
     let backend = service.backends().choose(raw.backend)?;
 
-    let mut scratch = Lease::new()?;
+    require(raw.key_len as usize <= abi::MAX_KEY, EINVAL)?;
+    require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
+
+    let mut scratch = Lease::for_caller(service.budget())?;
+    first_use::require_tested(backend, service.custodian(), &mut scratch)?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
-    require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
-    let mut long_message = KVVec::new();
+    let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
+    user(raw.key, key.len()).reader().read_slice(key)?;
+    let mut long_message;
     let input = match input.get_mut(..raw.input_len as usize) {
         Some(input) => input,
         None => {
-            long_message.resize(raw.input_len as usize, 0, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
-            &mut long_message[..]
+            admit_long_message(service, backend, raw.operation, key, workspace).map_err(errno)?;
+            long_message = service.budget().allocate(Purpose::Message, raw.input_len as usize)?;
+            long_message.bytes()
         }
     };
-    let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
-    user(raw.key, key.len()).reader().read_slice(key)?;
     let input_is_secret = raw.operation == abi::operation::IMPORT;
     let _stack = input_is_secret.then(StackWiped::new).transpose()?;
     if input_is_secret {
@@ -150,6 +162,22 @@ fn request(service: &Service, address: u64) -> Result<usize> {
         .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
         .map_err(errno)?;
     deliver(raw.output, output, length)
+}
+
+/// Checks all that can be checked of a request without its message, before memory is taken for that.
+fn admit_long_message(
+    service: &Service,
+    backend: Choice<'_>,
+    operation: u32,
+    key: &[u8],
+    workspace: &mut Workspace,
+) -> Result<(), Failure> {
+    Request::parse(operation, key, &[])?;
+    let mut session = Session::join(service.custodian(), None)?;
+    if backend.uses_an_arena() {
+        return Err(Failure::ArenaMessage);
+    }
+    Registers::new(&mut session, workspace).authenticate(&WrappedKey::parse(key)?)
 }
 
 /// Wraps a key under another master key.

@@ -6,16 +6,17 @@
 //! is the time from one unlock to the next lock. Each CPU has a variable with the number of the
 //! generation whose key it holds, or zero. Only that CPU changes it, with interrupts off.
 
-use crate::assembly;
 use crate::breakpoints::Breakpoints;
 use crate::cpu::{self, Cpu};
 use crate::defences::Defences;
 use crate::error::errno;
 use crate::guard::{self, HotplugOff, InterruptsOff};
 use crate::hook::{self, Attached};
-use crate::shims;
+use crate::idle::IdleLimit;
+use crate::pebs::Pause;
+use crate::{assembly, doitm, shims};
 use core::num::NonZeroU64;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use kernel::prelude::*;
 use tinkey_abi::protection;
 use tinkey_core::Error as Failure;
@@ -32,21 +33,35 @@ const LOAD_ATTEMPTS: usize = 100;
 /// # Invariants
 ///
 /// - The hotplug hook can be attached only once, so only one value of this type is ever made.
-/// - While a CPU's variable is not zero, the CPU is online and `breakpoints` has all four of its
-///   hardware breakpoints.
+/// - While a CPU's variable is not zero, the CPU is online, `breakpoints` has all four of its
+///   hardware breakpoints, and `idle_limit` is imposed.
 pub(crate) struct Holders {
     breakpoints: Breakpoints,
+    idle_limit: IdleLimit,
     _hotplug: Attached,
     defences: Defences,
 }
 
 impl Holders {
-    pub(crate) fn new(defences: Defences) -> Result<Self> {
-        Ok(Self { breakpoints: Breakpoints::none(), _hotplug: hook::HOTPLUG.attach()?, defences })
+    pub(crate) fn new(defences: Defences, idle_limit: IdleLimit) -> Result<Self> {
+        let _hotplug = hook::HOTPLUG.attach()?;
+        Ok(Self { breakpoints: Breakpoints::none(), idle_limit, _hotplug, defences })
     }
 
-    /// Makes every online CPU a holder. After a failure some may be holders, until
-    /// [`Holders::clear`].
+    /// Gets ready for [`Holders::load`], until [`Holders::release`]. Sleeps.
+    ///
+    /// A CPU that has come online since the last call may have a breakpoint in use. That CPU then stays
+    /// without the key, so that no user can make a second unlock fail.
+    pub(crate) fn prepare(&mut self) -> Result {
+        let is_first = self.breakpoints.is_empty();
+        match self.breakpoints.reserve() {
+            Err(error) if is_first || error != EBUSY => Err(error),
+            Ok(()) | Err(_) => self.idle_limit.impose(),
+        }
+    }
+
+    /// Makes a holder of every online CPU that has been prepared. After a failure some may be holders,
+    /// until [`Holders::clear`].
     pub(crate) fn load(
         &mut self,
         key: &[u8; 32],
@@ -54,26 +69,43 @@ impl Holders {
         generation: Generation,
         hotplug: &HotplugOff,
     ) -> Result {
-        self.breakpoints.reserve(hotplug)?;
+        let (breakpoints, lacks_doitm) = (&self.breakpoints, AtomicBool::new(false));
         cpu::on_each(hotplug, |interrupts| {
-            // INVARIANT: The breakpoints of every online CPU have just been reserved.
+            if !breakpoints.cover(Cpu::current()) {
+                return;
+            }
+            // INVARIANT: This CPU's breakpoints are reserved. Only `prepare` does that, and its caller
+            // releases them if it fails.
             variable(Cpu::current()).store(generation.get(), Relaxed);
-            // SAFETY: For the same reason, this CPU's are.
-            let attempt = |_| unsafe { assembly::load_debug_registers(key, pad, interrupts) };
-            if !(0..LOAD_ATTEMPTS).any(attempt) {
+            let pause = Pause::new(interrupts);
+            // SAFETY: This CPU's breakpoints are reserved.
+            let attempt = |_| unsafe { assembly::load_debug_registers(key, pad, &pause) };
+            if !doitm::turn_on(interrupts) {
+                lacks_doitm.store(true, Relaxed);
+                clear_this_cpu(interrupts);
+            } else if !(0..LOAD_ATTEMPTS).any(attempt) {
                 clear_this_cpu(interrupts);
             }
         });
-        let all_hold = Cpu::online(hotplug).all(|cpu| holds(cpu, generation));
-        all_hold.then_some(()).ok_or(errno(Failure::NmiStorm))
+        if lacks_doitm.into_inner() {
+            return Err(ENOLINK);
+        }
+        let mut prepared = Cpu::online(hotplug).filter(|&cpu| breakpoints.cover(cpu));
+        prepared.all(|cpu| holds(cpu, generation)).then_some(()).ok_or(errno(Failure::NmiStorm))
     }
 
-    /// Clears every holder, and gives the breakpoints back. This interrupts every online CPU, so
-    /// whatever one was doing with its interrupts off is over afterwards. Sleeps.
+    /// Clears every holder. This interrupts every online CPU, so whatever one was doing with its
+    /// interrupts off is over afterwards. Sleeps.
     pub(crate) fn clear(&mut self) {
         cpu::on_each(&HotplugOff::new(), clear_this_cpu);
+    }
+
+    /// As [`Holders::clear`], and then undoes [`Holders::prepare`].
+    pub(crate) fn release(&mut self) {
+        self.clear();
         // INVARIANT: No CPU is a holder. Those that are offline were cleared as they left.
         self.breakpoints = Breakpoints::none();
+        self.idle_limit.lift();
     }
 
     pub(crate) fn are_defended(&self) -> bool {
@@ -83,13 +115,14 @@ impl Holders {
     /// The [`protection`] bits of all that this owns.
     pub(crate) fn protections(&self) -> u32 {
         let reserved = if self.breakpoints.is_empty() { 0 } else { protection::BREAKPOINT_SLOTS };
-        reserved | protection::CPU_HOTPLUG | self.defences.protections()
+        let shallow = if self.idle_limit.protects() { protection::SHALLOW_IDLE } else { 0 };
+        reserved | shallow | protection::CPU_HOTPLUG | protection::CONSTANT_TIME | self.defences.protections()
     }
 }
 
 impl Drop for Holders {
     fn drop(&mut self) {
-        self.clear();
+        self.release();
     }
 }
 
@@ -104,22 +137,13 @@ pub(crate) fn all(generation: Generation) -> impl Iterator<Item = Cpu> + Clone {
     Cpu::all().filter(move |&cpu| holds(cpu, generation))
 }
 
-/// Clears `cpu` if it still holds the key of `generation`, so that no more requests go there.
-/// Sleeps.
-pub(crate) fn retire(cpu: Cpu, generation: Generation) {
-    cpu::on_each(&HotplugOff::new(), |interrupts| {
-        if Cpu::current() == cpu && holds(cpu, generation) {
-            clear_this_cpu(interrupts);
-        }
-    });
-}
-
 /// Clears this CPU if it is a holder. Any other CPU's debug registers may belong to a debugger.
 pub(crate) fn clear_this_cpu(interrupts: &InterruptsOff) {
     if variable(Cpu::current()).swap(0, Relaxed) != 0 {
         // SAFETY: By the invariant of `Holders`, this CPU's breakpoints were reserved. They cannot
         // be given back before this CPU has taken an interrupt.
         unsafe { assembly::clear_debug_registers(interrupts) };
+        doitm::restore(interrupts);
     }
 }
 

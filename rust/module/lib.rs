@@ -16,6 +16,7 @@ mod error;
 mod features;
 mod guard;
 mod hook;
+mod pebs;
 mod section;
 mod shims;
 mod wipe;
@@ -23,6 +24,7 @@ mod wipe;
 // The code that handles secrets, and the memory that it works in.
 mod arena;
 mod assembly;
+mod budget;
 #[cfg(tinkey_canary)]
 #[path = "../../tests/arena/canary.rs"]
 mod canary;
@@ -32,7 +34,9 @@ mod standstill;
 // The defences, which keep the kernel from copying or overwriting the registers.
 mod breakpoints;
 mod defences;
+mod doitm;
 mod frame;
+mod idle;
 mod log_guard;
 mod nmi;
 
@@ -44,6 +48,8 @@ mod vector;
 
 // Requests.
 mod backends;
+mod census;
+mod first_use;
 mod selftest;
 mod session;
 
@@ -67,6 +73,10 @@ module! {
             default: false,
             description: "Use neither VAES nor AVX-512, though the CPU has them",
         },
+        deep_idle: bool {
+            default: false,
+            description: "Let AMD cores enter CC6 while unlocked, which may put the master key in RAM",
+        },
     },
 }
 
@@ -83,6 +93,7 @@ impl kernel::InPlaceModule for Tinkey {
                 service::Service::start(service::Parameters {
                     copker: module_parameters::copker.value(),
                     baseline: module_parameters::baseline.value(),
+                    deep_idle: module_parameters::deep_idle.value(),
                 })?
             ),
         })

@@ -4,10 +4,10 @@
 //!
 //! A non-maskable interrupt (NMI) arrives even while interrupts are off, and pushes the general
 //! registers on a stack. If they may be secret, the handler here *scrubs* the NMI: it zeroes the
-//! saved registers, and sends the interrupted routine to its abort stub. The work that was thus
-//! *abandoned* is done again later.
+//! saved registers and the vector registers, and sends the interrupted routine to its abort stub.
+//! The work that was thus *abandoned* is done again later.
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Variable};
 use crate::frame::{Delivery, Frame, KERNEL_CS};
 use crate::guard::PreemptionOff;
 use crate::hook::{self, Attached};
@@ -20,6 +20,10 @@ use kernel::time::{delay::udelay, Delta};
 
 const NO_CPU: u32 = u32::MAX;
 const REHEARSAL_MICROSECONDS: usize = 1_000_000;
+
+/// A CPU's [`Variable::LastNmi`] is the abort stub that its last NMI was sent to, or zero. It is this
+/// instead if that NMI came back to back with one that was sent there.
+const SECOND_OF_TWO: u64 = 1;
 
 static ABANDONED: AtomicU64 = AtomicU64::new(0);
 static UNKNOWN_FRAME: AtomicBool = AtomicBool::new(false);
@@ -82,6 +86,8 @@ fn rehearse(_: &Scrubber) -> Result {
 /// `regs` is the frame of the NMI that this CPU is handling.
 #[no_mangle]
 unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
+    let last = Cpu::current().variable(Variable::LastNmi);
+    let resumed_at = last.swap(0, Relaxed);
     // A process can put any address in its `rip` and `rsp`, so only kernel code is looked at.
     // SAFETY: The frame is live, and every member of the union is an integer.
     if unsafe { (*regs).__bindgen_anon_1.cs } != KERNEL_CS {
@@ -91,6 +97,9 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
     let (ip, sp) = unsafe { ((*regs).ip, (*regs).sp) };
+    if resumed_at == ip as u64 {
+        last.store(SECOND_OF_TWO, Relaxed);
+    }
     let abort_stub = abort_stub(ip, sp);
     if !ours && abort_stub.is_none() {
         return false;
@@ -105,8 +114,15 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
             unsafe { frame.abandon(stub) };
             // SAFETY: The interrupted code has just been sent to its stub.
             unsafe { arena::wipe_interrupted(sp) };
+            if assembly::load_abort_stub(ip).is_none() {
+                // SAFETY: The other routines run in a section, and their stubs need no register.
+                unsafe { assembly::clear_vectors() };
+            }
             // A second NMI before the stub has begun abandons nothing new.
-            ABANDONED.fetch_add((ip != stub).into(), Relaxed);
+            if ip != stub {
+                ABANDONED.fetch_add(1, Relaxed);
+                last.store(stub as u64, Relaxed);
+            }
         }
         (Some(_), None) => {}
     }
@@ -114,6 +130,15 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
         REHEARSING.store(NO_CPU, SeqCst);
     }
     ours
+}
+
+/// Returns whether to claim an NMI that no handler knew.
+///
+/// One NMI can deal with two causes, so that a second finds nothing left to do. The kernel forgives that
+/// if both interrupted the same instruction, but it cannot tell once the first has been sent to a stub.
+#[no_mangle]
+extern "C" fn tinkey_on_unknown_nmi() -> bool {
+    Cpu::current().variable(Variable::LastNmi).load(Relaxed) == SECOND_OF_TWO
 }
 
 #[kunit_tests(tinkey_nmi)]

@@ -4,10 +4,12 @@
 //!
 //! The kernel saves registers to RAM when it switches tasks or takes an interrupt. So secrets are
 //! handled only in a *section*: a stretch of code in which interrupts are off and the FPU, which
-//! holds the vector and MMX registers, is claimed. Only an NMI can interrupt a section.
+//! holds the vector and MMX registers, is claimed. PEBS is paused too. Only an NMI can
+//! interrupt a section.
 
 use crate::features::Baseline;
 use crate::guard::{self, InterruptsOff, PreemptionOff};
+use crate::pebs::Pause;
 use crate::shims;
 use kernel::{bindings, prelude::*};
 use tinkey_core::Error as Failure;
@@ -35,7 +37,9 @@ impl Section {
         // SAFETY: The FPU is free, and the task cannot have moved to another CPU since it asked.
         unsafe { shims::tinkey_fpu_begin() };
         let section = Self(guard::interrupts_off());
+        let pause = Pause::new(section.interrupts());
         let result = work(&section);
+        drop(pause);
         drop(section);
         // SAFETY: The FPU was claimed above, and interrupts are back in the state they had then.
         unsafe { bindings::kernel_fpu_end() };

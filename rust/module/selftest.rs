@@ -7,10 +7,10 @@
 use crate::backends::Choice;
 use crate::custody::{Custodian, TestKey};
 use crate::error::errno;
-use crate::features;
 use crate::scratch::{Lease, Scratch};
 use crate::session::Session;
 use crate::vector::{self, Case};
+use crate::{breakpoints, features};
 use kernel::prelude::*;
 use tinkey_abi::operation;
 use tinkey_core::key::WrappedKey;
@@ -24,10 +24,10 @@ pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
         check_refusal(key, backend)
     });
     result.and_then(|verdict| verdict).inspect_err(|&error| {
-        if error == EBUSY {
-            pr_err!("cannot run the self-test: a debugger holds a hardware breakpoint\n");
-        } else {
-            pr_err!("the self-test failed: {:?}\n", error);
+        match (error == EBUSY).then(|| breakpoints::next_user(1)) {
+            Some(Some(thread)) => pr_err!("no self-test: thread {} has a hardware breakpoint\n", thread),
+            Some(None) => pr_err!("no self-test: a debugger has a hardware breakpoint\n"),
+            None => pr_err!("the self-test failed: {:?}\n", error),
         }
     })
 }

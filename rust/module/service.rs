@@ -3,13 +3,15 @@
 //! Starts and owns all that stands behind the device.
 
 use crate::backends::{Backends, Choice};
+use crate::budget::Budget;
 use crate::custody::{Appointment, Custodian};
 use crate::defences::Defences;
 use crate::features::Baseline;
 use crate::holder::Holders;
+use crate::idle::IdleLimit;
 use crate::power::PowerWatch;
-use crate::scratch::Spares;
-use crate::selftest;
+use crate::scratch::{Lease, Spares};
+use crate::{census, selftest};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use tinkey_abi::Status;
@@ -18,6 +20,7 @@ use tinkey_abi::Status;
 pub(crate) struct Parameters {
     pub(crate) copker: bool,
     pub(crate) baseline: bool,
+    pub(crate) deep_idle: bool,
 }
 
 /// A module that has passed its self-test.
@@ -28,15 +31,17 @@ pub(crate) struct Service {
     appointment: Appointment,
     power: PowerWatch,
     backends: Backends,
+    budget: Pin<KBox<Budget>>,
     _spares: Spares,
 }
 
 impl Service {
-    /// Raises the defences and tests every backend. The device is then locked.
+    /// Raises the defences and tests the backends. The device is then locked.
     pub(crate) fn start(parameters: Parameters) -> Result<Arc<Self>> {
         let baseline = Baseline::detect()?;
         let _spares = Spares;
-        let appointment = Appointment::new(baseline, Holders::new(Defences::raise()?)?);
+        let holders = Holders::new(Defences::raise()?, IdleLimit::new(parameters.deep_idle))?;
+        let appointment = Appointment::new(baseline, holders);
         let power = PowerWatch::start()?;
 
         let test = |backend: Choice<'_>| selftest::run_on(appointment.custodian(), backend);
@@ -45,7 +50,7 @@ impl Service {
             selftest::try_cpu_features(appointment.custodian())?;
         }
         pr_info!("self-test passed, locked\n");
-        Ok(Arc::new(Self { appointment, power, backends, _spares }, GFP_KERNEL)?)
+        Ok(Arc::new(Self { appointment, power, backends, budget: Budget::new()?, _spares }, GFP_KERNEL)?)
     }
 
     pub(crate) fn custodian(&self) -> Custodian {
@@ -56,11 +61,18 @@ impl Service {
         &self.backends
     }
 
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     /// Sleeps until any unlock or lock in progress is over.
-    pub(crate) fn status(&self) -> Status {
+    pub(crate) fn status(&self) -> Result<Status> {
+        if let Some(tenure) = self.custodian().tenure() {
+            census::take(tenure, &mut Lease::for_caller(self.budget())?);
+        }
         let mut status = self.custodian().keeper().status();
         status.protections |= self.power.protections();
         self.backends.report(&mut status);
-        status
+        Ok(status)
     }
 }

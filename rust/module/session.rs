@@ -36,8 +36,6 @@ enum Client<'keeper> {
 pub(crate) struct Session<'keeper> {
     client: Client<'keeper>,
     tenure: Tenure,
-    /// The CPU on which the last piece of work ran.
-    cpu: Option<Cpu>,
     progress: Option<UserPtr>,
     candidates: u32,
 }
@@ -61,25 +59,16 @@ impl<'keeper> Session<'keeper> {
             Client::Keeper(trial) => trial.tenure(),
             Client::SelfTest(key) => key.tenure(),
         };
-        Self { client, tenure, cpu: None, progress: None, candidates: 0 }
+        Self { client, tenure, progress: None, candidates: 0 }
     }
 
     /// Chooses the CPU for an attempt in an arena: this one if it is a holder, or else another.
-    pub(crate) fn holder(&mut self) -> Result<(Cpu, Tenure), Failure> {
+    pub(crate) fn holder(&self) -> Result<(Cpu, Tenure), Failure> {
         may_go_on()?;
         let here = Cpu::current();
         let cpu =
             if holder::holds(here, self.tenure.generation()) { here } else { self.find_holder()? };
-        self.cpu = Some(cpu);
         Ok((cpu, self.tenure))
-    }
-
-    /// Takes the CPU that was used last out of service, as its debug registers have been
-    /// overwritten.
-    pub(crate) fn retire_last_cpu(&self) {
-        if let Some(cpu) = self.cpu {
-            holder::retire(cpu, self.tenure.generation());
-        }
     }
 
     fn find_holder(&self) -> Result<Cpu, Failure> {
@@ -91,7 +80,8 @@ impl<'keeper> Session<'keeper> {
         let custodian = self.tenure.custodian();
         let _keeper = match self.client {
             Client::Caller(_) => Some(custodian.keeper()),
-            Client::Keeper(_) | Client::SelfTest(_) => None,
+            Client::Keeper(_) => return Err(Failure::MasterKeyLost),
+            Client::SelfTest(_) => None,
         };
         if custodian.tenure() != Some(self.tenure) {
             return Err(Failure::Locked);
@@ -125,14 +115,6 @@ fn may_go_on() -> Result<(), Failure> {
     Ok(())
 }
 
-/// Runs `steps` if this CPU is a holder, and then returns the CPU.
-fn run_here(tenure: &Tenure, steps: &mut Steps<'_>) -> Result<Option<Cpu>, Failure> {
-    tenure.with_key(|custody, section| {
-        steps.run(custody, section);
-        Cpu::current()
-    })
-}
-
 impl Host for Session<'_> {
     fn vault(&self) -> VaultId {
         self.tenure.vault()
@@ -140,18 +122,19 @@ impl Host for Session<'_> {
 
     fn run(&mut self, slice: Slice<'_>) -> Result<(), Failure> {
         let (tenure, mut steps) = (self.tenure, Steps::new(slice).ok_or(Failure::Fault)?);
-        self.cpu = None;
-        while self.cpu.is_none() {
+        let mut run_here = || tenure.with_key(|custody, section| steps.run(custody, section));
+        loop {
             may_go_on()?;
-            let mut ran_on = run_here(&tenure, &mut steps);
-            if ran_on == Ok(None) {
+            let mut ran = run_here();
+            if ran == Ok(None) {
                 // The slice moves to a holder and the caller does not, so that the caller's
                 // affinity is never touched.
-                self.find_holder()?.run(|| ran_on = run_here(&tenure, &mut steps));
+                self.find_holder()?.run(|| ran = run_here());
             }
-            self.cpu = ran_on?;
+            if ran?.is_some() {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     fn fill_fresh(&mut self, bytes: &mut [u8]) {

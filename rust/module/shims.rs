@@ -3,8 +3,8 @@
 //! Declares the *shims*: the C functions of `ffi/shims`, which reach the kernel's macros, inline
 //! functions and static objects for Rust.
 //!
-//! A shim that is marked `safe` takes no argument and has no requirement, except that
-//! `tinkey_cond_resched` sleeps. For every other shim, the description states what the caller must
+//! A shim that is marked `safe` has no requirement, except that
+//! some of them sleep. For every other shim, the description states what the caller must
 //! ensure.
 
 use kernel::prelude::*;
@@ -15,6 +15,8 @@ unsafe extern "C" {
     pub(crate) fn tinkey_breakpoint_reserve(cpu: u32) -> *mut c_void;
     /// Gives back a breakpoint. `event` must be reserved, and must not be used again. Sleeps.
     pub(crate) fn tinkey_breakpoint_release(event: *mut c_void);
+    /// The first thread from the identifier `from` on that has a hardware breakpoint, or zero. Sleeps.
+    pub(crate) safe fn tinkey_breakpoint_user(from: c_int) -> c_int;
 
     /// Whether the CPU has the instructions for transactions.
     pub(crate) safe fn tinkey_has_rtm() -> bool;
@@ -56,6 +58,11 @@ unsafe extern "C" {
     /// A per-CPU variable that starts as null. `cpu` must be possible. Only `scratch.rs` may call
     /// it.
     pub(crate) fn tinkey_cpu_spare(cpu: u32) -> *mut *mut c_void;
+    /// Four per-CPU words that start as zero. `cpu` must be possible. Only `cpu.rs` may call it.
+    pub(crate) fn tinkey_cpu_variables(cpu: u32) -> *mut u64;
+    /// Calls `function` on `cpu` with interrupts off, if it is online, and waits. `cpu` must be possible,
+    /// and the call must be sound with `data`.
+    pub(crate) fn tinkey_on_cpu(cpu: u32, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
     /// Calls `function` on every online CPU with interrupts off, and waits. It must be sound to do
     /// so with `data`.
     pub(crate) fn tinkey_on_each_cpu(
@@ -75,6 +82,44 @@ unsafe extern "C" {
     pub(crate) fn tinkey_preempt_enable();
     /// Claims the FPU, for MMX as well as vector registers. `irq_fpu_usable` must be true.
     pub(crate) fn tinkey_fpu_begin();
+
+    /// Whether the CPU is of a make whose idle cores save their registers to RAM.
+    pub(crate) safe fn tinkey_has_cc6() -> bool;
+    /// Rules out idle states that take longer to wake from. The result must be released. Returns null
+    /// if there is no memory. Sleeps.
+    pub(crate) fn tinkey_latency_request(microseconds: c_int) -> *mut c_void;
+    /// Withdraws a request, which must be in force and must not be used again. Sleeps.
+    pub(crate) fn tinkey_latency_release(request: *mut c_void);
+
+    /// Allocates zeros at the current task's expense, or returns null. The same task must free them
+    /// before it returns from the kernel. Sleeps.
+    pub(crate) fn tinkey_caller_alloc(size: usize) -> *mut c_void;
+    /// Frees what `tinkey_caller_alloc` gave for this `size`. Sleeps.
+    pub(crate) fn tinkey_caller_free(memory: *mut c_void, size: usize);
+    /// The user who answers for the current task.
+    pub(crate) safe fn tinkey_caller_user() -> u32;
+    /// The bytes of RAM that the kernel manages.
+    pub(crate) safe fn tinkey_total_ram() -> usize;
+    /// Sleeps until `value`, which must stay readable, is at most `limit`. Returns false if a fatal
+    /// signal came first.
+    pub(crate) fn tinkey_wait_until_at_most(value: *mut usize, limit: usize) -> bool;
+    /// Makes all who wait on `value` look at it again.
+    pub(crate) safe fn tinkey_wake_waiters(value: *mut usize);
+
+    /// Whether the CPU has the kind of PEBS that is switched on for each counter separately.
+    pub(crate) safe fn tinkey_has_architectural_pebs() -> bool;
+    /// Whether the older kind of PEBS is on for any counter of this CPU.
+    pub(crate) safe fn tinkey_pebs_is_enabled() -> bool;
+    /// This CPU's `IA32_PERF_GLOBAL_CTRL`, or zero if it has none.
+    pub(crate) safe fn tinkey_running_counters() -> u64;
+    /// Writes that register, which must exist and accept the value. Interrupts must be off.
+    pub(crate) fn tinkey_run_counters(counters: u64);
+    /// Whether this CPU has DOITM.
+    pub(crate) safe fn tinkey_has_doitm() -> bool;
+    /// Whether it is on.
+    pub(crate) safe fn tinkey_doitm() -> bool;
+    /// Turns it on or off, if the CPU lets it. Interrupts must be off.
+    pub(crate) fn tinkey_set_doitm(on: bool);
 
     /// Whether the kprobe on `__show_regs` would fire now.
     pub(crate) safe fn tinkey_kprobe_armed() -> bool;

@@ -5,7 +5,7 @@ SECTIONS {
 		*(.rodata*)
 		. = ALIGN(4096);
 		text = .;
-		*(.text*)
+		*(.kprobes.text)
 		__x86_return_thunk = .;
 		BYTE(0xc3)
 	} =0x90909090

@@ -48,6 +48,9 @@ pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
 pub const IOC_REWRAP: u32 = command(WRITE, 0xe4, size_of::<Rewrap>());
 /// Returns the [`cpu_path`] that the register backend takes. Takes no argument.
 pub const IOC_CPU_PATH: u32 = command(0, 0xe5, 0);
+/// Returns the identifier of the first thread that has a hardware breakpoint, or zero. The argument is
+/// no address, but the identifier to start from. Needs `CAP_SYS_ADMIN`.
+pub const IOC_BREAKPOINT_USER: u32 = command(0, 0xe6, 0);
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -195,7 +198,7 @@ pub mod obstacle {
     pub const NO_RTM: u8 = 1;
     /// The CPU is open to TSX Asynchronous Abort.
     pub const TAA: u8 = 2;
-    /// The trial transaction never committed.
+    /// The trial transaction never committed. Only a module of an earlier release says so.
     pub const NO_COMMIT: u8 = 3;
     /// The module parameter that enables the backend is not set.
     pub const NOT_ENABLED: u8 = 4;
@@ -221,6 +224,12 @@ pub mod protection {
     pub const SUSPEND_LOCK: u32 = 1 << 4;
     /// Reboot, power-off and kexec lock the device first.
     pub const REBOOT_LOCK: u32 = 1 << 5;
+    /// No counter runs during a slice if PEBS could record its registers.
+    pub const PEBS_GUARD: u32 = 1 << 6;
+    /// A CPU that has DOITM holds the master key only with that mode on.
+    pub const CONSTANT_TIME: u32 = 1 << 7;
+    /// No core enters CC6 while the device is unlocked.
+    pub const SHALLOW_IDLE: u32 = 1 << 8;
 }
 
 /// The error numbers that have a meaning of their own here.

@@ -31,7 +31,9 @@ pub fn generate(target: Target) -> String {
     asm.line(match target {
         Target::Kernel => concat!(
             "#include <linux/cfi_types.h>\n#include <linux/linkage.h>\n",
-            ".text\nSYM_TYPED_FUNC_START(tinkey_slice)\n.intel_syntax noprefix"
+            // The kernel allows no kprobe in this section. One would save the registers on the stack.
+            ".section .kprobes.text, \"ax\"\n",
+            "SYM_TYPED_FUNC_START(tinkey_slice)\n.intel_syntax noprefix"
         ),
         Target::Process => concat!(
             ".pushsection .text.tinkey_slice, \"ax\"\n.balign 64\n",

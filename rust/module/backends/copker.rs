@@ -62,6 +62,6 @@ impl Shelter for Copker {
                 block.run_in_cache(job, custody, output, section, alone)
             });
         });
-        attempt?.unwrap_or(Ok(None))
+        Ok(attempt?.flatten())
     }
 }

@@ -9,12 +9,12 @@ mod copker;
 mod shelter;
 mod tsx;
 
-use crate::error::errno;
 use crate::session::Session;
 use copker::Copker;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use kernel::prelude::*;
 use shelter::{Available, Shelter};
-use tinkey_abi::{backend, obstacle, Status};
+use tinkey_abi::{backend, Status};
 use tinkey_core::{Backend, Error as Failure, Request};
 use tinkey_registers::{Registers, Workspace};
 use tsx::Tsx;
@@ -26,19 +26,11 @@ pub(crate) struct Backends {
 }
 
 impl Backends {
-    /// Sets up the backends that this machine can run, and has `test` try each. A backend that
-    /// fails is an error, except that tsx is only ruled out if none of its transactions commits.
+    /// Sets up the backends that this machine can run, and has `test` try each but tsx, which
+    /// [`Choice::awaits_a_test`]. A backend that fails is an error.
     pub(crate) fn start(enable_copker: bool, test: impl Fn(Choice<'_>) -> Result) -> Result<Self> {
         test(Choice::Register)?;
         let mut all = Self { tsx: Tsx::new()?, copker: Copker::new(enable_copker)? };
-        if let Ok(tsx) = &all.tsx {
-            match test(Choice::Tsx(tsx)) {
-                Err(error) if error == errno(Failure::Aborted) => {
-                    all.tsx = Err(obstacle::NO_COMMIT)
-                }
-                verdict => verdict?,
-            }
-        }
         match all.copker() {
             Ok(copker) => test(Choice::Copker(copker))?,
             // The obstacle may go away, but the backend must not come into use untested.
@@ -90,7 +82,15 @@ pub(crate) enum Choice<'a> {
     Copker(&'a Copker),
 }
 
-impl Choice<'_> {
+impl<'a> Choice<'a> {
+    /// If the backend has yet to pass a test, the flag to set once it has.
+    pub(crate) fn awaits_a_test(self) -> Option<&'a AtomicBool> {
+        match self {
+            Self::Register | Self::Copker(_) => None,
+            Self::Tsx(tsx) => Some(&tsx.has_passed).filter(|has_passed| !has_passed.load(Relaxed)),
+        }
+    }
+
     pub(crate) fn uses_an_arena(self) -> bool {
         match self {
             Self::Register => false,
@@ -106,15 +106,11 @@ impl Choice<'_> {
         workspace: &mut Workspace,
         output: &mut [u8],
     ) -> Result<usize, Failure> {
-        let result = match self {
+        match self {
             Self::Register => Registers::new(session, workspace).perform(request, output),
             Self::Tsx(tsx) => tsx.perform(session, request, output),
             Self::Copker(copker) => copker.perform(session, request, output),
-        };
-        if result == Err(Failure::MasterKeyLost) {
-            session.retire_last_cpu();
         }
-        result
     }
 }
 

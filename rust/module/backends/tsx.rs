@@ -13,7 +13,7 @@ use crate::custody::Tenure;
 use crate::features::Rtm;
 use crate::shims;
 use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::cpu::nr_cpu_ids;
 use kernel::prelude::*;
 use tinkey_abi::obstacle;
@@ -22,6 +22,8 @@ use tinkey_core::Error as Failure;
 
 pub(crate) struct Tsx {
     rtm: Rtm,
+    /// Whether it has passed the test that comes before its first request.
+    pub(super) has_passed: AtomicBool,
     /// One arena for each CPU, by its number.
     cpus: KVec<(UnsafeCell<Block>, Counts)>,
 }
@@ -75,7 +77,7 @@ impl Tsx {
         for _ in 0..nr_cpu_ids() {
             cpus.push((UnsafeCell::new(Block::new()?), Counts::default()), GFP_KERNEL)?;
         }
-        Ok(Ok(Self { rtm, cpus }))
+        Ok(Ok(Self { rtm, has_passed: AtomicBool::new(false), cpus }))
     }
 
     /// How many transactions have committed, and how many have aborted for each [`Cause`].
@@ -83,16 +85,15 @@ impl Tsx {
         Counts::total(self.cpus.iter().map(|(_, counts)| counts))
     }
 
-    fn attempt_here(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
+    fn attempt_here(&self, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
         let attempt = tenure.with_key(|custody, section| {
-            // If the task has moved, a lost key would be blamed on the wrong CPU. So it gives up.
-            let own = self.cpus.get(cpu.number() as usize).filter(|_| Cpu::current() == cpu);
+            let own = self.cpus.get(Cpu::current().number() as usize);
             let Some((block, counts)) = own else { return Ok(None) };
             // SAFETY: The block is this CPU's, and a CPU is in only one section at a time.
             let block = unsafe { &mut *block.get() };
             counts.record(block.run_in_transaction(job, custody, output, section, self.rtm))
         });
-        attempt?.unwrap_or(Ok(None))
+        Ok(attempt?.flatten())
     }
 }
 
@@ -101,10 +102,10 @@ impl Shelter for Tsx {
 
     fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
         if cpu == Cpu::current() {
-            return self.attempt_here(cpu, tenure, job, output);
+            return self.attempt_here(tenure, job, output);
         }
         let mut attempt = Ok(None);
-        cpu.run(|| attempt = self.attempt_here(cpu, tenure, job, output));
+        cpu.run(|| attempt = self.attempt_here(tenure, job, output));
         attempt
     }
 }

@@ -6,6 +6,7 @@ use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::workspace::Workspace;
 use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, known_answers, rewrap, rsa};
+use tinkey_core::key::WrappedKey;
 use tinkey_core::{Backend, Error, Request};
 
 /// The register backend.
@@ -23,6 +24,11 @@ impl<'a, H: Host> Registers<'a, H> {
     /// Checks that the host's master key is that of its vault, as every slice does.
     pub fn check_master_key(&mut self) -> Result<(), Error> {
         Machine::new(self.host, self.workspace, &Layout::EMPTY).finish()
+    }
+
+    /// Checks that `key` belongs to the host's vault and is authentic, and does nothing with it.
+    pub fn authenticate(&mut self, key: &WrappedKey<'_>) -> Result<(), Error> {
+        Machine::new(self.host, self.workspace, &rewrap::LAYOUT).unwrap(key).map(drop)
     }
 
     /// Computes known answers with every routine that the host's features add to the baseline. Fails

@@ -7,7 +7,7 @@ use crate::layout::Layout;
 use crate::parity::{self, Open};
 use crate::place::Bytes;
 use crate::step::{typed, Typed, Valid, PARITY_CHUNK};
-use crate::workspace::{Cursor, Parity, Workspace, STEPS};
+use crate::workspace::{Control, Cursor, Parity, Workspace, STEPS};
 use tinkey_core::Error;
 
 /// The most work in one slice, in the unit of [`Valid::cost`].
@@ -149,15 +149,13 @@ impl<'a> Queue<'a> {
 
     /// Calls the assembly until it has finished every step. An NMI can end a call early.
     fn run_slice(&mut self) -> Result<(), Error> {
-        /// What `key_is_right` keeps if an NMI comes before the master key has been checked.
-        const UNCHECKED: u32 = u32::MAX;
         let all = Cursor::new(Workspace::STEPS, self.steps);
         let finished = Cursor::new(all.end as usize, 0);
         self.workspace.control.cursor = all;
         let mut stalls = 0;
         while stalls < MAX_STALLS {
             let start = self.workspace.control.cursor;
-            self.workspace.control.key_is_right = UNCHECKED;
+            self.workspace.control.key_is_right = Control::UNCHECKED;
             self.host.run(Slice::new(self.workspace, self.features))?;
             let control = &self.workspace.control;
             if control.key_is_right == 0 {

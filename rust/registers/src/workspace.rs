@@ -139,6 +139,9 @@ pub struct Control {
 }
 
 impl Control {
+    /// What `key_is_right` keeps if an NMI comes before the master key has been checked.
+    pub const UNCHECKED: u32 = u32::MAX;
+
     /// Tells the assembly which features its steps may use.
     pub fn allow(&mut self, features: Features) {
         self.uses_avx512 = if features >= Features::Avx512 { u32::MAX } else { 0 };

@@ -7,6 +7,7 @@
 mod agent;
 mod args;
 mod cert;
+mod debuggers;
 mod files;
 mod keys;
 mod machine;

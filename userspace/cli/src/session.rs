@@ -36,12 +36,14 @@ impl Session {
         })
     }
 
-    /// Blames an unfinished rekey, if that is why a key is of another vault.
+    /// Blames an unfinished rekey, if that is why a key is of another vault, and names whoever has a
+    /// breakpoint that is in the way.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match (error.downcast_ref(), self.store()) {
             (Some(Error::OtherVault), Ok(store)) if store.has_unfinished_rekey() => {
                 Error::RekeyUnfinished(store.dir().into()).into()
             }
+            (Some(Error::BreakpointInUse), _) => anyhow!("{error}\n{}", debuggers::list()),
             _ => error,
         }
     }

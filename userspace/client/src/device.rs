@@ -54,6 +54,20 @@ impl Device {
         unsafe { self.ioctl(abi::IOC_UNLOCK, &mut unlock) }.map(drop)
     }
 
+    /// The threads that have a hardware breakpoint, and so cause [`Error::BreakpointInUse`]. Each can be
+    /// ended by its identifier, like a process. Needs `CAP_SYS_ADMIN`.
+    pub fn breakpoint_users(&self) -> Result<Vec<u32>> {
+        let mut threads = Vec::new();
+        loop {
+            let from = ptr::without_provenance_mut::<()>(*threads.last().unwrap_or(&0) as usize + 1);
+            // SAFETY: this command takes a number, and no address.
+            match unsafe { self.ioctl(abi::IOC_BREAKPOINT_USER, from) }? {
+                0 => return Ok(threads),
+                thread => threads.push(thread as u32),
+            }
+        }
+    }
+
     /// Clears the master key from every CPU. Needs `CAP_SYS_ADMIN`.
     pub fn lock(&self) -> Result<()> {
         // SAFETY: this command takes no argument.

@@ -54,7 +54,8 @@ impl Hsm {
 
     /// Chooses a backend, or fails if it cannot be used. Nothing ever falls back to another.
     pub fn with_backend(self, backend: Backend) -> Result<Self> {
-        if let Executor::Device(device) = &*self.executor {
+        // The status interrupts every CPU, and the register backend is always there.
+        if let (Executor::Device(device), true) = (&*self.executor, backend != Backend::Register) {
             if let Some(obstacle) = device.status()?.obstacle(backend) {
                 let message = format!("the {backend} backend is not available: {obstacle}");
                 return Err(Error::Unsupported(message));

@@ -19,7 +19,8 @@ impl Status {
         self.0.cpus_online
     }
 
-    /// How many CPUs hold the master key. One that came online after the last unlock does not.
+    /// How many CPUs hold the master key. One that came online after the last unlock does not,
+    /// nor does one on which a virtual machine has overwritten it.
     pub fn cpus_with_key(&self) -> u32 {
         self.0.cpus_with_key
     }
@@ -44,6 +45,7 @@ impl Status {
     pub fn reason(&self, backend: Backend) -> &'static str {
         self.obstacle(backend).unwrap_or(match backend {
             Backend::Register => "the CPU has all that it needs",
+            Backend::Tsx if self.0.tsx_commits == 0 => "the CPU has RTM, and the first request tries it out",
             Backend::Tsx => "a trial transaction committed",
             Backend::Copker => "enabled, but it stalls every CPU, and DMA can read the master key",
         })
@@ -77,6 +79,12 @@ pub enum Protection {
     SuspendLock,
     /// Reboot, power-off and kexec lock the device first.
     RebootLock,
+    /// No performance counter runs during a slice if Intel's PEBS could record its registers.
+    PebsGuard,
+    /// A CPU that has Intel's mode for constant time, DOITM, holds the master key only with that on.
+    ConstantTime,
+    /// While the device is unlocked, no core enters AMD's idle state CC6, which saves registers to RAM.
+    ShallowIdle,
 }
 
 impl Protection {
@@ -88,6 +96,9 @@ impl Protection {
         Self::CpuHotplug,
         Self::SuspendLock,
         Self::RebootLock,
+        Self::PebsGuard,
+        Self::ConstantTime,
+        Self::ShallowIdle,
     ];
 
     fn bit_and_name(self) -> (u32, &'static str) {
@@ -98,6 +109,9 @@ impl Protection {
             Self::CpuHotplug => (protection::CPU_HOTPLUG, "cpu_hotplug"),
             Self::SuspendLock => (protection::SUSPEND_LOCK, "suspend_lock"),
             Self::RebootLock => (protection::REBOOT_LOCK, "reboot_lock"),
+            Self::PebsGuard => (protection::PEBS_GUARD, "pebs_guard"),
+            Self::ConstantTime => (protection::CONSTANT_TIME, "constant_time"),
+            Self::ShallowIdle => (protection::SHALLOW_IDLE, "shallow_idle"),
         }
     }
 }

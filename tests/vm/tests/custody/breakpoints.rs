@@ -3,7 +3,7 @@
 use crate::rig::{errno, Rig, CLEAR};
 use libc::{EBUSY, ENOSPC};
 use tinkey_abi::protection::BREAKPOINT_SLOTS;
-use tinkey_vm::Guest;
+use tinkey_vm::{wait_for, Guest, Store};
 
 #[test]
 fn debuggers_get_breakpoints_only_while_locked() {
@@ -32,5 +32,44 @@ fn debuggers_get_breakpoints_only_while_locked() {
     assert_eq!(rig.debug_registers()[1], CLEAR);
     assert!(!are_reserved());
     assert_eq!(rig.probe("unlock sign"), ["ok", "ok"]);
+    rig.guest.finish();
+}
+
+#[test]
+fn no_user_gets_one_across_an_unlock_or_a_rekey_and_root_learns_who_has_one() {
+    let rig = Rig::boot(Guest::options());
+    let store = Store::create(&rig.guest, "store");
+    let outsider = Rig::as_user(4321, false);
+    let holder = || Some(rig.run("cat /tmp/holder 2>/dev/null || true")).filter(|id| !id.is_empty());
+
+    rig.unlock();
+    let grabber = rig.guest.spawn(&format!("{outsider} ./probe grab-a-breakpoint=/tmp/holder"));
+    assert_eq!(rig.probe(&["unlock"; 8].join(" ")), ["ok"; 8]);
+    rig.guest.unlock(&store);
+    rig.guest.converse(&format!("{store} rekey"), &[("Passphrase:", store.passphrase())]).ok();
+    rig.set_online(1, false);
+    rig.set_online(1, true);
+    assert_eq!(rig.probe("unlock holders"), ["ok", "2 of 2"]);
+    assert_eq!(holder(), None);
+
+    // The control: it has been asking all along, and gets one as soon as the device is locked.
+    assert_eq!(rig.probe("lock"), ["ok"]);
+    let is_named = || {
+        let id = wait_for("the breakpoint", holder);
+        rig.guest.try_unlock(&store).fails_with(&format!("process {id} (\"probe\", user 4321)"));
+        id
+    };
+    rig.run(&format!("kill -KILL {}", is_named()));
+    rig.unlock();
+    rig.run("rm /tmp/holder; ./probe lock");
+    grabber.wait().ok();
+
+    rig.run("echo -1 >/proc/sys/kernel/perf_event_paranoid");
+    let perf = rig.guest.spawn(&format!("{outsider} ./probe perf-breakpoint hold=/tmp/holder"));
+    let id = is_named();
+    rig.run("busybox rmmod tinkey; ! load-module 2>/dev/null");
+    assert!(rig.run("busybox dmesg").contains(&format!("thread {id} has a hardware breakpoint")));
+    rig.run("rm /tmp/holder");
+    perf.wait().ok();
     rig.guest.finish();
 }

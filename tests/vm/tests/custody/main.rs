@@ -5,8 +5,11 @@
 mod breakpoints;
 mod clearing;
 mod hotplug;
+mod idle;
+mod kprobes;
 mod loading;
 mod log;
+mod neighbours;
 mod nmi;
 mod requests;
 mod rig;

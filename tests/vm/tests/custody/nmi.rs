@@ -32,6 +32,30 @@ fn an_nmi_leaves_no_secret_on_its_stack() {
 }
 
 #[test]
+fn later_handlers_find_no_vector_register_and_only_the_second_of_two_nmis_is_forgiven() {
+    let rig = Rig::boot(Guest::options());
+    rig.aim_at("tinkey_slice");
+    let key = rig.unlock();
+    let seen = || ["xmm15", "mm7"].map(|name| rig.run(&format!("cat /sys/kernel/debug/hazards/{name}")));
+    rig.strike_decoy(Strike::Nmi);
+    assert_eq!(seen(), [key[0]; 2].map(|word| word.to_string()), "control");
+    rig.stall(1, Strike::Nmi);
+    assert_eq!(rig.probe("sign"), ["ok"]);
+    assert_eq!(seen(), ["0", "0"]);
+
+    let unknown = |strike| {
+        rig.run("busybox dmesg -c");
+        rig.stall(1, strike);
+        assert_eq!(rig.probe("sign"), ["ok"]);
+        rig.run("busybox dmesg").matches("NMI received for unknown reason").count()
+    };
+    assert_eq!(unknown(Strike::TwoNmis), 0);
+    assert_eq!(rig.run("cat /sys/kernel/debug/hazards/seconds"), "1", "control: a second did come");
+    assert_eq!(unknown(Strike::UnknownNmi), 1, "control: one that nobody claims is reported");
+    rig.guest.finish();
+}
+
+#[test]
 fn results_are_right_under_1000_nmis_and_endless_ones_give_an_error() {
     let rig = boot();
     rig.unlock();

@@ -2,24 +2,38 @@
 
 use crate::rig::{errno, Rig, CLEAR};
 use tinkey_abi::errno::{EKEYREVOKED, ENOKEY};
-use tinkey_vm::Guest;
+use tinkey_vm::{wait_for, Guest};
 
 /// The probe asserts that a failed request has written no output.
 #[test]
-fn a_destroyed_key_signs_nothing() {
+fn a_request_moves_on_from_a_cpu_that_has_lost_the_key() {
     let rig = Rig::boot(Guest::options());
     let key = rig.unlock();
-    assert_eq!(rig.probe_on(1, "sign"), ["ok"], "control");
     assert_ne!(rig.plant(1), key);
-    assert_eq!(rig.probe_on(1, "sign holders sign"), [&errno(EKEYREVOKED), "1 of 2", "ok"]);
+    assert_eq!(rig.probe_on(1, "sign"), ["ok"]);
     assert_eq!(rig.debug_registers(), [key, CLEAR]);
 
-    // In the middle of a request.
+    // A real virtual machine, and the status before any request could have noticed.
+    let key = rig.unlock();
+    assert_eq!(rig.probe_on(1, "holders kvm"), ["2 of 2", "ok"]);
+    assert_eq!(rig.debug_registers(), [key, CLEAR], "control: KVM overwrites them");
+    assert_eq!(rig.probe("holders"), ["1 of 2"]);
+    rig.unlock();
+    assert_eq!(rig.probe_on(1, "kvm sign holders"), ["ok", "ok", "1 of 2"]);
+
+    // In the middle of a request, first on one CPU and then on the last.
     rig.unlock();
     let request = rig.guest.spawn("busybox taskset -c 1 ./probe generate-forever");
-    drop(rig.guest.freeze_in_slice());
-    rig.run(&Rig::hazard_command(1, "plant", 1));
+    let slice = rig.guest.slice();
+    for cpu in [1, 0] {
+        wait_for("the CPU to work", || {
+            assert!(request.try_wait().is_none());
+            slice.contains(&rig.guest.freeze().cpus[cpu].rip()).then_some(())
+        });
+        rig.run(&Rig::hazard_command(cpu, "plant", 1));
+    }
     assert_eq!(request.wait().ok(), errno(EKEYREVOKED));
+    assert_eq!(rig.probe("holders sign"), ["0 of 2", &errno(EKEYREVOKED)]);
     rig.guest.finish();
 }
 

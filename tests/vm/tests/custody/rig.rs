@@ -17,6 +17,8 @@ pub enum Strike {
     NestedNmi,
     Warn,
     SysrqL,
+    TwoNmis,
+    UnknownNmi,
 }
 
 pub struct Rig {
@@ -124,6 +126,12 @@ impl Rig {
     pub fn strike_decoy(&self, strike: Strike) {
         self.hazard("strike", strike as u64);
         self.hazard("decoy", 0);
+    }
+
+    /// The start of a command that runs as `user`, in or outside the group that may use the device.
+    pub fn as_user(user: u32, is_member: bool) -> String {
+        let groups = if is_member { "--groups tinkey" } else { "--clear-groups" };
+        format!("setpriv --reuid {user} --regid {user} {groups}")
     }
 
     pub fn set_online(&self, cpu: usize, online: bool) {

@@ -2,22 +2,24 @@
 //!
 //! Each argument is an action. It prints one line for each: `ok`, a value, or `errno N`.
 
+mod debugger;
+mod kvm;
+mod system;
+
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
-use std::{env, io, mem, thread};
+use std::{env, io, thread};
+use system::{check, Child};
 use tinkey_abi::{self as abi, operation};
 use tinkey_vm::device::{self, address, Device};
 
-const MASTER_KEY: &[u8; 32] = include_bytes!("../../../../rust/module/vector/master-key.bin");
-const VAULT: &[u8; 16] = include_bytes!("../../../../rust/module/vector/vault.bin");
-const WRAPPED_KEY: &[u8] = include_bytes!("../../../../rust/module/vector/wrapped-key.bin");
-const INPUT: &[u8] = include_bytes!("../../../../rust/module/vector/input.bin");
-const OUTPUT: &[u8] = include_bytes!("../../../../rust/module/vector/output.bin");
-
-/// What the breakpoints watch.
-static WATCHED: u64 = 0;
+const MASTER_KEY: &[u8; 32] = include_bytes!("../../../../../rust/module/vector/master-key.bin");
+const VAULT: &[u8; 16] = include_bytes!("../../../../../rust/module/vector/vault.bin");
+const WRAPPED_KEY: &[u8] = include_bytes!("../../../../../rust/module/vector/wrapped-key.bin");
+const INPUT: &[u8] = include_bytes!("../../../../../rust/module/vector/input.bin");
+const OUTPUT: &[u8] = include_bytes!("../../../../../rust/module/vector/output.bin");
 
 fn main() {
     for action in env::args().skip(1) {
@@ -43,9 +45,15 @@ fn perform(action: &str) -> io::Result<String> {
         "generate-forever" => loop {
             generate(&AtomicU32::new(0))?;
         },
-        "perf-breakpoint" => perf_breakpoint()?,
-        "ptrace-breakpoint" => ptrace_breakpoint()?,
-        "ptrace-peek" => return ptrace_peek(),
+        "sign-long" => sign_long(argument, |_| ())?,
+        "sign-long-with-a-damaged-key" => sign_long(argument, |key| *key.last_mut().unwrap() ^= 1)?,
+        "rewrap" => rewrap()?,
+        "kvm" => kvm::run_a_guest()?,
+        "perf-breakpoint" => debugger::perf_breakpoint()?,
+        "ptrace-breakpoint" => debugger::ptrace_breakpoint()?,
+        "grab-a-breakpoint" => debugger::grab_a_breakpoint(argument)?,
+        "hold" => debugger::hold(std::process::id() as i32, argument)?,
+        "ptrace-peek" => return debugger::ptrace_peek(),
         "signal-a-generation" => return signal_a_generation(),
         "affinity" => return affinity(),
         "unlocked" => return Ok(status()?.unlocked.to_string()),
@@ -55,10 +63,6 @@ fn perform(action: &str) -> io::Result<String> {
         _ => panic!("unknown action {action}"),
     }
     Ok("ok".into())
-}
-
-fn check(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into()).filter(|&result| result != -1).ok_or_else(io::Error::last_os_error)
 }
 
 fn ioctl<T>(command: u32, argument: &mut T) -> io::Result<usize> {
@@ -98,6 +102,29 @@ fn generate(progress: &AtomicU32) -> io::Result<()> {
     request(operation::GENERATE, &[1], &4096_u16.to_le_bytes(), progress).map(drop)
 }
 
+/// For `BYTESxTHREADS`, has so many threads sign so many zeros with a new Ed25519 key, after `change`.
+/// Nothing writes to the zeros, so they take no memory in this process.
+fn sign_long(sizes: &str, change: fn(&mut Vec<u8>)) -> io::Result<()> {
+    const ED25519: u8 = tinkey_core::key::Algorithm::Ed25519 as u8;
+    let (bytes, threads) = sizes.split_once('x').unwrap();
+    let (message, progress) = (&vec![0; bytes.parse().unwrap()], &AtomicU32::new(0));
+    let mut key = request(operation::GENERATE, &[ED25519], &[], progress)?;
+    change(&mut key);
+    let sign = || request(operation::EDDSA_SIGN, &key, message, progress);
+    let signatures = thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads.parse().unwrap()).map(|_: u32| scope.spawn(sign)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect::<io::Result<Vec<_>>>()
+    })?;
+    assert!(signatures.iter().all(|signature| signature.len() == 64 && *signature == signatures[0]));
+    Ok(())
+}
+
+fn rewrap() -> io::Result<()> {
+    let mut output = [0; abi::MAX_OUTPUT];
+    let mut rewrap = device::rewrap(WRAPPED_KEY, [MASTER_KEY; 2], *VAULT, &mut output);
+    ioctl(abi::IOC_REWRAP, &mut rewrap).map(drop)
+}
+
 /// Signs at least once.
 fn sign_while(condition: impl Fn() -> io::Result<bool>) -> io::Result<()> {
     sign()?;
@@ -110,82 +137,6 @@ fn sign_while(condition: impl Fn() -> io::Result<bool>) -> io::Result<()> {
 fn affinity() -> io::Result<String> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     Ok(status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:\t")).unwrap().into())
-}
-
-/// Opens an enabled watchpoint, which lasts as long as this process.
-fn perf_breakpoint() -> io::Result<()> {
-    // The first version of `perf_event_attr` that has breakpoints, as words.
-    let (type_breakpoint, size, on_write, length) = (5, 72, 2, 8);
-    let address = &raw const WATCHED as u64;
-    let attr: [u64; 9] =
-        [type_breakpoint | size << 32, 0, 0, 0, 0, 0, on_write << 32, address, length];
-    // SAFETY: `attr` is as long as it says.
-    check(unsafe { libc::syscall(libc::SYS_perf_event_open, &attr, 0, -1, -1, 0) }).map(drop)
-}
-
-/// A child process, which is killed when this drops.
-struct Child(libc::pid_t);
-
-impl Child {
-    fn fork(work: impl FnOnce()) -> io::Result<Self> {
-        // SAFETY: This process has one thread.
-        let pid = check(unsafe { libc::fork() })?;
-        if pid == 0 {
-            work();
-            std::process::exit(0);
-        }
-        Ok(Self(pid as libc::pid_t))
-    }
-
-    /// A child that has stopped under this process's trace, and stops again whenever it is resumed.
-    fn traced() -> io::Result<Self> {
-        // SAFETY: Neither call takes a pointer.
-        let child = Self::fork(|| unsafe {
-            libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0);
-            while libc::raise(libc::SIGSTOP) == 0 {}
-        })?;
-        child.wait();
-        Ok(child)
-    }
-
-    fn ptrace(&self, request: libc::c_uint, debug_register: usize, data: u64) -> io::Result<i64> {
-        let offset = mem::offset_of!(libc::user, u_debugreg) + 8 * debug_register;
-        // SAFETY: None of the requests used here takes a pointer.
-        check(unsafe { libc::ptrace(request, self.0, offset, data) })
-    }
-
-    fn signal(&self, signal: libc::c_int) {
-        // SAFETY: It takes no pointer.
-        unsafe { libc::kill(self.0, signal) };
-    }
-
-    fn wait(&self) {
-        // SAFETY: The status may be null.
-        unsafe { libc::waitpid(self.0, null_mut(), 0) };
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        self.signal(libc::SIGKILL);
-        self.wait();
-    }
-}
-
-/// Sets a watchpoint as gdb does, and lets the child run with it.
-fn ptrace_breakpoint() -> io::Result<()> {
-    let child = Child::traced()?;
-    child.ptrace(libc::PTRACE_POKEUSER, 0, &raw const WATCHED as u64)?;
-    child.ptrace(libc::PTRACE_POKEUSER, 7, 0x1_0001)?;
-    child.ptrace(libc::PTRACE_CONT, 0, 0)?;
-    child.wait();
-    Ok(())
-}
-
-fn ptrace_peek() -> io::Result<String> {
-    let child = Child::traced()?;
-    let words = (0..4).map(|register| child.ptrace(libc::PTRACE_PEEKUSER, register, 0));
-    Ok(format!("{:x?}", words.collect::<io::Result<Vec<_>>>()?))
 }
 
 /// Has a child generate a key, and sends it a signal that it handles, then a fatal one. Returns how
