@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-distro test-crates soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -38,7 +38,7 @@ lint: setup
 	cargo fmt --all --check
 	shellcheck -x $(scripts)
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	cargo clippy --release --locked --workspace --test distro -- -D warnings
+	cargo clippy --release --locked --workspace --test avx512 --test distro -- -D warnings
 	scripts/module --lint
 
 # The leak checker compares the module's code with what it traces.
@@ -49,7 +49,13 @@ test-host: setup
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
-# Too slow for `make test`: the package on Debian 13, and the crates outside the checkout.
+# Too slow for `make test`: the module on AVX-512, the package on Debian 13, and the crates outside the checkout.
+test-avx512:
+	@scripts/setup --bochs
+	tests/vm/build
+	scripts/module --hazards
+	cargo test --release --locked -p tinkey-vm --test avx512 -- --nocapture
+
 test-distro: deb
 	tests/distro/image
 	cargo test --release --locked -p tinkey-vm --test distro -- --nocapture

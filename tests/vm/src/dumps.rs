@@ -18,7 +18,8 @@ impl Dumps {
         self.add(frozen.dump());
     }
 
-    fn add(&mut self, dump: Vec<u8>) {
+    /// Adds a copy of all RAM.
+    pub fn add(&mut self, dump: Vec<u8>) {
         self.latest.resize(dump.len(), 0);
         for start in (0..dump.len()).step_by(PAGE) {
             let page = start..dump.len().min(start + PAGE + PIECE - 1);

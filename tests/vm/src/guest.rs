@@ -80,7 +80,8 @@ impl Options {
         let mut runner = Runner { child, dir };
         let qmp = Mutex::new(Qmp::new(runner.connect("qmp")));
         let terminal = runner.connect("terminal");
-        let jobs = Jobs::new(runner.connect("jobs"));
+        let line = runner.connect("jobs");
+        let jobs = Jobs::new(line.try_clone().unwrap(), line);
         runner.child.stdout.as_mut().unwrap().read_exact(&mut [0]).expect("the guest did not boot");
         Guest { jobs, qmp, terminal, runner }
     }

@@ -2,22 +2,22 @@
 
 use crate::PATIENCE;
 use serde_json::{json, Value};
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::mpsc::{channel, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
 /// Where the reply to each request goes, or `None` once the guest has ended.
 type Replies = Arc<Mutex<Option<Vec<Sender<Output>>>>>;
 
-pub(crate) struct Jobs {
-    requests: Mutex<UnixStream>,
+/// The serial line to `tinkey-guest serve`.
+pub struct Jobs {
+    requests: Mutex<Box<dyn Write + Send>>,
     replies: Replies,
 }
 
 impl Jobs {
-    pub fn new(requests: UnixStream) -> Self {
-        let lines = requests.try_clone().unwrap();
+    /// Takes the two directions of the line.
+    pub fn new(lines: impl Read + Send + 'static, requests: impl Write + Send + 'static) -> Self {
         let replies: Replies = Arc::new(Mutex::new(Some(Vec::new())));
         let waiting = replies.clone();
         std::thread::spawn(move || {
@@ -30,9 +30,10 @@ impl Jobs {
             }
             *waiting.lock().unwrap() = None;
         });
-        Self { requests: Mutex::new(requests), replies }
+        Self { requests: Mutex::new(Box::new(requests)), replies }
     }
 
+    /// Sends a request, with one of the verbs that the other end knows.
     pub fn start(&self, verb: &str, argument: Value) -> Job<'_> {
         let (sender, reply) = channel();
         let id = self.replies.lock().unwrap().as_mut().map(|replies| {

@@ -19,6 +19,7 @@
 //! ```
 
 pub mod device;
+mod digits;
 mod dumps;
 mod frozen;
 mod guest;
@@ -29,10 +30,11 @@ mod scan;
 mod secrets;
 mod store;
 
+pub use digits::digits;
 pub use dumps::Dumps;
 pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
-pub use jobs::{Job, Output};
+pub use jobs::{Job, Jobs, Output};
 pub use operation::Operation;
 pub use scan::{assert_found, Findings, Scanner};
 pub use secrets::Secrets;
@@ -44,7 +46,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 /// How long any one thing may take. Only a hang gets near it, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {

@@ -25,6 +25,15 @@ impl Operation {
         // Throughout a slice, the workspace's address is on top of the stack.
         let address = u64::from_le_bytes(frozen.read(cpu.register("RSP"), 8).try_into().unwrap());
         let workspace = frozen.read(address, size_of::<Workspace>() as u64);
+        let registers = (10..16).flat_map(|n| cpu.xmm(n)).collect::<Vec<_>>();
+        let mut operation = Self::new(workspace, cpu.debug_registers(), master_key);
+        operation.round_keys_are_in_registers =
+            registers == schedule(&operation.sealing_key)[5 * 16..];
+        operation
+    }
+
+    /// The operation of a workspace, on a CPU of which only the debug registers are known.
+    pub fn new(workspace: Vec<u8>, debug_registers: [u64; 4], master_key: &[u8; 32]) -> Self {
         let field = |offset: usize| &workspace[Workspace::CONTROL + offset..][..16];
         let fresh = field(offset_of!(Control, fresh))[1..].try_into().unwrap();
         let seal = subkey(master_key, SEAL, fresh);
@@ -33,10 +42,8 @@ impl Operation {
             + Secrets::aes("generation subkey", &subkey(master_key, GENERATE, fresh))
             + Secrets::aes("nonce subkey", &subkey(master_key, NONCE, fresh))
             + Secrets::aes("sealing key", &sealing_key)
-            + Secrets::debug_registers(cpu.debug_registers());
-        let round_keys_are_in_registers =
-            (10..16).flat_map(|n| cpu.xmm(n)).eq(schedule(&sealing_key).split_off(5 * 16));
-        Self { workspace, sealing_key, secrets, round_keys_are_in_registers }
+            + Secrets::debug_registers(debug_registers);
+        Self { workspace, sealing_key, secrets, round_keys_are_in_registers: false }
     }
 
     /// The plaintext of all its tiles: what a dump would show if nothing were sealed.

@@ -47,7 +47,8 @@ impl Secrets {
             + Self::aes(&format!("{name}: encryption key"), &keys[16..])
     }
 
-    /// The private numbers of an RSA key, and Montgomery's constants for its primes.
+    /// The private numbers of an RSA key, and Montgomery's constants for its primes. Like all
+    /// numbers here, they are big-endian.
     pub(crate) fn rsa(key: &Rsa<Private>) -> Self {
         let numbers = [key.p(), key.q(), Some(key.d()), key.dmp1(), key.dmq1(), key.iqmp()];
         let named = ["p", "q", "d", "dp", "dq", "qinv"].into_iter().zip(numbers);
@@ -58,7 +59,7 @@ impl Secrets {
             secrets = secrets
                 + residue(&format!("R mod {name}"), &one, prime)
                 + residue(&format!("R^2 mod {name}"), &(&(&one * &one) % prime), prime)
-                + Self::of(&format!("-1/{name} mod 2^64"), &negated_inverse(prime).to_le_bytes());
+                + Self::of(&format!("-1/{name} mod 2^64"), &negated_inverse(prime).to_be_bytes());
         }
         secrets
     }
@@ -97,17 +98,17 @@ impl Add for Secrets {
     }
 }
 
-fn primes(key: &Rsa<Private>) -> [(&'static str, &BigNumRef); 2] {
+pub(crate) fn primes(key: &Rsa<Private>) -> [(&'static str, &BigNumRef); 2] {
     [("p", key.p().unwrap()), ("q", key.q().unwrap())]
 }
 
 /// Montgomery's R for the primes.
-fn radix(key: &Rsa<Private>) -> BigNum {
+pub(crate) fn radix(key: &Rsa<Private>) -> BigNum {
     &BigNum::from_u32(1).unwrap() << ((key.n().num_bits() + 1023) / 1024 * 512)
 }
 
 /// A residue, and what it is before its last subtraction.
-fn residue(name: &str, value: &BigNum, prime: &BigNumRef) -> Secrets {
+pub(crate) fn residue(name: &str, value: &BigNum, prime: &BigNumRef) -> Secrets {
     // R mod p + p can be R itself, which is no secret.
     let unreduced = (value + prime).to_vec();
     let public = unreduced.ends_with(&[0; 8]);

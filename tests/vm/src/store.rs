@@ -25,9 +25,14 @@ pub struct Store {
 impl Store {
     /// Runs `tinkey init` on the host, with a random passphrase and the lowest cost.
     pub fn create(guest: &Guest, name: &str) -> Self {
+        Self::create_at(guest.share().join(name), guest.private(&format!("{name}.private")))
+    }
+
+    /// [`Store::create`] in `dir`. The new directory `private` takes what the guest must not read.
+    pub fn create_at(dir: PathBuf, private: PathBuf) -> Self {
         let store = Self {
-            dir: guest.share().join(name),
-            private: guest.private(&format!("{name}.private")),
+            dir,
+            private,
             passphrase: std::iter::repeat_with(fastrand::alphanumeric).take(24).collect(),
         };
         fs::create_dir(&store.private).unwrap();
@@ -189,5 +194,14 @@ impl Key {
     pub fn signing_secrets(&self, message: &[u8]) -> Secrets {
         let signature = self.sign(message);
         self.secrets() + Secrets::rsa_operation(&self.rsa, &self.input_for(&signature), &signature)
+    }
+
+    /// [`Key::signing_secrets`], and the further values and forms that arise with AVX-512 IFMA.
+    pub fn ifma_secrets(&self, message: &[u8]) -> Secrets {
+        let signature = self.sign(message);
+        let input = self.input_for(&signature);
+        let numbers =
+            Secrets::rsa(&self.rsa) + Secrets::rsa_operation(&self.rsa, &input, &signature);
+        self.signing_secrets(message) + Secrets::ifma(&self.rsa, &input, numbers)
     }
 }
