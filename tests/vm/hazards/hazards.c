@@ -12,6 +12,8 @@
  *   fault           makes the next slice oops, with DR0 in every register
  *   decoy           the control of stall (0) or of fault (1), outside tinkey's assembly
  *   drizzle         while 1, sends NMIs at random points of slices that are not tampered with
+ *   litter          while 1, sets every bit of ZMM16-31 and k0-k7 as a slice is called
+ *   spill           while 1, each NMI copies ZMM0-31 to RAM, as a careless handler might
  *
  * `nested` counts the NMIs that did arrive inside another.
  */
@@ -37,7 +39,7 @@ bool hazard_exposed;
 
 static u64 slice, offsets, strike, nested;
 static u64 stalls_left;
-static bool striking, drizzling;
+static bool striking, drizzling, spilling;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -62,9 +64,24 @@ static void nest_an_nmi(struct pt_regs *regs)
 	nested++;
 }
 
+#define ZMM_LOW "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
+#define ZMM_HIGH "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
+
+static void spill_vectors(void)
+{
+	static u8 vectors[32][64];
+
+	asm volatile(".irp n," ZMM_LOW "," ZMM_HIGH "\n"
+		     "vmovdqu64 %%zmm\\n, 64 * \\n(%0)\n"
+		     ".endr"
+		     : : "r"(vectors) : "memory");
+}
+
 /* Runs ahead of tinkey's handler, while the frame is still unscrubbed. */
 static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
+	if (READ_ONCE(spilling))
+		spill_vectors();
 	if (!READ_ONCE(hazard_exposed))
 		return NMI_HANDLED;
 
@@ -222,11 +239,41 @@ static int drizzle(void *unused, u64 on)
 	return error;
 }
 
+/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
+static int fill_avx512_registers(struct kprobe *probe, struct pt_regs *regs)
+{
+	asm volatile(".irp n," ZMM_HIGH "\n"
+		     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
+		     ".endr\n"
+		     ".irp n,0,1,2,3,4,5,6,7\n"
+		     "kxnorq %k\\n, %k\\n, %k\\n\n"
+		     ".endr");
+	return 0;
+}
+
+static int litter(void *unused, u64 on)
+{
+	static struct kprobe probe;
+	static bool littering;
+	int error;
+
+	if (littering)
+		unregister_kprobe(&probe);
+	littering = false;
+	if (!on)
+		return 0;
+	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = fill_avx512_registers };
+	error = register_kprobe(&probe);
+	littering = !error;
+	return error;
+}
+
 DEFINE_DEBUGFS_ATTRIBUTE(plant_fops, NULL, plant, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(stall_fops, NULL, stall, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(fault_fops, NULL, fault, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(decoy_fops, NULL, decoy, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(drizzle_fops, NULL, drizzle, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(litter_fops, NULL, litter, "%llu");
 
 /* There is no exit function: the module stays until the guest ends. */
 static int __init hazards_init(void)
@@ -242,6 +289,8 @@ static int __init hazards_init(void)
 	debugfs_create_file_unsafe("fault", 0200, dir, NULL, &fault_fops);
 	debugfs_create_file_unsafe("decoy", 0200, dir, NULL, &decoy_fops);
 	debugfs_create_file_unsafe("drizzle", 0200, dir, NULL, &drizzle_fops);
+	debugfs_create_file_unsafe("litter", 0200, dir, NULL, &litter_fops);
+	debugfs_create_bool("spill", 0200, dir, &spilling);
 	return 0;
 }
 module_init(hazards_init);

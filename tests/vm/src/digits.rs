@@ -1,38 +1,34 @@
-//! The secrets of RSA as the routines for AVX-512 IFMA hold them.
+//! Secrets as the routines for AVX-512 IFMA hold them.
 //!
-//! There a number is a row of *digits* of 52 bits, each in a word of 64. Its digits have δ bits more
-//! than R has, and a power carries the extra factor 2^δ.
+//! There a number is a row of *digits* of 52 bits, each in a word of 64. Modulo 2^255 - 19, digits
+//! of 51 bits are the natural choice. Each digit is a secret of its own, so it is found whatever its
+//! neighbours are. That matters, since a register may have the digits of several numbers.
 //!
-//! RSA-2048 has the digits of two numbers in alternate words. That needs no secrets of its own: a
-//! word is a whole piece to the scanner, so a digit is found whatever its neighbours are.
+//! The digits of RSA's numbers have δ bits more than R has, and a power carries the extra factor 2^δ.
 
 use crate::secrets::{primes, radix, residue};
 use crate::Secrets;
-use openssl::bn::{BigNum, BigNumRef};
+use openssl::bn::BigNum;
 use openssl::pkey::Private;
 use openssl::rsa::Rsa;
-use std::ops::Add;
 
 const DIGIT_BITS: i32 = 52;
 const WINDOW_BITS: i32 = 5;
 
-/// The digits of a number, from the lowest up.
-pub fn digits(number: &BigNumRef) -> Vec<u64> {
-    let digit = |start: i32| {
-        (0..DIGIT_BITS).map(|bit| u64::from(number.is_bit_set(start + bit)) << bit).sum()
-    };
-    (0..number.num_bits()).step_by(DIGIT_BITS as usize).map(digit).collect()
-}
-
 impl Secrets {
+    /// These big-endian numbers, and also their digits of 52 and of 51 bits.
+    pub(crate) fn with_digits(self) -> Self {
+        in_digits(&self, DIGIT_BITS, 0) + in_digits(&self, DIGIT_BITS - 1, 0) + self
+    }
+
     /// The powers of `input` with the factor 2^δ, and the digits of those and of `numbers`.
     pub(crate) fn ifma(key: &Rsa<Private>, input: &[u8], numbers: Self) -> Self {
         let width = radix(key).num_bits() - 1;
         let spare_bits = (-width).rem_euclid(DIGIT_BITS);
         let powers = powers(key, &BigNum::from_slice(input).unwrap(), spare_bits);
         // A single product shifts its first factor up by δ bits, and does not reduce it.
-        let shifted = in_digits(&numbers, " * 2^δ", spare_bits);
-        in_digits(&numbers, "", 0) + shifted + in_digits(&powers, "", 0) + powers
+        let shifted = in_digits(&numbers, DIGIT_BITS, spare_bits);
+        in_digits(&(numbers + powers.clone()), DIGIT_BITS, 0) + shifted + powers
     }
 }
 
@@ -64,12 +60,29 @@ fn powers(key: &Rsa<Private>, input: &BigNum, spare_bits: i32) -> Secrets {
 
 /// The digits of each number times `2^shift`. A digit that the number does not fill is left out,
 /// because so short a value is in RAM by chance.
-fn in_digits(numbers: &Secrets, suffix: &str, shift: i32) -> Secrets {
+fn in_digits(numbers: &Secrets, bits: i32, shift: i32) -> Secrets {
     let convert = |(name, bytes): (&str, &[u8])| {
-        let all = digits(&(&BigNum::from_slice(bytes).unwrap() << shift));
-        let full = all[..all.len() - 1].iter().skip(usize::from(shift > 0));
-        let words: Vec<u8> = full.flat_map(|digit| digit.to_le_bytes()).collect();
-        (!words.is_empty()).then(|| Secrets::of(&format!("{name}{suffix}, in digits"), &words))
+        let factor = if shift > 0 { " * 2^δ" } else { "" };
+        let name = format!("{name}{factor}, in {bits}-bit digits");
+        let number = &BigNum::from_slice(bytes).unwrap() << shift;
+        let digit = |index: i32| -> u64 {
+            (0..bits).map(|bit| u64::from(number.is_bit_set(index * bits + bit)) << bit).sum()
+        };
+        let full = i32::from(shift > 0)..number.num_bits() / bits;
+        full.map(|index| Secrets::of(&name, &digit(index).to_le_bytes())).sum::<Secrets>()
     };
-    numbers.iter().filter_map(convert).fold(Secrets::default(), Add::add)
+    numbers.iter().map(convert).sum()
+}
+
+#[test]
+fn a_lone_digit_of_either_width_is_found_though_it_is_no_piece_of_the_number() {
+    use crate::Scanner;
+    let number: u128 = 0x0f1e_2d3c_4b5a_6978_8796_a5b4_c3d2_e1f0;
+    let secrets = Secrets::of("n", &number.to_be_bytes());
+    for bits in [51, 52] {
+        let word = ((number >> bits) as u64 % (1 << bits)).to_le_bytes();
+        assert!(Scanner::new(secrets.clone()).scan(&word).is_empty());
+        let findings = Scanner::new(secrets.clone().with_digits()).scan(&word);
+        assert_eq!(findings, [(format!("n, in {bits}-bit digits"), vec![0])].into());
+    }
 }

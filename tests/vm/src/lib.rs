@@ -18,6 +18,7 @@
 //! guest.finish();
 //! ```
 
+pub mod curves;
 pub mod device;
 mod digits;
 mod dumps;
@@ -26,16 +27,17 @@ mod guest;
 mod jobs;
 mod operation;
 mod qmp;
+mod request;
 mod scan;
 mod secrets;
 mod store;
 
-pub use digits::digits;
 pub use dumps::Dumps;
 pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
 pub use jobs::{Job, Jobs, Output};
 pub use operation::Operation;
+pub use request::Request;
 pub use scan::{assert_found, Findings, Scanner};
 pub use secrets::Secrets;
 pub use store::{Key, Store};

@@ -19,7 +19,8 @@ pub fn assert_found<'a>(findings: &Findings, names: impl IntoIterator<Item = &'a
 
 /// The pieces of some secrets.
 pub struct Scanner {
-    secrets: Secrets,
+    /// The name of each secret.
+    names: Vec<String>,
     /// For each piece, the indices of the secrets that have it.
     pieces: HashMap<u64, Vec<usize>>,
     /// One bit for each hash of a piece. It fits the cache, and rules out nearly every offset.
@@ -39,12 +40,12 @@ impl Scanner {
                 filter[hash(piece) / 8] |= 1 << (hash(piece) % 8);
             }
         }
-        Self { secrets, pieces, filter }
+        let names = secrets.iter().map(|(name, _)| name.into()).collect();
+        Self { names, pieces, filter }
     }
 
     /// Every piece in `memory`.
     pub fn scan(&self, memory: &[u8]) -> Findings {
-        let names: Vec<_> = self.secrets.iter().map(|(name, _)| name).collect();
         let mut findings = Findings::new();
         for start in (0..memory.len()).step_by(PAGE) {
             let page = &memory[start..memory.len().min(start + PAGE + PIECE - 1)];
@@ -56,7 +57,7 @@ impl Scanner {
                     continue;
                 }
                 for &index in self.pieces.get(&word).into_iter().flatten() {
-                    findings.entry(names[index].into()).or_default().push(start + offset);
+                    findings.entry(self.names[index].clone()).or_default().push(start + offset);
                 }
             }
         }

@@ -6,6 +6,7 @@ use aes::Aes256;
 use openssl::bn::{BigNum, BigNumRef};
 use openssl::pkey::Private;
 use openssl::rsa::Rsa;
+use std::iter::Sum;
 use std::ops::Add;
 
 /// The labels of subkeys.
@@ -27,6 +28,11 @@ impl Secrets {
     /// The names and the bytes.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.0.iter().map(|(name, bytes)| (&name[..], &bytes[..]))
+    }
+
+    /// The same secrets, with the name of their key before each name.
+    pub fn of_key(&self, key: &str) -> Self {
+        self.iter().map(|(name, bytes)| Self::of(&format!("{key} {name}"), bytes)).sum()
     }
 
     /// The words of DR0 to DR3.
@@ -95,6 +101,12 @@ impl Add for Secrets {
     fn add(mut self, other: Self) -> Self {
         self.0.extend(other.0);
         self
+    }
+}
+
+impl Sum for Secrets {
+    fn sum<I: Iterator<Item = Self>>(lists: I) -> Self {
+        lists.fold(Self::default(), Add::add)
     }
 }
 

@@ -7,6 +7,14 @@ use std::sync::mpsc::{channel, Receiver};
 use std::{fs, thread};
 use tinkey_vm::PATIENCE;
 
+/// The vector and mask registers.
+#[derive(Debug, Default, PartialEq)]
+pub struct Vectors {
+    /// The words of ZMM0 to ZMM31, each from the lowest up.
+    pub zmm: [[u64; 8]; 32],
+    pub masks: [u64; 8],
+}
+
 /// A running Bochs. Dropping this kills it. Registers and addresses are those of CPU 0.
 pub struct Debugger {
     bochs: Child,
@@ -80,8 +88,7 @@ impl Debugger {
         std::array::from_fn(|number| words_after(&text, &format!("DR{number}="))[0])
     }
 
-    /// The words of ZMM0 to ZMM31, each from the lowest up, and the eight mask registers.
-    pub fn vectors(&self) -> ([[u64; 8]; 32], [u64; 8]) {
+    pub fn vectors(&self) -> Vectors {
         let text = self.ask("zmm");
         let vector = |number| {
             let mut words = words_after(&text, &format!("VMM[{number:02}]:"));
@@ -89,7 +96,7 @@ impl Debugger {
             words.try_into().expect(&text)
         };
         let mask = |number| words_after(&text, &format!("K{number}:"))[0];
-        (std::array::from_fn(vector), std::array::from_fn(mask))
+        Vectors { zmm: std::array::from_fn(vector), masks: std::array::from_fn(mask) }
     }
 
     /// A number in the state of an emulated device.

@@ -1,180 +1,149 @@
-//! What RAM and the registers hold during and after the routines for IFMA.
+//! The dump check: what RAM and the registers hold during and after each kind of request.
 
-use crate::machine::{Machine, TINKEY};
-use crate::nmis::under_nmis;
-use crate::MESSAGE;
-use std::collections::BTreeMap;
+use crate::debugger::Vectors;
+use crate::machine::Machine;
+use crate::slice::{Place, Slice};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{fs, mem};
 use tinkey_oracle::soak;
-use tinkey_registers::Workspace;
-use tinkey_vm::{assert_found, digits, Dumps, Key, Operation, Scanner, Secrets, Store};
+use tinkey_vm::{assert_found, Dumps, Operation, Request, Scanner, Secrets, Store};
 
-/// The addresses at which the guest is stopped.
-pub struct Landmarks {
-    /// The start of `tinkey_slice`.
-    pub slice: u64,
-    /// Where it starts to clear the registers.
-    exit: u64,
-    /// Where it has cleared them.
-    end: u64,
-    /// The kernel's first instruction after an NMI.
-    nmi: u64,
-}
+/// The name under which the digits that were seen in the registers are searched for.
+const SEEN: &str = "digits from the registers";
 
-impl Landmarks {
-    pub fn find(machine: &Machine) -> Self {
-        let slice = machine.symbol("tinkey_slice");
-        let offsets = machine.debugger.read(machine.symbol("tinkey_slice_offsets"), 12);
-        let address = |i: usize| slice + u64::from(u32::from_le_bytes(offsets.as_chunks().0[i]));
-        Self { slice, exit: address(1), end: address(2), nmi: machine.symbol("asm_exc_nmi") }
-    }
-}
-
-/// The dump check on one key.
-pub fn check(machine: &Machine, landmarks: &Landmarks, store: &Store, name: &str, key: &Key) {
-    let mut watch = Watch {
-        machine,
-        landmarks,
-        key,
-        master_key: store.master_key(),
-        dumps: Dumps::default(),
-        secrets: store.secrets(),
-        vectors: Vec::new(),
-        unsealed: Vec::new(),
-    };
-    let rounds = if soak() { 30 } else { 4 };
-    while_signing(machine, name, || (0..rounds).for_each(|_| watch.stop_in_a_product()));
-    under_nmis(machine, landmarks.slice, || {
-        while_signing(machine, name, || (0..rounds / 2).for_each(|_| watch.stop_at_an_nmi()));
-    });
-    watch.dumps.add(machine.dump());
-
-    let secrets = key.ifma_secrets(MESSAGE);
-    let findings = watch.dumps.find(watch.secrets + secrets.clone());
-    assert!(findings.is_empty(), "secrets at these physical addresses: {findings:x?}");
-    println!("{name}: nothing in {} dumps", watch.dumps.count());
-
-    // Control: the search finds the digits in the registers, and the powers under their seal.
-    let scanner = Scanner::new(secrets.clone());
-    let in_registers = scanner.scan(&watch.vectors);
-    let unsealed = scanner.scan(&watch.unsealed);
-    for (findings, forms) in [
-        (&in_registers, ["p, in digits", "q, in digits"]),
-        (&in_registers, ["-1/p mod 2^64, in digits", "-1/q mod 2^64, in digits"]),
-        (&unsealed, ["table * 2^δ mod p", "table * 2^δ mod q"]),
-        (&unsealed, ["power * 2^δ mod p", "power * 2^δ mod q"]),
-    ] {
-        let found = forms.iter().any(|&form| findings.contains_key(form));
-        assert!(found, "the control missed {forms:?}, and found {:?}", findings.keys());
-    }
-    find_planted(machine, key, &secrets, &scanner);
-}
-
-/// Control: both primes with their digits in alternate words, and then a piece under each name.
-fn find_planted(machine: &Machine, key: &Key, secrets: &Secrets, scanner: &Scanner) {
-    let plant = |bytes: Vec<u8>| {
-        let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        machine.run(&format!("echo {hex} | xxd -r -p >>/tmp/planted")).ok();
-        scanner.scan(&machine.dump())
-    };
-    let findings = plant(interleaved(key).into_iter().flat_map(u64::to_le_bytes).collect());
-    assert_found(&findings, ["p, in digits", "q, in digits"]);
-    let pieces: BTreeMap<_, _> = secrets.iter().map(|(name, bytes)| (name, &bytes[..8])).collect();
-    assert_found(&plant(pieces.values().copied().flatten().copied().collect()), pieces.into_keys());
-}
-
-/// Runs `body` while the guest signs over and over, and compares each signature with OpenSSL's.
-fn while_signing(machine: &Machine, name: &str, body: impl FnOnce()) {
-    let sign = format!("{TINKEY} sign --key {name} /message | cmp - /{name}.signature");
-    let signer = machine.spawn(&format!("until rm /tmp/stop 2>/dev/null; do {sign}; done"));
-    body();
-    machine.run("touch /tmp/stop").ok();
-    machine.wait(signer).ok();
-}
+/// How the guest is stopped in a slice: [`Slice::stop`] or [`Slice::stop_after_an_nmi`].
+pub type Stop<'a> = fn(&Slice<'a>, Place);
 
 /// Dumps, and what was known only at the instants at which they were taken.
-struct Watch<'a> {
+pub struct Watch<'a> {
     machine: &'a Machine,
-    landmarks: &'a Landmarks,
-    key: &'a Key,
+    slice: &'a Slice<'a>,
+    stop: Stop<'a>,
     master_key: [u8; 32],
+    /// The words at every offset of the module's file. Its constants are among them.
+    public_words: HashSet<u64>,
     dumps: Dumps,
+    /// All that the dumps are searched for.
     secrets: Secrets,
-    /// The contents of the ZMM registers.
-    vectors: Vec<u8>,
-    /// The plaintext of the workspaces.
+    /// The ZMM registers at each stop in the present request.
+    held: Vec<u8>,
+    /// The plaintext of its workspaces.
     unsealed: Vec<u8>,
+    /// The registers at each exit, before it cleared them.
+    exits: Vec<Vectors>,
 }
 
-impl Watch<'_> {
-    /// Dumps in the middle of a product, and follows that slice to its end.
-    fn stop_in_a_product(&mut self) {
-        let debugger = &self.machine.debugger;
-        self.machine.run_until("a product", || self.is_at_a_prime(debugger.register("rip")));
-        self.dump_in_slice();
-        debugger.run_to(self.landmarks.exit);
-        self.watch_the_clearing();
+impl<'a> Watch<'a> {
+    pub fn new(machine: &'a Machine, slice: &'a Slice<'a>, store: &Store, stop: Stop<'a>) -> Self {
+        let module = fs::read(machine.module()).unwrap();
+        Self {
+            machine,
+            slice,
+            stop,
+            master_key: store.master_key(),
+            public_words: module.array_windows().map(|&word| u64::from_le_bytes(word)).collect(),
+            dumps: Dumps::default(),
+            secrets: store.secrets(),
+            held: Vec::new(),
+            unsealed: Vec::new(),
+            exits: Vec::new(),
+        }
     }
 
-    /// Dumps as an NMI has struck a product, and follows that slice to its end.
-    fn stop_at_an_nmi(&mut self) {
-        let debugger = &self.machine.debugger;
-        self.machine.run_until("an NMI in a product", || {
-            debugger.run_to(self.landmarks.nmi);
-            // The frame begins with the address of the instruction that was interrupted.
-            self.is_at_a_prime(debugger.top_of_stack())
-        });
-        // The module's handler sends the slice to its exit.
-        debugger.run_to(self.landmarks.exit);
-        self.dump_in_slice();
-        self.watch_the_clearing();
+    /// Dumps while the guest repeats a request, at each of `places` in turn.
+    ///
+    /// The control: it goes on until the search has found the secrets of [`Request::sealed`] in a
+    /// workspace, and those of [`Request::held`] in the registers. So it looks for the right forms.
+    pub fn observe(&mut self, request: &Request, places: &[Place]) {
+        let (machine, mut secrets) = (self.machine, Secrets::default());
+        (self.held, self.unsealed) = Default::default();
+        for _ in 0..20 {
+            secrets = secrets
+                + machine.repeat(request, || {
+                    for &place in places.iter().cycle().take(if soak() { 20 } else { 4 }) {
+                        self.dump_at(place, &request.key);
+                    }
+                });
+            let scanner = Scanner::new(secrets.clone());
+            let has = |memory, names: &[&str]| {
+                let findings = scanner.scan(memory);
+                names.iter().all(|&name| findings.contains_key(name))
+            };
+            if has(&self.unsealed, request.sealed) && has(&self.held, request.held) {
+                return self.search_for(secrets.of_key(&request.key));
+            }
+        }
+        panic!("control: {request} never showed {:?} and {:?}", request.sealed, request.held);
     }
 
-    /// Whether IFMA's instruction is at `address`, with all digits of a prime in the ZMM registers.
-    /// A product mod the public modulus has none. RSA-2048 must have both primes, interleaved.
-    fn is_at_a_prime(&self, address: u64) -> Option<()> {
-        let debugger = &self.machine.debugger;
-        (self.landmarks.slice..self.landmarks.exit).contains(&address).then_some(())?;
-        // EVEX, the opcode map 0F38, and the opcodes of vpmadd52luq and vpmadd52huq.
-        let code = debugger.read(address, 5);
-        matches!(code[..], [0x62, map, _, _, 0xb4 | 0xb5] if map & 7 == 2).then_some(())?;
-        let (vectors, _) = debugger.vectors();
-        let is_held = |words: &Vec<u64>| {
-            words.chunks(8).all(|words| vectors.iter().any(|vector| vector.starts_with(words)))
-        };
-        let forms = match self.key.rsa.size() {
-            256 => vec![interleaved(self.key)],
-            _ => primes(self.key).into(),
-        };
-        forms.iter().any(is_held).then_some(())
+    /// Takes a last dump, and asserts that none has a secret.
+    pub fn assert_clean(&mut self) {
+        self.dumps.add(self.machine.dump());
+        let findings = self.dumps.find(self.secrets.clone());
+        assert!(findings.is_empty(), "secrets at these physical addresses: {findings:x?}");
+        let (dumps, secrets) = (self.dumps.count(), self.secrets.iter().count());
+        println!("none of {secrets} secrets is in {dumps} dumps");
     }
 
-    fn dump_in_slice(&mut self) {
+    /// Control: every ZMM register, and a mask, held something that an exit had to clear.
+    pub fn assert_exits_had_work(&self) {
+        for number in 0..32 {
+            let was_used = self.exits.iter().any(|exit| exit.zmm[number] != [0; 8]);
+            assert!(was_used, "control: no exit had to clear ZMM{number}");
+        }
+        assert!(self.exits.iter().any(|exit| exit.masks != [0; 8]), "control: no mask was in use");
+    }
+
+    /// Control, for a guest that leaks its registers: the search finds the digits of each request.
+    pub fn assert_caught(&self, requests: &[&Request]) {
+        let findings = self.dumps.find(self.secrets.clone());
+        for request in requests {
+            for name in request.held.iter().chain([&SEEN]) {
+                assert_found(&findings, [&format!("{} {name}", request.key)[..]]);
+            }
+        }
+    }
+
+    /// Control: plants in the guest a piece of a secret of each name, and finds them all.
+    pub fn assert_planted_pieces_are_found(&self) {
+        let pieces: BTreeMap<_, _> = self
+            .secrets
+            .iter()
+            .map(|(name, bytes)| (name, bytes.last_chunk::<8>().unwrap()))
+            .collect();
+        let hex: String =
+            pieces.values().copied().flatten().map(|byte| format!("{byte:02x}")).collect();
+        self.machine.run(&format!("echo {hex} | xxd -r -p >/tmp/planted")).ok();
+        let findings = Scanner::new(self.secrets.clone()).scan(&self.machine.dump());
+        assert_found(&findings, pieces.into_keys());
+    }
+
+    /// Dumps in a slice, and follows that to its end.
+    fn dump_at(&mut self, place: Place, key: &str) {
+        (self.stop)(self.slice, place);
         let debugger = &self.machine.debugger;
-        // Throughout a slice, the workspace's address is on top of the stack.
-        let workspace = debugger.read(debugger.top_of_stack(), size_of::<Workspace>());
+        let (workspace, vectors) = (self.slice.workspace(), debugger.vectors());
         let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
         self.dumps.add(self.machine.dump());
-        self.vectors
-            .extend(debugger.vectors().0.as_flattened().iter().flat_map(|w| w.to_le_bytes()));
+        self.held.extend(vectors.zmm.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         self.unsealed.extend(operation.unsealed());
-        self.secrets = std::mem::take(&mut self.secrets) + operation.secrets;
+        self.search_for(operation.secrets + self.digits_in(&vectors).of_key(key));
+        self.exits.push(self.slice.check_the_exit());
     }
 
-    /// Runs from the slice's exit to its end, where no vector or mask register may hold anything.
-    fn watch_the_clearing(&mut self) {
-        let debugger = &self.machine.debugger;
-        let (vectors, masks) = debugger.vectors();
-        assert!(vectors[16..] != [[0; 8]; 16] && masks != [0; 8], "control: nothing to clear");
-        debugger.run_to(self.landmarks.end);
-        assert_eq!(debugger.vectors(), ([[0; 8]; 32], [0; 8]));
+    /// The digits in the registers, whichever numbers they belong to. The host cannot predict the
+    /// values within a routine, such as projective coordinates, but it can read them here.
+    fn digits_in(&self, vectors: &Vectors) -> Secrets {
+        // Ciphertext is rightly in RAM. It hardly ever has two such short words side by side.
+        let pairs = vectors.zmm.as_flattened().chunks(2);
+        let digits = pairs.filter(|pair| pair.iter().all(|word| word >> 52 == 0)).flatten();
+        // A short or a regular word is in RAM by chance.
+        let is_rare = |word: u64| word >> 48 != 0 && BTreeSet::from(word.to_le_bytes()).len() >= 6;
+        let secret = digits.filter(|&&word| is_rare(word) && !self.public_words.contains(&word));
+        secret.map(|word| Secrets::of(SEEN, &word.to_le_bytes())).sum()
     }
-}
 
-fn primes(key: &Key) -> [Vec<u64>; 2] {
-    [key.rsa.p(), key.rsa.q()].map(|prime| digits(prime.unwrap()))
-}
-
-fn interleaved(key: &Key) -> Vec<u64> {
-    let [p, q] = primes(key);
-    p.into_iter().zip(q).flat_map(<[u64; 2]>::from).collect()
+    fn search_for(&mut self, secrets: Secrets) {
+        self.secrets = mem::take(&mut self.secrets) + secrets;
+    }
 }

@@ -7,7 +7,7 @@ use std::io::{pipe, PipeReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
-use tinkey_vm::{checkout, Job, Jobs, Output, Store, PATIENCE};
+use tinkey_vm::{checkout, Job, Jobs, Output, Request, Secrets, Store, PATIENCE};
 
 /// The command in the guest, with the store that the host has put there.
 pub const TINKEY: &str = "tinkey --store /store";
@@ -38,11 +38,12 @@ pub struct Machine {
     job_line: Line,
     /// The requests that have yet to go down that line.
     requests: PipeReader,
-    log: PathBuf,
+    dir: PathBuf,
+    start: Instant,
 }
 
 impl Machine {
-    /// Boots with the files of `dir/root`, and leaves the module unloaded.
+    /// Boots with the files of `dir/root`, and loads the hazards module but not tinkey.
     pub fn boot(dir: &Path) -> Self {
         fs::create_dir_all(dir.join("root/bin")).unwrap();
         fs::copy(env!("CARGO_BIN_EXE_tinkey-guest"), dir.join("root/bin/tinkey-guest")).unwrap();
@@ -58,12 +59,19 @@ impl Machine {
         let debugger = Debugger::start(&mut bochs, dir.join("memory"));
         let (requests, writer) = pipe().unwrap();
         let jobs = Jobs::new(line.ours.try_clone().unwrap(), writer);
-        let machine =
-            Self { debugger, jobs, terminal, job_line: line, requests, log: dir.join("log") };
+        let machine = Self {
+            debugger,
+            jobs,
+            terminal,
+            job_line: line,
+            requests,
+            dir: dir.into(),
+            start: Instant::now(),
+        };
         // Running to a breakpoint is faster than counting instructions.
-        let symbols = fs::read_to_string(dir.join("System.map")).unwrap();
-        machine.debugger.run_any_cpu_to(address_in(&symbols, "kernel_execve"));
+        machine.debugger.run_any_cpu_to(machine.kernel_symbol("kernel_execve"));
         machine.run_until("the boot", || machine.log().contains("ready\n").then_some(()));
+        machine.run("insmod /tinkey_hazards.ko").ok();
         machine
     }
 
@@ -90,7 +98,7 @@ impl Machine {
     }
 
     fn start(&self, verb: &str, script: &str) -> Job<'_> {
-        println!("$ {script:.100}");
+        println!("{:4} s $ {script:.100}", self.start.elapsed().as_secs());
         let job = self.jobs.start(verb, script.into());
         self.send(&self.job_line, &read_available(&self.requests));
         job
@@ -124,9 +132,48 @@ impl Machine {
         self.wait(job).ok();
     }
 
-    /// The address of a symbol of the kernel or of a module.
-    pub fn symbol(&self, name: &str) -> u64 {
-        address_in(&self.run(&format!("grep -m1 -w {name} /proc/kallsyms")).ok(), name)
+    /// The address of a symbol of the kernel. Bochs would take minutes to read `/proc/kallsyms`.
+    pub fn kernel_symbol(&self, name: &str) -> u64 {
+        let symbols = fs::read_to_string(self.dir.join("System.map")).unwrap();
+        let line = symbols.lines().find(|line| line.split(' ').nth(2) == Some(name));
+        hexadecimal(&line.expect(name)[..16])
+    }
+
+    /// The address of a symbol of the loaded module: that of its section, plus its offset there.
+    pub fn module_symbol(&self, name: &str) -> u64 {
+        let table = Command::new("nm").arg("--format=sysv").arg(self.module()).output().unwrap();
+        let table = String::from_utf8(table.stdout).unwrap();
+        let mut rows = table.lines().map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
+        let row = rows.find(|row| row[0] == name).expect(name);
+        let [_, offset, .., section] = row[..] else { panic!("nm says {row:?}") };
+        let start = self.run(&format!("cat /sys/module/tinkey/sections/{section}")).ok();
+        hexadecimal(&start) + hexadecimal(offset)
+    }
+
+    /// The host's copy of the module's file.
+    pub fn module(&self) -> PathBuf {
+        self.dir.join("root/tinkey.ko")
+    }
+
+    /// Writes to a file of the hazards module. `tests/vm/hazards/hazards.c` says what each does.
+    pub fn set_hazard(&self, name: &str, value: u64) {
+        self.run(&format!("echo {value} >/sys/kernel/debug/hazards/{name}")).ok();
+    }
+
+    /// Runs `body` with one of the hazards switched on.
+    pub fn with_hazard(&self, name: &str, body: impl FnOnce()) {
+        self.set_hazard(name, 1);
+        body();
+        self.set_hazard(name, 0);
+    }
+
+    /// Runs `body` while the guest repeats a request. Returns what [`Request::check`] does.
+    pub fn repeat(&self, request: &Request, body: impl FnOnce()) -> Secrets {
+        let (dir, operation) = (format!("/requests/{request}"), request.operation);
+        let job = self.spawn(&format!("cd {dir}; tinkey-guest repeat {operation}; rm stop"));
+        body();
+        self.run(&format!(">{dir}/stop")).ok();
+        request.check(&self.wait(job).bytes())
     }
 
     /// All RAM that the kernel can use.
@@ -136,7 +183,8 @@ impl Machine {
 
     /// All that the kernel has printed on its console.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).replace('\r', "")
+        String::from_utf8_lossy(&fs::read(self.dir.join("log")).unwrap_or_default())
+            .replace('\r', "")
     }
 }
 
@@ -148,10 +196,8 @@ impl Drop for Machine {
     }
 }
 
-/// Looks up a symbol in lines of an address, a type and a name.
-fn address_in(symbols: &str, name: &str) -> u64 {
-    let line = symbols.lines().find(|line| line.split_whitespace().nth(2) == Some(name));
-    u64::from_str_radix(&line.expect(name)[..16], 16).unwrap()
+fn hexadecimal(text: &str) -> u64 {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).expect(text)
 }
 
 /// The time that an NMI handler takes says nothing in an emulator.

@@ -1,84 +1,87 @@
 //! The module on CPUs with AVX-512, which Bochs emulates. docs/testing.md describes the tests.
 
+mod commands;
 mod debugger;
 mod dumps;
+mod keys;
 mod line;
 mod machine;
-mod nmis;
+mod slice;
 
-use dumps::Landmarks;
-use machine::{Machine, TINKEY};
-use std::fs;
-use std::path::Path;
-use tempfile::TempDir;
-use tinkey_core::curve::Curve;
-use tinkey_oracle::curve::generate;
+use dumps::Watch;
+use keys::Keys;
+use machine::Machine;
+use slice::{Place, Slice};
 use tinkey_oracle::{skip, soak};
-use tinkey_vm::{Key, Store};
+use tinkey_vm::Request;
 
-const MESSAGE: &[u8] = b"a message\n";
+/// The keys whose requests must be seen to use IFMA. Any other that does is checked in the same way.
+const KEYS_WITH_IFMA: &[&str] = &["rsa2048", "rsa3072", "rsa4096", "rsa2048-plain"];
 
 #[test]
-fn results_are_right_under_nmis_and_with_the_baseline() {
-    let dir = TempDir::new().unwrap();
-    let (store, rsa_keys) = prepare(dir.path());
-    let curve_keys = Curve::ALL.map(|curve| {
-        let key = generate(curve);
-        store.import_pem(curve.descriptor().name, &key.private_key_to_pem_pkcs8().unwrap());
-        (curve, key)
-    });
-    let machine = &unlocked(dir.path(), &store);
-    nmis::under_nmis(machine, machine.symbol("tinkey_slice"), || {
-        rsa_keys.iter().for_each(|(name, key)| nmis::rsa(machine, name, key));
-        curve_keys.iter().for_each(|(curve, key)| nmis::curve(machine, *curve, key));
+fn results_are_right_under_nmis_and_a_parameter_turns_the_path_off() {
+    let dir = tempfile::tempdir().unwrap();
+    let keys = Keys::create(dir.path());
+    let machine = &Machine::boot(dir.path());
+    let uses_ifma = |slice: &Slice<'_>| slice.uses_ifma(&keys.requests[0]);
+
+    let slice = load(machine, &keys, "", "avx512");
+    assert!(uses_ifma(&slice));
+    machine.with_hazard("drizzle", || {
+        keys.entries.iter().for_each(|entry| commands::use_key(machine, entry));
         if soak() {
-            nmis::generation(machine);
+            commands::generate_key(machine);
         } else {
             skip("RSA key generation with AVX-512", "it is slow in Bochs, and needs TINKEY_SOAK=1");
         }
     });
 
-    let before = machine.log().len();
-    machine.run("rmmod tinkey; insmod /tinkey.ko baseline=1").ok();
-    machine.unlock(&store);
-    let log = machine.log().split_off(before);
-    assert!(log.contains("tinkey: self-test passed") && !log.contains("AVX-512"));
-    let (name, key) = &rsa_keys[0];
-    let signature = machine.run(&format!("{TINKEY} sign --key {name} /message")).bytes();
-    assert_eq!(signature, key.sign(MESSAGE));
+    machine.run("rmmod tinkey").ok();
+    assert!(!uses_ifma(&load(machine, &keys, "baseline=1", "baseline")));
 }
 
 #[test]
-fn signing_leaves_nothing_in_ram_or_registers() {
-    let dir = TempDir::new().unwrap();
-    let (store, rsa_keys) = prepare(dir.path());
-    let machine = &unlocked(dir.path(), &store);
-    let landmarks = &Landmarks::find(machine);
-    for (name, key) in &rsa_keys {
-        dumps::check(machine, landmarks, &store, name, key);
-    }
-}
-
-/// Makes the guest's files: a store with an RSA key of each size, a message, and OpenSSL's signatures.
-fn prepare(dir: &Path) -> (Store, [(String, Key); 3]) {
-    let root = dir.join("root");
-    fs::create_dir(&root).unwrap();
-    fs::write(root.join("message"), MESSAGE).unwrap();
-    let store = Store::create_at(root.join("store"), dir.join("private"));
-    let keys = [2048, 3072, 4096].map(|bits| {
-        let name = format!("rsa{bits}");
-        let key = store.import(&name, bits);
-        fs::write(root.join(format!("{name}.signature")), key.sign(MESSAGE)).unwrap();
-        (name, key)
+fn requests_leave_nothing_in_ram_or_registers_where_the_controls_are_caught() {
+    let dir = tempfile::tempdir().unwrap();
+    let keys = Keys::create(dir.path());
+    let machine = &Machine::boot(dir.path());
+    let slice = &load(machine, &keys, "", "avx512");
+    machine.with_hazard("litter", || {
+        machine.repeat(&keys.requests[0], || slice.check_the_entry());
     });
-    (store, keys)
+
+    let (with_ifma, without): (Vec<&Request>, Vec<_>) =
+        keys.requests.iter().partition(|request| slice.uses_ifma(request));
+    for request in &without {
+        assert!(!KEYS_WITH_IFMA.contains(&&request.key[..]), "{request} does not use IFMA");
+    }
+    let check = |stop| {
+        let mut watch = Watch::new(machine, slice, &keys.store, stop);
+        let both = [Place::Product, Place::Anywhere];
+        with_ifma.iter().for_each(|request| watch.observe(request, &both));
+        without.iter().for_each(|request| watch.observe(request, &[Place::Anywhere]));
+        watch.assert_clean();
+        watch.assert_exits_had_work();
+        watch
+    };
+    check(Slice::stop);
+    machine.with_hazard("drizzle", || {
+        let clean = check(Slice::stop_after_an_nmi);
+
+        // The controls come last, as they leave secrets in RAM.
+        let mut leaky = Watch::new(machine, slice, &keys.store, Slice::stop_after_an_nmi);
+        machine.with_hazard("spill", || {
+            with_ifma.iter().for_each(|request| leaky.observe(request, &[Place::Product]));
+        });
+        leaky.assert_caught(&with_ifma);
+        clean.assert_planted_pieces_are_found();
+    });
 }
 
-/// A guest whose module uses AVX-512, and is unlocked.
-fn unlocked(dir: &Path, store: &Store) -> Machine {
-    let machine = Machine::boot(dir);
-    machine.run("insmod /tinkey.ko; insmod /tinkey_hazards.ko").ok();
-    assert!(machine.log().contains("tinkey: AVX-512 is in use"), "the module does not use AVX-512");
-    machine.unlock(store);
-    machine
+/// Loads the module and unlocks it. `tinkey status` must then name `path`.
+fn load<'a>(machine: &'a Machine, keys: &Keys, parameters: &str, path: &str) -> Slice<'a> {
+    machine.run(&format!("insmod /tinkey.ko {parameters}")).ok();
+    machine.unlock(&keys.store);
+    assert_eq!(commands::status(machine, "CPU path"), path);
+    Slice::find(machine)
 }

@@ -1,12 +1,13 @@
 //! Each curve from the command line to the device.
 
-use super::{ed25519_signature, generate, point, shared_secret};
 use crate::unlocked;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Verifier;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Descriptor, Shape, Signing};
+use tinkey_oracle::curve::generate;
+use tinkey_vm::curves::{ed25519_signature, point, shared_secret};
 use tinkey_vm::Guest;
 
 #[test]

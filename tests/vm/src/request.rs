@@ -1,0 +1,128 @@
+//! Requests that the guest repeats while the host takes dumps.
+
+use crate::curves::{ed25519_secrets, ed25519_signature, nonce, point, scalar, shared_secret};
+use crate::{Key, Secrets};
+use openssl::pkey::{PKey, Private};
+use openssl::rsa::{Padding, Rsa};
+use std::fmt;
+use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, RSA_PRIVATE};
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::{Descriptor, Signing};
+
+/// The digest for ECDSA, and the message for the other signatures.
+const INPUT: &[u8; 32] = b"thirty-two bytes that get signed";
+
+/// A request for `tinkey-guest repeat`, and what the host knows about it.
+pub struct Request {
+    /// The name of its key in the store.
+    pub key: String,
+    /// One of [`tinkey_abi::operation`].
+    pub operation: u32,
+    /// The input, as the ioctl takes it.
+    pub input: Vec<u8>,
+    /// The names of some secrets that its workspace holds under seal. A control looks for them there.
+    pub sealed: &'static [&'static str],
+    /// The same for the ZMM registers.
+    pub held: &'static [&'static str],
+    /// The secrets that are the same each time.
+    secrets: Secrets,
+    answer: Answer,
+}
+
+/// What makes an output right.
+enum Answer {
+    Exactly(Vec<u8>),
+    /// It is an ECDSA signature by this key, and so many bytes long.
+    Ecdsa(PKey<Private>, usize),
+}
+
+impl Request {
+    /// Each kind of request that a key on `curve` serves. The key has the curve's name in the store.
+    pub fn all_on(curve: Curve, key: &PKey<Private>, peer: &PKey<Private>) -> Vec<Self> {
+        let Descriptor { name, signing, derives, .. } = *curve.descriptor();
+        let agreement = derives.then(|| Self {
+            key: name.into(),
+            operation: DERIVE,
+            input: point(peer),
+            sealed: &["scalar"],
+            held: &[],
+            secrets: scalar(key).with_digits(),
+            answer: Answer::Exactly(shared_secret(key, peer)),
+        });
+        let signature = signing.map(|signing| match signing {
+            Signing::Ecdsa { .. } => Self {
+                key: name.into(),
+                operation: ECDSA_SIGN,
+                input: INPUT.into(),
+                sealed: &["scalar", "nonce", "nonce / R"],
+                held: &[],
+                secrets: scalar(key).with_digits(),
+                answer: Answer::Ecdsa(key.clone(), 2 * curve.element_len()),
+            },
+            Signing::Ed25519 => Self {
+                key: name.into(),
+                operation: EDDSA_SIGN,
+                input: INPUT.into(),
+                sealed: &["seed", "scalar", "prefix", "nonce"],
+                held: &[],
+                secrets: ed25519_secrets(key, INPUT).with_digits(),
+                answer: Answer::Exactly(ed25519_signature(key, INPUT)),
+            },
+            Signing::Rsa => panic!("no curve signs by RSA"),
+        });
+        agreement.into_iter().chain(signature).collect()
+    }
+
+    /// A signature by an RSA key with two primes, on a CPU that has IFMA.
+    pub fn rsa_with_ifma(name: &str, key: &Key) -> Self {
+        let signature = key.sign(INPUT);
+        Self {
+            key: name.into(),
+            operation: RSA_PRIVATE,
+            input: key.input_for(&signature),
+            sealed: &["p", "q", "dp", "dq", "qinv", "table * 2^δ mod p", "power * 2^δ mod p"],
+            held: &["p, in 52-bit digits", "q, in 52-bit digits"],
+            secrets: key.ifma_secrets(INPUT),
+            answer: Answer::Exactly(signature),
+        }
+    }
+
+    /// A signature by an RSA key of which the store keeps only the private exponent.
+    pub fn plain_rsa(name: &str, key: &Rsa<Private>) -> Self {
+        let [mut signature, mut input] = [(); 2].map(|()| vec![0; key.size() as usize]);
+        key.private_encrypt(INPUT, &mut signature, Padding::PKCS1).unwrap();
+        key.public_decrypt(&signature, &mut input, Padding::NONE).unwrap();
+        Self {
+            key: name.into(),
+            operation: RSA_PRIVATE,
+            input,
+            sealed: &["d"],
+            held: &[],
+            secrets: Secrets::of("d", &key.d().to_vec()).with_digits(),
+            answer: Answer::Exactly(signature),
+        }
+    }
+
+    /// Asserts that each of the outputs is right, and returns the secrets that went into them,
+    /// as bytes and as digits.
+    pub fn check(&self, outputs: &[u8]) -> Secrets {
+        assert!(!outputs.is_empty(), "{self} gave no output");
+        match &self.answer {
+            Answer::Exactly(answer) => {
+                assert!(outputs.chunks(answer.len()).all(|one| one == answer), "{self} went wrong");
+                self.secrets.clone()
+            }
+            Answer::Ecdsa(key, len) => {
+                let nonces = outputs.chunks(*len).map(|signature| nonce(key, INPUT, signature));
+                self.secrets.clone() + nonces.sum::<Secrets>().with_digits()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.operation == DERIVE { "agreement" } else { "signing" };
+        write!(f, "{}-{kind}", self.key)
+    }
+}
