@@ -32,7 +32,7 @@ fn number(big_endian: &[u8]) -> BigNum {
     BigNum::from_slice(big_endian).unwrap()
 }
 
-fn reversed(bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn reversed(bytes: &[u8]) -> Vec<u8> {
     bytes.iter().rev().copied().collect()
 }
 

@@ -1,16 +1,18 @@
 //! Secrets as the routines for AVX-512 IFMA hold them.
 //!
-//! There a number is a row of *digits* of 52 bits, each in a word of 64. Modulo 2^255 - 19, digits
-//! of 51 bits are the natural choice. Each digit is a secret of its own, so it is found whatever its
-//! neighbours are. That matters, since a register may have the digits of several numbers.
+//! There a number is a row of *digits* of 52 bits, each in a word of 64. Modulo 2^255 - 19, the
+//! digits have 51 bits. Each digit is a secret of its own, so it is found whatever its neighbours
+//! are. That matters, since a register may have the digits of several numbers.
 //!
 //! The digits of RSA's numbers have δ bits more than R has, and a power carries the extra factor 2^δ.
 
+use crate::curves::reversed;
 use crate::secrets::{primes, radix, residue};
 use crate::Secrets;
 use openssl::bn::BigNum;
 use openssl::pkey::Private;
 use openssl::rsa::Rsa;
+use tinkey_core::curve::Curve;
 
 const DIGIT_BITS: i32 = 52;
 const WINDOW_BITS: i32 = 5;
@@ -19,6 +21,24 @@ impl Secrets {
     /// These big-endian numbers, and also their digits of 52 and of 51 bits.
     pub(crate) fn with_digits(self) -> Self {
         in_digits(&self, DIGIT_BITS, 0) + in_digits(&self, DIGIT_BITS - 1, 0) + self
+    }
+
+    /// The digits in which the ladder holds the x of a peer's `point`, and their name.
+    ///
+    /// That x is public, but nothing else cuts it into digits. So it can stand in for the secret
+    /// coordinates beside it, which the host cannot predict.
+    pub(crate) fn peer_in_digits(curve: Curve, point: &[u8]) -> (Self, &'static [&'static str]) {
+        let number = |bytes| BigNum::from_slice(bytes).unwrap();
+        let (x, bits, name): (_, _, &[_]) = match curve {
+            Curve::P256 => {
+                let prime = number(curve.parameters().field_size);
+                let residue = &(&number(&point[1..33]) << (5 * DIGIT_BITS)) % &prime;
+                (residue.to_vec(), DIGIT_BITS, &["peer, in 52-bit digits"])
+            }
+            Curve::X25519 => (reversed(point), DIGIT_BITS - 1, &["peer, in 51-bit digits"]),
+            _ => return Default::default(),
+        };
+        (in_digits(&Self::of("peer", &x), bits, 0), name)
     }
 
     /// The powers of `input` with the factor 2^δ, and the digits of those and of `numbers`.

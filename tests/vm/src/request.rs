@@ -40,13 +40,14 @@ impl Request {
     /// Each kind of request that a key on `curve` serves. The key has the curve's name in the store.
     pub fn all_on(curve: Curve, key: &PKey<Private>, peer: &PKey<Private>) -> Vec<Self> {
         let Descriptor { name, signing, derives, .. } = *curve.descriptor();
+        let (peer_digits, held) = Secrets::peer_in_digits(curve, &point(peer));
         let agreement = derives.then(|| Self {
             key: name.into(),
             operation: DERIVE,
             input: point(peer),
             sealed: &["scalar"],
-            held: &[],
-            secrets: scalar(key).with_digits(),
+            held,
+            secrets: scalar(key).with_digits() + peer_digits,
             answer: Answer::Exactly(shared_secret(key, peer)),
         });
         let signature = signing.map(|signing| match signing {

@@ -16,7 +16,8 @@ use tinkey_oracle::{skip, soak};
 use tinkey_vm::Request;
 
 /// The keys whose requests must be seen to use IFMA. Any other that does is checked in the same way.
-const KEYS_WITH_IFMA: &[&str] = &["rsa2048", "rsa3072", "rsa4096", "rsa2048-plain"];
+const KEYS_WITH_IFMA: &[&str] =
+    &["rsa2048", "rsa3072", "rsa4096", "rsa2048-plain", "p256", "ed25519", "x25519"];
 
 #[test]
 fn results_are_right_under_nmis_and_a_parameter_turns_the_path_off() {
