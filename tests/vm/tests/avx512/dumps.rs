@@ -1,0 +1,149 @@
+//! The dump check: what RAM and the registers hold during and after each kind of request.
+
+use crate::debugger::Vectors;
+use crate::machine::Machine;
+use crate::slice::{Place, Slice};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{fs, mem};
+use tinkey_oracle::soak;
+use tinkey_vm::{assert_found, Dumps, Operation, Request, Scanner, Secrets, Store};
+
+/// The name under which the digits that were seen in the registers are searched for.
+const SEEN: &str = "digits from the registers";
+
+/// How the guest is stopped in a slice: [`Slice::stop`] or [`Slice::stop_after_an_nmi`].
+pub type Stop<'a> = fn(&Slice<'a>, Place);
+
+/// Dumps, and what was known only at the instants at which they were taken.
+pub struct Watch<'a> {
+    machine: &'a Machine,
+    slice: &'a Slice<'a>,
+    stop: Stop<'a>,
+    master_key: [u8; 32],
+    /// The words at every offset of the module's file. Its constants are among them.
+    public_words: HashSet<u64>,
+    dumps: Dumps,
+    /// All that the dumps are searched for.
+    secrets: Secrets,
+    /// The ZMM registers at each stop in the present request.
+    held: Vec<u8>,
+    /// The plaintext of its workspaces.
+    unsealed: Vec<u8>,
+    /// The registers at each exit, before it cleared them.
+    exits: Vec<Vectors>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(machine: &'a Machine, slice: &'a Slice<'a>, store: &Store, stop: Stop<'a>) -> Self {
+        let module = fs::read(machine.module()).unwrap();
+        Self {
+            machine,
+            slice,
+            stop,
+            master_key: store.master_key(),
+            public_words: module.array_windows().map(|&word| u64::from_le_bytes(word)).collect(),
+            dumps: Dumps::default(),
+            secrets: store.secrets(),
+            held: Vec::new(),
+            unsealed: Vec::new(),
+            exits: Vec::new(),
+        }
+    }
+
+    /// Dumps while the guest repeats a request, at each of `places` in turn.
+    ///
+    /// The control: it goes on until the search has found the secrets of [`Request::sealed`] in a
+    /// workspace, and those of [`Request::held`] in the registers. So it looks for the right forms.
+    pub fn observe(&mut self, request: &Request, places: &[Place]) {
+        let (machine, mut secrets) = (self.machine, Secrets::default());
+        (self.held, self.unsealed) = Default::default();
+        for _ in 0..20 {
+            secrets = secrets
+                + machine.repeat(request, || {
+                    for &place in places.iter().cycle().take(if soak() { 20 } else { 4 }) {
+                        self.dump_at(place, &request.key);
+                    }
+                });
+            let scanner = Scanner::new(secrets.clone());
+            let has = |memory, names: &[&str]| {
+                let findings = scanner.scan(memory);
+                names.iter().all(|&name| findings.contains_key(name))
+            };
+            if has(&self.unsealed, request.sealed) && has(&self.held, request.held) {
+                return self.search_for(secrets.of_key(&request.key));
+            }
+        }
+        panic!("control: {request} never showed {:?} and {:?}", request.sealed, request.held);
+    }
+
+    /// Takes a last dump, and asserts that none has a secret.
+    pub fn assert_clean(&mut self) {
+        self.dumps.add(self.machine.dump());
+        let findings = self.dumps.find(self.secrets.clone());
+        assert!(findings.is_empty(), "secrets at these physical addresses: {findings:x?}");
+        let (dumps, secrets) = (self.dumps.count(), self.secrets.iter().count());
+        println!("none of {secrets} secrets is in {dumps} dumps");
+    }
+
+    /// Control: every ZMM register, and a mask, held something that an exit had to clear.
+    pub fn assert_exits_had_work(&self) {
+        for number in 0..32 {
+            let was_used = self.exits.iter().any(|exit| exit.zmm[number] != [0; 8]);
+            assert!(was_used, "control: no exit had to clear ZMM{number}");
+        }
+        assert!(self.exits.iter().any(|exit| exit.masks != [0; 8]), "control: no mask was in use");
+    }
+
+    /// Control, for a guest that leaks its registers: the search finds the digits of each request.
+    pub fn assert_caught(&self, requests: &[&Request]) {
+        let findings = self.dumps.find(self.secrets.clone());
+        for request in requests {
+            for name in request.held.iter().chain([&SEEN]) {
+                assert_found(&findings, [&format!("{} {name}", request.key)[..]]);
+            }
+        }
+    }
+
+    /// Control: plants in the guest a piece of a secret of each name, and finds them all.
+    pub fn assert_planted_pieces_are_found(&self) {
+        let pieces: BTreeMap<_, _> = self
+            .secrets
+            .iter()
+            .map(|(name, bytes)| (name, bytes.last_chunk::<8>().unwrap()))
+            .collect();
+        let hex: String =
+            pieces.values().copied().flatten().map(|byte| format!("{byte:02x}")).collect();
+        self.machine.run(&format!("echo {hex} | xxd -r -p >/tmp/planted")).ok();
+        let findings = Scanner::new(self.secrets.clone()).scan(&self.machine.dump());
+        assert_found(&findings, pieces.into_keys());
+    }
+
+    /// Dumps in a slice, and follows that to its end.
+    fn dump_at(&mut self, place: Place, key: &str) {
+        (self.stop)(self.slice, place);
+        let debugger = &self.machine.debugger;
+        let (workspace, vectors) = (self.slice.workspace(), debugger.vectors());
+        let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
+        self.dumps.add(self.machine.dump());
+        self.held.extend(vectors.zmm.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
+        self.unsealed.extend(operation.unsealed());
+        self.search_for(operation.secrets + self.digits_in(&vectors).of_key(key));
+        self.exits.push(self.slice.check_the_exit());
+    }
+
+    /// The digits in the registers, whichever numbers they belong to. The host cannot predict the
+    /// values within a routine, such as projective coordinates, but it can read them here.
+    fn digits_in(&self, vectors: &Vectors) -> Secrets {
+        // Ciphertext is rightly in RAM. It hardly ever has two such short words side by side.
+        let pairs = vectors.zmm.as_flattened().chunks(2);
+        let digits = pairs.filter(|pair| pair.iter().all(|word| word >> 52 == 0)).flatten();
+        // A short or a regular word is in RAM by chance.
+        let is_rare = |word: u64| word >> 48 != 0 && BTreeSet::from(word.to_le_bytes()).len() >= 6;
+        let secret = digits.filter(|&&word| is_rare(word) && !self.public_words.contains(&word));
+        secret.map(|word| Secrets::of(SEEN, &word.to_le_bytes())).sum()
+    }
+
+    fn search_for(&mut self, secrets: Secrets) {
+        self.secrets = mem::take(&mut self.secrets) + secrets;
+    }
+}
