@@ -117,11 +117,7 @@ pub(crate) unsafe fn clear_vectors() {
 /// # Safety
 ///
 /// The module has reserved all of this CPU's hardware breakpoints.
-pub(crate) unsafe fn load_debug_registers(
-    key: &[u8; 32],
-    pad: &[u8; 32],
-    _: &Pause<'_>,
-) -> bool {
+pub(crate) unsafe fn load_debug_registers(key: &[u8; 32], pad: &[u8; 32], _: &Pause<'_>) -> bool {
     // SAFETY: It reads the two arrays. No breakpoint is enabled, so DR0-DR3 are plain storage.
     unsafe { tinkey_debugreg_load(key, pad) }
 }

@@ -43,7 +43,8 @@ impl Shares {
     /// Sleeps until `bytes` more fit under `limit`. A fatal signal ends the wait.
     fn take(&self, purpose: Purpose, bytes: usize, limit: usize) -> Result {
         let (used, most) = (&self.0[purpose as usize], limit.checked_sub(bytes).ok_or(ENOMEM)?);
-        while used.fetch_update(Relaxed, Relaxed, |now| (now <= most).then(|| now + bytes)).is_err() {
+        while used.fetch_update(Relaxed, Relaxed, |now| (now <= most).then(|| now + bytes)).is_err()
+        {
             // SAFETY: The counter outlives the call, and is only read.
             if !unsafe { shims::tinkey_wait_until_at_most(used.as_ptr(), most) } {
                 return Err(EINTR);
@@ -75,7 +76,8 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
-        let budget = pin_init!(Self { accounts <- new_mutex!(KVec::new()), module: Shares::default() });
+        let budget =
+            pin_init!(Self { accounts <- new_mutex!(KVec::new()), module: Shares::default() });
         KBox::pin_init(budget, GFP_KERNEL)
     }
 

@@ -85,7 +85,9 @@ mod tests {
     #[test]
     fn the_mode_is_on_while_a_cpu_holds_the_key_and_then_as_before() {
         if !shims::tinkey_has_doitm() {
-            kernel::pr_info!("skipped DOITM on a real CPU: this one has none, so a model stands in\n");
+            kernel::pr_info!(
+                "skipped DOITM on a real CPU: this one has none, so a model stands in\n"
+            );
         }
         assert_eq!(history(Some(false), false), (true, Some(true), Some(false)));
         assert_eq!(history(Some(true), false), (true, Some(true), Some(true)));

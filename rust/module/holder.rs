@@ -116,7 +116,11 @@ impl Holders {
     pub(crate) fn protections(&self) -> u32 {
         let reserved = if self.breakpoints.is_empty() { 0 } else { protection::BREAKPOINT_SLOTS };
         let shallow = if self.idle_limit.protects() { protection::SHALLOW_IDLE } else { 0 };
-        reserved | shallow | protection::CPU_HOTPLUG | protection::CONSTANT_TIME | self.defences.protections()
+        reserved
+            | shallow
+            | protection::CPU_HOTPLUG
+            | protection::CONSTANT_TIME
+            | self.defences.protections()
     }
 }
 

@@ -25,7 +25,9 @@ pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
     });
     result.and_then(|verdict| verdict).inspect_err(|&error| {
         match (error == EBUSY).then(|| breakpoints::next_user(1)) {
-            Some(Some(thread)) => pr_err!("no self-test: thread {} has a hardware breakpoint\n", thread),
+            Some(Some(thread)) => {
+                pr_err!("no self-test: thread {} has a hardware breakpoint\n", thread)
+            }
             Some(None) => pr_err!("no self-test: a debugger has a hardware breakpoint\n"),
             None => pr_err!("the self-test failed: {:?}\n", error),
         }

@@ -50,7 +50,10 @@ impl Service {
             selftest::try_cpu_features(appointment.custodian())?;
         }
         pr_info!("self-test passed, locked\n");
-        Ok(Arc::new(Self { appointment, power, backends, budget: Budget::new()?, _spares }, GFP_KERNEL)?)
+        Ok(Arc::new(
+            Self { appointment, power, backends, budget: Budget::new()?, _spares },
+            GFP_KERNEL,
+        )?)
     }
 
     pub(crate) fn custodian(&self) -> Custodian {

@@ -62,7 +62,11 @@ unsafe extern "C" {
     pub(crate) fn tinkey_cpu_variables(cpu: u32) -> *mut u64;
     /// Calls `function` on `cpu` with interrupts off, if it is online, and waits. `cpu` must be possible,
     /// and the call must be sound with `data`.
-    pub(crate) fn tinkey_on_cpu(cpu: u32, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
+    pub(crate) fn tinkey_on_cpu(
+        cpu: u32,
+        function: unsafe extern "C" fn(*mut c_void),
+        data: *mut c_void,
+    );
     /// Calls `function` on every online CPU with interrupts off, and waits. It must be sound to do
     /// so with `data`.
     pub(crate) fn tinkey_on_each_cpu(

@@ -1,4 +1,4 @@
-//! Notices bits that flip in RAM: in the workspace of a guarded operation, and in the comb's tables.
+//! Notices bits that flip in RAM: in a workspace whose parity is kept, and in the comb's tables.
 //!
 //! `tinkey-registers` explains the workspace's parity. All that is read here is sealed or public, so
 //! what is found says nothing of a secret.
@@ -49,7 +49,7 @@ fn fold(asm: &Asm, sum: &Vector<'_>, other: &Vector<'_>) {
     sum.xor(other);
 }
 
-/// Refuses to go on unless the operation is guarded, and the parity is that of the fresh bytes, the
+/// Refuses to go on unless the operation keeps a parity, and it is that of the fresh bytes, the
 /// count and `layout`.
 ///
 /// - Bounds: none.

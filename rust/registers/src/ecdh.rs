@@ -12,7 +12,7 @@ use tinkey_core::descriptor::{CoefficientA, Shape};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::GUARDED });
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::WITH_PARITY });
 
 /// Writes the shared secret, which thereby becomes public to the caller.
 pub(crate) fn derive(

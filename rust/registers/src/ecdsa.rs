@@ -9,7 +9,7 @@ use crate::workspace::TILE_BYTES;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::GUARDED });
+pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::WITH_PARITY });
 
 /// Writes r and s, each big-endian and as long as the order.
 pub(crate) fn sign(

@@ -14,7 +14,7 @@ use tinkey_core::Error;
 pub(crate) const LAYOUT: Layout = Layout::new(Needs {
     numbers: 16,
     public_bytes: group::NEEDS.public_bytes + sha512::CHUNK,
-    ..group::GUARDED
+    ..group::WITH_PARITY
 });
 
 const LEN: usize = 32;
@@ -34,7 +34,12 @@ fn encode_multiple(group: Group<'_, '_>, scalar: &Sealed<'_>, out: Out<'_>) {
     let (machine, point) = (group.machine, group.multiple_of_base(scalar, 2));
     let top = &machine.power_of_two(1, 8 * LEN - 1);
     let shifted_x = machine.product(&point.piece(0, 1), top);
-    machine.push(typed::Mask { out, a: &shifted_x.piece(0, 1), keep: top, set: &point.piece(1, 1) });
+    machine.push(typed::Mask {
+        out,
+        a: &shifted_x.piece(0, 1),
+        keep: top,
+        set: &point.piece(1, 1),
+    });
 }
 
 pub(crate) fn public_key(group: Group<'_, '_>, seed: &Sealed<'_>) -> Result<[u8; LEN], Error> {
@@ -70,7 +75,8 @@ pub(crate) fn sign(
     // S = r + k a. Both terms come divided by R, which a product with R² undoes.
     let sum =
         scalars.add(&scalars.value(&wide_nonce), &scalars.multiply_reduced(&challenge, &scalar));
-    machine.copy(signature.piece_out(1, 1), &scalars.multiply_reduced(&sum, &group.radix_squared()));
+    machine
+        .copy(signature.piece_out(1, 1), &scalars.multiply_reduced(&sum, &group.radix_squared()));
     let halves = group.release::<2>(&signature, &watched)?;
     output.chunks_mut(LEN).zip(halves).for_each(|(to, half)| half.write_little_endian(to));
     Ok(output.len())

@@ -23,7 +23,7 @@ pub(crate) const NEEDS: Needs = Needs {
 };
 
 /// The same for an operation that uses a key, and so must [`Group::release`] its result.
-pub(crate) const GUARDED: Needs = Needs { is_guarded: true, ..NEEDS };
+pub(crate) const WITH_PARITY: Needs = Needs { keeps_parity: true, ..NEEDS };
 
 const _: () = assert!(PRIVATE_LEN == TILE_BYTES, "the private part of a key is one tile");
 const _: () = assert!(DRAW_BITS == TILE_BITS, "keys and nonces are drawn as one tile");
@@ -156,7 +156,7 @@ impl<'m, 'a> Group<'m, 'a> {
         self.declassify_with_witness(elements, elements)
     }
 
-    /// Declassifies the `result` of a guarded operation, unless a bit has flipped in its workspace or in
+    /// Declassifies the `result` of an operation, unless a bit has flipped in its workspace or in
     /// its `request`. A flip after the check makes the result differ from the copy taken before.
     pub(crate) fn release<const N: usize>(
         &self,

@@ -21,7 +21,7 @@ pub(crate) struct Needs {
     /// Room for public operands and results. When it is used up, the slice ends.
     pub(crate) public_bytes: usize,
     /// Whether the operation keeps the parity of its workspace. It must then stage no secret.
-    pub(crate) is_guarded: bool,
+    pub(crate) keeps_parity: bool,
 }
 
 impl Needs {
@@ -32,7 +32,7 @@ impl Needs {
         table_tiles: 0,
         scratch_tiles: 0,
         public_bytes: 0,
-        is_guarded: false,
+        keeps_parity: false,
     };
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Layout {
     scratch: Part,
     public: Part,
     /// How many bytes of the body the parity covers, if it is kept.
-    guarded: usize,
+    covered: usize,
 }
 
 impl Layout {
@@ -86,13 +86,13 @@ impl Layout {
         // Routines work ahead, and so read into the tile after a number's last. This tile keeps
         // them away from the public bytes, where an imported key may lie.
         take(&mut next, 1, TILE);
-        let (public, mut guarded) = (take(&mut next, needs.public_bytes, 1), 0);
-        if needs.is_guarded {
+        let (public, mut covered) = (take(&mut next, needs.public_bytes, 1), 0);
+        if needs.keeps_parity {
             let used = next - Workspace::BODY;
-            guarded = used.next_multiple_of(PARITY_CHUNK);
-            take(&mut next, guarded - used, 1);
+            covered = used.next_multiple_of(PARITY_CHUNK);
+            take(&mut next, covered - used, 1);
         }
-        Self { numbers, key, table, scratch, public, guarded }
+        Self { numbers, key, table, scratch, public, covered }
     }
 
     /// The place of the number that the lowest bit of `set` stands for.
@@ -117,7 +117,7 @@ impl Layout {
         self.public
     }
 
-    pub(crate) fn guarded(&self) -> usize {
-        self.guarded
+    pub(crate) fn covered(&self) -> usize {
+        self.covered
     }
 }

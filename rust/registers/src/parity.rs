@@ -1,7 +1,7 @@
 //! Finds out whether a bit of an operation's memory has flipped.
 //!
 //! Sealing does not notice a changed bit, and on a curve no cheap equation checks a result. So such an
-//! operation is *guarded*: it keeps the *parity* of its workspace, which is the XOR of all its 64-bit
+//! operation keeps the *parity* of its workspace, which is the XOR of all its 64-bit
 //! words. Whoever writes there XORs the old words out of the parity, and the new ones in. A bit that
 //! flips has no such writer. So from then on the parity is wrong, even once that word is overwritten,
 //! and one check at the end finds a flip at any time before.
@@ -34,7 +34,7 @@ impl<'a> Open<'a> {
         open
     }
 
-    /// An operation that is not guarded may stage a secret, of which the parity must keep nothing.
+    /// An operation without a parity may stage a secret, of which the parity must keep nothing.
     #[inline]
     fn toggle(&mut self) {
         if self.parity.state == Parity::CLOSED {

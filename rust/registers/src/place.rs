@@ -177,8 +177,8 @@ impl Bytes {
     }
 
     /// All that the parity of a layout covers, for a step to read.
-    pub(crate) fn guarded(layout: &Layout) -> Self {
-        Self { range: 0..layout.guarded() }
+    pub(crate) fn covered(layout: &Layout) -> Self {
+        Self { range: 0..layout.covered() }
     }
 
     /// All public bytes of a layout. Handles to parts of them that were taken earlier must not be

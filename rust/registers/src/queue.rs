@@ -44,11 +44,11 @@ impl<'a> Queue<'a> {
         control.count = u128::from(host.next_count()).to_le_bytes();
         (control.counter, control.counter_at_exit) = ([0; 16], 0);
         (control.refused, control.verdict) = (0, 0);
-        let guarded = &mut workspace.body[Bytes::guarded(layout).range()];
-        guarded.fill(0);
+        let covered = &mut workspace.body[Bytes::covered(layout).range()];
+        covered.fill(0);
         control.parity = Parity {
             value: parity::of(&control.fresh, 0) ^ parity::of(&control.count, 0),
-            state: if guarded.is_empty() { Parity::UNUSED } else { Parity::CLOSED },
+            state: if covered.is_empty() { Parity::UNUSED } else { Parity::CLOSED },
         };
         let (features, unused) = (host.features(), Bytes::all(layout));
         control.allow(features);
@@ -89,9 +89,9 @@ impl<'a> Queue<'a> {
         self.cost += valid.cost();
     }
 
-    /// Queues the step that fails a guarded operation if a bit of its workspace has flipped so far.
+    /// Queues the step that fails the operation if a bit of its workspace has flipped so far.
     pub(crate) fn check_parity(&mut self) {
-        let layout = &Bytes::guarded(self.layout);
+        let layout = &Bytes::covered(self.layout);
         self.push(typed::CheckParity { chunks: layout.len() / PARITY_CHUNK, layout });
     }
 
@@ -102,7 +102,11 @@ impl<'a> Queue<'a> {
 
     /// As [`Queue::reserve`], and lets `write` fill them in.
     #[inline]
-    pub(crate) fn stage(&mut self, len: usize, write: impl FnOnce(&mut [u8])) -> Result<Bytes, Error> {
+    pub(crate) fn stage(
+        &mut self,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> Result<Bytes, Error> {
         let bytes = self.take(len)?;
         let mut contents = self.open(&bytes);
         contents.fill(0);

@@ -85,7 +85,7 @@ impl Cursor {
     }
 }
 
-/// What a guarded operation keeps, to notice a bit that flips in its workspace.
+/// What some operations keep, to notice a bit that flips in their workspace.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Parity {
@@ -96,7 +96,7 @@ pub struct Parity {
 }
 
 impl Parity {
-    /// The operation is not guarded, and the value is not kept.
+    /// The operation keeps no parity.
     pub const UNUSED: u64 = 0;
     /// No step is running.
     pub const CLOSED: u64 = 0x0f;
@@ -132,7 +132,7 @@ pub struct Control {
     /// A wrong no would leave secrets in those registers, and a wrong yes would fault on a CPU without
     /// them. So the assembly asks whether at least two bits are set, which no single flip can change.
     pub uses_avx512: u32,
-    /// The parity, if the operation is guarded.
+    /// The parity, if the operation keeps one.
     pub parity: Parity,
     /// The assembly's pointers and loop counts.
     pub locals: [u64; 8],

@@ -11,6 +11,12 @@
 .endr
 .endm
 
+/* The same for a vector and an MMX register. The FPU must be claimed. */
+.macro EXPOSE_VECTORS
+	vmovq	%rax, %xmm15
+	movq	%rax, %mm7
+.endm
+
 .macro ANNOUNCE
 	movb	$1, hazard_exposed
 .endm
@@ -18,6 +24,7 @@
 .section .rodata
 SYM_DATA_START(hazard_expose)
 	EXPOSE
+	EXPOSE_VECTORS
 SYM_INNER_LABEL(hazard_announce, SYM_L_GLOBAL)
 	ANNOUNCE
 SYM_DATA_END_LABEL(hazard_expose, SYM_L_GLOBAL, hazard_expose_end)
@@ -29,9 +36,13 @@ SYM_FUNC_START(hazard_decoy)
 	push	%\reg
 .endr
 	EXPOSE
+	EXPOSE_VECTORS
 	ANNOUNCE
 1:	cmpb	$0, hazard_exposed(%rip)
 	jne	1b
+	vzeroall
+	pxor	%mm7, %mm7
+	emms
 .irp reg, rax, OTHERS
 	xor	%\reg, %\reg
 .endr

@@ -14,8 +14,10 @@
  *   drizzle         while 1, sends NMIs at random points of slices that are not tampered with
  *   litter          while 1, sets every bit of ZMM16-31 and k0-k7 as a slice is called
  *   spill           while 1, each NMI copies ZMM0-31 to RAM, as a careless handler might
+ *   kprobe          fails unless a kprobe can be put at that address
  *
- * `nested` counts the NMIs that did arrive inside another.
+ * `nested` counts the NMIs that did arrive inside another, and `seconds` those that came back to
+ * back. `xmm15` and `mm7` are what the last handler of the latest strike found in those registers.
  */
 #include <linux/debugfs.h>
 #include <linux/delay.h>
@@ -27,19 +29,27 @@
 #include <linux/vmalloc.h>
 #include <asm/apic.h>
 #include <asm/debugreg.h>
+#include <asm/fpu/api.h>
 #include <asm/nmi.h>
 #include <asm/sync_core.h>
 
-enum strike { STRIKE_NMI, STRIKE_NESTED_NMI, STRIKE_WARN, STRIKE_SYSRQ_L };
+enum strike {
+	STRIKE_NMI,
+	STRIKE_NESTED_NMI,
+	STRIKE_WARN,
+	STRIKE_SYSRQ_L,
+	STRIKE_TWO_NMIS,
+	STRIKE_UNKNOWN_NMI,
+};
 
 extern const u8 hazard_expose[], hazard_announce[], hazard_expose_end[];
 void hazard_decoy(void);
 void hazard_faulty_decoy(void);
 bool hazard_exposed;
 
-static u64 slice, offsets, strike, nested;
+static u64 slice, offsets, strike, nested, seconds, xmm15, mm7;
 static u64 stalls_left;
-static bool striking, drizzling, spilling;
+static bool striking, drizzling, spilling, awaits_second, is_peeking, exposes_vectors;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -82,6 +92,11 @@ static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
 	if (READ_ONCE(spilling))
 		spill_vectors();
+	if (awaits_second) {
+		awaits_second = false;
+		seconds++;
+		return NMI_DONE;
+	}
 	if (!READ_ONCE(hazard_exposed))
 		return NMI_HANDLED;
 
@@ -92,7 +107,23 @@ static int on_nmi(unsigned int type, struct pt_regs *regs)
 	WARN_ON(strike == STRIKE_WARN);
 	if (stalls_left && !--stalls_left)
 		memcpy(patch, original, sizeof(original));
-	return NMI_HANDLED;
+	is_peeking = strike == STRIKE_NMI && exposes_vectors;
+	if (strike != STRIKE_TWO_NMIS)
+		return strike == STRIKE_UNKNOWN_NMI ? NMI_DONE : NMI_HANDLED;
+
+	/* As perf does when a second counter overflows during its handler. */
+	awaits_second = true;
+	send_nmi();
+	return 2;
+}
+
+/* Runs after tinkey's handler, as one that samples vector registers would. */
+static int peek(unsigned int type, struct pt_regs *regs)
+{
+	if (is_peeking)
+		asm volatile("vmovq %%xmm15, %0; movq %%mm7, %1" : "=r"(xmm15), "=r"(mm7));
+	is_peeking = false;
+	return NMI_DONE;
 }
 
 static int strike_victims(void *unused)
@@ -128,6 +159,7 @@ static void stand_down(void)
 		return;
 	kthread_stop(striker);
 	unregister_nmi_handler(NMI_LOCAL, "hazards");
+	unregister_nmi_handler(NMI_LOCAL, "peek");
 	striker = NULL;
 }
 
@@ -142,7 +174,8 @@ static int stand_by(void)
 	if (IS_ERR(thread))
 		return PTR_ERR(thread);
 	striker = thread;
-	return register_nmi_handler(NMI_LOCAL, on_nmi, NMI_FLAG_FIRST, "hazards");
+	return register_nmi_handler(NMI_LOCAL, on_nmi, NMI_FLAG_FIRST, "hazards") ?:
+	       register_nmi_handler(NMI_LOCAL, peek, 0, "peek");
 }
 
 static void unmap_patch(void)
@@ -166,6 +199,7 @@ static int patch_slice(const char *last)
 	if (!slice || !offsets)
 		return -EINVAL;
 	code = bounds[1] - bounds[0] < sizeof(original) ? hazard_announce : hazard_expose;
+	exposes_vectors = code == hazard_expose;
 	length = hazard_expose_end - code;
 	begin = (u8 *)slice + bounds[0];
 	pages[0] = vmalloc_to_page(begin);
@@ -211,9 +245,12 @@ static int decoy(void *unused, u64 faulty)
 	error = stand_by();
 	if (error)
 		return error;
+	exposes_vectors = true;
+	kernel_fpu_begin();
 	local_irq_disable();
 	hazard_decoy();
 	local_irq_enable();
+	kernel_fpu_end();
 	return 0;
 }
 
@@ -233,7 +270,7 @@ static int drizzle(void *unused, u64 on)
 	WRITE_ONCE(drizzling, false);
 	if (!on)
 		return 0;
-	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = count_slice };
+	probe = (struct kprobe){ .symbol_name = "tinkey_fpu_begin", .pre_handler = count_slice };
 	error = stand_by() ?: register_kprobe(&probe);
 	WRITE_ONCE(drizzling, !error);
 	return error;
@@ -262,12 +299,25 @@ static int litter(void *unused, u64 on)
 	littering = false;
 	if (!on)
 		return 0;
-	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = fill_avx512_registers };
+	/* The slice itself takes no kprobe, but each is preceded by a call of this. */
+	probe = (struct kprobe){ .symbol_name = "tinkey_pebs_is_enabled",
+				 .pre_handler = fill_avx512_registers };
 	error = register_kprobe(&probe);
 	littering = !error;
 	return error;
 }
 
+static int try_kprobe(void *unused, u64 address)
+{
+	struct kprobe probe = { .addr = (void *)address, .flags = KPROBE_FLAG_DISABLED };
+	int error = register_kprobe(&probe);
+
+	if (!error)
+		unregister_kprobe(&probe);
+	return error;
+}
+
+DEFINE_DEBUGFS_ATTRIBUTE(kprobe_fops, NULL, try_kprobe, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(plant_fops, NULL, plant, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(stall_fops, NULL, stall, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(fault_fops, NULL, fault, "%llu");
@@ -284,6 +334,10 @@ static int __init hazards_init(void)
 	debugfs_create_x64("offsets", 0200, dir, &offsets);
 	debugfs_create_u64("strike", 0200, dir, &strike);
 	debugfs_create_u64("nested", 0400, dir, &nested);
+	debugfs_create_u64("seconds", 0400, dir, &seconds);
+	debugfs_create_u64("xmm15", 0400, dir, &xmm15);
+	debugfs_create_u64("mm7", 0400, dir, &mm7);
+	debugfs_create_file_unsafe("kprobe", 0200, dir, NULL, &kprobe_fops);
 	debugfs_create_file_unsafe("plant", 0200, dir, NULL, &plant_fops);
 	debugfs_create_file_unsafe("stall", 0200, dir, NULL, &stall_fops);
 	debugfs_create_file_unsafe("fault", 0200, dir, NULL, &fault_fops);

@@ -2,7 +2,7 @@
 
 use crate::args::Options;
 use crate::passphrase::{self, Source};
-use crate::{files, process};
+use crate::{debuggers, files, process};
 use anyhow::{anyhow, bail, Context, Result};
 use tinkey::{Backend, Error, Hsm, Key, MasterKey, Store};
 

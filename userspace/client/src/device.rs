@@ -59,7 +59,8 @@ impl Device {
     pub fn breakpoint_users(&self) -> Result<Vec<u32>> {
         let mut threads = Vec::new();
         loop {
-            let from = ptr::without_provenance_mut::<()>(*threads.last().unwrap_or(&0) as usize + 1);
+            let from =
+                ptr::without_provenance_mut::<()>(*threads.last().unwrap_or(&0) as usize + 1);
             // SAFETY: this command takes a number, and no address.
             match unsafe { self.ioctl(abi::IOC_BREAKPOINT_USER, from) }? {
                 0 => return Ok(threads),

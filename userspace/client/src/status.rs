@@ -45,7 +45,9 @@ impl Status {
     pub fn reason(&self, backend: Backend) -> &'static str {
         self.obstacle(backend).unwrap_or(match backend {
             Backend::Register => "the CPU has all that it needs",
-            Backend::Tsx if self.0.tsx_commits == 0 => "the CPU has RTM, and the first request tries it out",
+            Backend::Tsx if self.0.tsx_commits == 0 => {
+                "the CPU has RTM, and the first request tries it out"
+            }
             Backend::Tsx => "a trial transaction committed",
             Backend::Copker => "enabled, but it stalls every CPU, and DMA can read the master key",
         })

@@ -70,7 +70,7 @@ macro_rules! routines {
                     $(pub(crate) $operand: $kind,)+
                 }
 
-                impl Typed for $name<'_> {
+                impl<'a> Typed for $name<'a> {
                     #[inline]
                     fn check(self, features: Features) -> Option<Valid> {
                         let Self { $($operand,)+ } = self;

@@ -253,7 +253,7 @@ routines! {
         b: In<'a> = 1,
     }
 
-    /// Ends the slice with a refusal unless the operation is guarded and its parity is right. Here
+    /// Ends the slice with a refusal unless the operation keeps a parity and that is right. Here
     /// `layout` is all of its tiles and public bytes.
     CheckParity for [Baseline] costs 2 => {
         chunks: usize = 1..=BODY_BYTES / PARITY_CHUNK,

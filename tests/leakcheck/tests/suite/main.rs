@@ -15,4 +15,5 @@ mod seeded;
 mod seeded_avx512;
 mod seeded_ifma;
 mod source;
+mod tables;
 mod traces;

@@ -52,6 +52,16 @@ impl Source {
         self.replace(label, "", &format!("&\n{text}"))
     }
 
+    /// Flips a bit in each of the comb's tables, so many `percent` of the way through it. No other
+    /// constant is nearly as long.
+    pub fn damage_tables(mut self, percent: usize) -> Self {
+        let is_word = |line: &String| line.starts_with(".quad");
+        for table in self.0.split_mut(|line| !is_word(line)).filter(|words| words.len() > 4096) {
+            table[table.len() * percent / 100] += " ^ 1";
+        }
+        self
+    }
+
     pub fn assemble(&self) -> Program {
         let folder = tempfile::tempdir().unwrap();
         let [source, object] = ["slice.s", "slice.o"].map(|name| folder.path().join(name));

@@ -40,7 +40,8 @@ fn no_user_gets_one_across_an_unlock_or_a_rekey_and_root_learns_who_has_one() {
     let rig = Rig::boot(Guest::options());
     let store = Store::create(&rig.guest, "store");
     let outsider = Rig::as_user(4321, false);
-    let holder = || Some(rig.run("cat /tmp/holder 2>/dev/null || true")).filter(|id| !id.is_empty());
+    let holder =
+        || Some(rig.run("cat /tmp/holder 2>/dev/null || true")).filter(|id| !id.is_empty());
 
     rig.unlock();
     let grabber = rig.guest.spawn(&format!("{outsider} ./probe grab-a-breakpoint=/tmp/holder"));

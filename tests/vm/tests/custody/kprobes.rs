@@ -20,7 +20,8 @@ fn no_kprobe_can_be_put_into_the_assembly_or_an_arenas_code() {
     let address = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
     let range = |line: &str| address(&line[..18])..address(&line[19..37]);
     let ranges: Vec<_> = blacklist.lines().map(range).collect();
-    let functions = rig.run(r"grep -E ' [tT] .*(curve25519_dalek|sha2|7compute).*\[tinkey\]' /proc/kallsyms");
+    let functions =
+        rig.run(r"grep -E ' [tT] .*(curve25519_dalek|sha2|7compute).*\[tinkey\]' /proc/kallsyms");
     assert!(functions.lines().count() > 10);
     for line in functions.lines() {
         assert!(ranges.iter().any(|range| range.contains(&address(&line[..16]))), "{line}");

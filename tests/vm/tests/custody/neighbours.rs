@@ -97,7 +97,8 @@ fn a_container_signs_but_cannot_administer_and_its_limit_ends_only_its_request()
     // The error for the damaged key shows that it was checked before any memory was taken.
     let bystander = rig.guest.spawn("echo $$ >/tmp/groups/small/cgroup.procs; exec sleep 1000");
     let long = |action| format!("{action}={MAX_MESSAGE}x1");
-    let actions = [long("sign-long"), long("sign-long-with-a-damaged-key"), "sign-long=8192x1".into()];
+    let actions =
+        [long("sign-long"), long("sign-long-with-a-damaged-key"), "sign-long=8192x1".into()];
     let lines = contained(&format!("./probe {}", actions.join(" "))).ok();
     assert_eq!(Vec::from_iter(lines.lines()), [&errno(ENOMEM), &errno(EBADMSG), "ok"]);
     assert!(bystander.try_wait().is_none());

@@ -36,7 +36,8 @@ fn later_handlers_find_no_vector_register_and_only_the_second_of_two_nmis_is_for
     let rig = Rig::boot(Guest::options());
     rig.aim_at("tinkey_slice");
     let key = rig.unlock();
-    let seen = || ["xmm15", "mm7"].map(|name| rig.run(&format!("cat /sys/kernel/debug/hazards/{name}")));
+    let seen =
+        || ["xmm15", "mm7"].map(|name| rig.run(&format!("cat /sys/kernel/debug/hazards/{name}")));
     rig.strike_decoy(Strike::Nmi);
     assert_eq!(seen(), [key[0]; 2].map(|word| word.to_string()), "control");
     rig.stall(1, Strike::Nmi);

@@ -2,6 +2,7 @@
 
 mod absurd;
 mod bench;
+mod curve_faults;
 mod curves;
 mod faults;
 mod fields;

@@ -112,10 +112,13 @@ fn sign_long(sizes: &str, change: fn(&mut Vec<u8>)) -> io::Result<()> {
     change(&mut key);
     let sign = || request(operation::EDDSA_SIGN, &key, message, progress);
     let signatures = thread::scope(|scope| {
-        let threads: Vec<_> = (0..threads.parse().unwrap()).map(|_: u32| scope.spawn(sign)).collect();
+        let threads: Vec<_> =
+            (0..threads.parse().unwrap()).map(|_: u32| scope.spawn(sign)).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect::<io::Result<Vec<_>>>()
     })?;
-    assert!(signatures.iter().all(|signature| signature.len() == 64 && *signature == signatures[0]));
+    assert!(signatures
+        .iter()
+        .all(|signature| signature.len() == 64 && *signature == signatures[0]));
     Ok(())
 }
 

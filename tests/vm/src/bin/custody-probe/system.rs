@@ -32,7 +32,12 @@ impl Child {
         Ok(child)
     }
 
-    pub fn ptrace(&self, request: libc::c_uint, debug_register: usize, data: u64) -> io::Result<i64> {
+    pub fn ptrace(
+        &self,
+        request: libc::c_uint,
+        debug_register: usize,
+        data: u64,
+    ) -> io::Result<i64> {
         let offset = mem::offset_of!(libc::user, u_debugreg) + 8 * debug_register;
         // SAFETY: None of the requests used here takes a pointer.
         check(unsafe { libc::ptrace(request, self.0, offset, data) })

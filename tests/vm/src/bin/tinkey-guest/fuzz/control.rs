@@ -9,7 +9,15 @@ use tinkey_vm::device::address;
 impl Fuzzer<'_> {
     /// A known command with another direction, size or number, or with an argument out of reach.
     pub(super) fn bad_command(&mut self) {
-        let known = [IOC_STATUS, IOC_UNLOCK, IOC_REQUEST, IOC_REWRAP, IOC_LOCK, abi::IOC_CPU_PATH, abi::IOC_BREAKPOINT_USER];
+        let known = [
+            IOC_STATUS,
+            IOC_UNLOCK,
+            IOC_REQUEST,
+            IOC_REWRAP,
+            IOC_LOCK,
+            abi::IOC_CPU_PATH,
+            abi::IOC_BREAKPOINT_USER,
+        ];
         let bit = self.random.u32(..32);
         let (command, argument) = (self.pick(&known) ^ 1 << bit, self.bad_address(32));
         // The kernel itself answers commands of other types.
