@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* Allocates memory at the caller's expense, and lets a caller wait for its turn. */
+#include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
@@ -8,11 +9,18 @@
 
 #include "shims.h"
 
+size_t tinkey_footprint(size_t size)
+{
+	return PAGE_ALIGN(kmalloc_size_roundup(size));
+}
+
 /* This is what makes ps and the OOM killer see the memory as the caller's. */
 static void count_as_resident(size_t size, long sign)
 {
+	long pages = tinkey_footprint(size) >> PAGE_SHIFT;
+
 	if (current->mm)
-		percpu_counter_add(&current->mm->rss_stat[MM_ANONPAGES], sign * (long)PFN_UP(size));
+		percpu_counter_add(&current->mm->rss_stat[MM_ANONPAGES], sign * pages);
 }
 
 void *tinkey_caller_alloc(size_t size)
@@ -31,17 +39,29 @@ void tinkey_caller_free(void *memory, size_t size)
 	kvfree(memory);
 }
 
-u32 tinkey_caller_user(void)
+/*
+ * A task can have many identifiers in a user namespace. So it counts as the owner of the outermost
+ * one that root did not make. If root made them all, the outermost has an account of its own.
+ */
+u64 tinkey_caller_account(void)
 {
-	struct user_namespace *ns = current_user_ns();
-	kuid_t user = current_uid();
+	u64 account = from_kuid(&init_user_ns, current_uid());
+	bool has_owner = false;
 
-	/* A user can have many identifiers in a namespace, but the outermost one has one owner. */
-	for (; ns->parent; ns = ns->parent) {
-		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID))
-			user = ns->owner;
+	for (struct user_namespace *ns = current_user_ns(); ns->parent; ns = ns->parent) {
+		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID)) {
+			account = from_kuid(&init_user_ns, ns->owner);
+			has_owner = true;
+		} else if (!has_owner) {
+			account = BIT_ULL(32) | ns->ns.inum;
+		}
 	}
-	return from_kuid(&init_user_ns, user);
+	return account;
+}
+
+bool tinkey_caller_is_admin(void)
+{
+	return ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN);
 }
 
 size_t tinkey_total_ram(void)

@@ -18,11 +18,6 @@ static int finish_nmi(unsigned int type, struct pt_regs *regs)
 	return NMI_DONE;
 }
 
-static int handle_unknown_nmi(unsigned int type, struct pt_regs *regs)
-{
-	return tinkey_on_unknown_nmi() ? NMI_HANDLED : NMI_DONE;
-}
-
 int tinkey_nmi_register(void)
 {
 	/*
@@ -32,13 +27,11 @@ int tinkey_nmi_register(void)
 	 */
 	register_nmi_handler(NMI_LOCAL, handle_nmi, NMI_FLAG_FIRST, "tinkey");
 	register_nmi_handler(NMI_LOCAL, finish_nmi, 0, "tinkey_last");
-	register_nmi_handler(NMI_UNKNOWN, handle_unknown_nmi, NMI_FLAG_FIRST, "tinkey");
 	return 0;
 }
 
 void tinkey_nmi_unregister(void)
 {
-	unregister_nmi_handler(NMI_UNKNOWN, "tinkey");
 	unregister_nmi_handler(NMI_LOCAL, "tinkey_last");
 	unregister_nmi_handler(NMI_LOCAL, "tinkey");
 }

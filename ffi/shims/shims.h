@@ -61,7 +61,9 @@ bool tinkey_kprobe_armed(void);
 /* memory.c */
 void *tinkey_caller_alloc(size_t size);
 void tinkey_caller_free(void *memory, size_t size);
-u32 tinkey_caller_user(void);
+size_t tinkey_footprint(size_t size);
+u64 tinkey_caller_account(void);
+bool tinkey_caller_is_admin(void);
 size_t tinkey_total_ram(void);
 bool tinkey_wait_until_at_most(size_t *value, size_t limit);
 void tinkey_wake_waiters(size_t *value);
@@ -97,7 +99,6 @@ void tinkey_on_resume(void);
 void tinkey_on_panic(void);
 bool tinkey_on_nmi(struct pt_regs *regs);
 void tinkey_after_nmi(void);
-bool tinkey_on_unknown_nmi(void);
 bool tinkey_on_show_regs(const struct pt_regs *regs, struct pt_regs *censored);
 
 #endif

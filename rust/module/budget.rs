@@ -17,8 +17,8 @@ use tinkey_abi::MAX_MESSAGE;
 /// requests can wait for each other.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
-    Scratch,
     Message,
+    Scratch,
 }
 
 impl Purpose {
@@ -62,7 +62,7 @@ impl Shares {
 
 /// A user who has requests that hold memory, or that wait for some.
 struct Account {
-    user: u32,
+    user: u64,
     charges: usize,
     shares: Arc<Shares>,
 }
@@ -83,13 +83,14 @@ impl Budget {
 
     /// Allocates `len` zeroed bytes at the expense of the current task. Sleeps.
     pub(crate) fn allocate(&self, purpose: Purpose, len: usize) -> Result<Memory<'_>> {
-        let charge = self.charge(shims::tinkey_caller_user(), purpose, len)?;
+        let charge =
+            self.charge(shims::tinkey_caller_account(), purpose, shims::tinkey_footprint(len))?;
         // SAFETY: `Memory` frees it, and is not `Send`.
         let start = NonNull::new(unsafe { shims::tinkey_caller_alloc(len) }).ok_or(ENOMEM)?;
         Ok(Memory { bytes: NonNull::slice_from_raw_parts(start.cast(), len), _charge: charge })
     }
 
-    fn charge(&self, user: u32, purpose: Purpose, bytes: usize) -> Result<Charge<'_>> {
+    fn charge(&self, user: u64, purpose: Purpose, bytes: usize) -> Result<Charge<'_>> {
         let shares = self.open_account(user)?;
         let mut charge = Charge { budget: self, user, shares, purpose, to_user: 0, to_module: 0 };
         charge.shares.take(purpose, bytes, purpose.user_limit())?;
@@ -99,7 +100,7 @@ impl Budget {
         Ok(charge)
     }
 
-    fn open_account(&self, user: u32) -> Result<Arc<Shares>> {
+    fn open_account(&self, user: u64) -> Result<Arc<Shares>> {
         let mut accounts = self.accounts.lock();
         if let Some(account) = accounts.iter_mut().find(|account| account.user == user) {
             account.charges += 1;
@@ -114,7 +115,7 @@ impl Budget {
 /// What one request has taken so far, and gives back when this drops.
 struct Charge<'a> {
     budget: &'a Budget,
-    user: u32,
+    user: u64,
     shares: Arc<Shares>,
     purpose: Purpose,
     to_user: usize,
@@ -173,7 +174,7 @@ mod tests {
         let during = (used(), budget.accounts.lock().len());
         drop(charges);
         let afterwards = (used(), budget.accounts.lock().len());
-        assert_eq!((during, afterwards), (([5, 2 * MAX_MESSAGE], 2), ([0; 2], 0)));
+        assert_eq!((during, afterwards), (([2 * MAX_MESSAGE, 5], 2), ([0; 2], 0)));
         Ok(())
     }
 

@@ -7,21 +7,53 @@
 
 use crate::assembly::Steps;
 use crate::cpu::Cpu;
-use crate::custody::Tenure;
+use crate::custody::{Custodian, Tenure};
 use crate::guard::HotplugOff;
 use crate::scratch::Lease;
 use crate::{holder, nmi, shims};
+use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use kernel::prelude::*;
+use kernel::sync::{new_mutex, Mutex};
+use kernel::time::{delay::fsleep, Delta};
 use tinkey_core::{Error as Failure, VaultId};
 use tinkey_registers::{Host, Registers, Slice};
 
 /// How often a CPU is interrupted, if each time some other code is using its FPU.
 const ATTEMPTS: usize = 100;
 
-/// Checks every holder, one after the other. One that cannot be checked stays a holder. Sleeps.
-pub(crate) fn take(tenure: Tenure, scratch: &mut Lease<'_>) {
-    for cpu in holder::all(tenure.generation()).take_while(|_| nmi::can_scrub()) {
-        let mut visit = Visit { tenure, cpu };
-        let _ = Registers::new(&mut visit, &mut scratch.workspace).check_master_key();
+/// The pause before each census, which limits how often callers can have the CPUs interrupted.
+const PAUSE: Delta = Delta::from_millis(1);
+
+#[pin_data]
+pub(crate) struct Census {
+    #[pin]
+    turn: Mutex<()>,
+    begun: AtomicU64,
+}
+
+impl Census {
+    pub(crate) fn new() -> Result<Pin<KBox<Self>>> {
+        KBox::pin_init(
+            pin_init!(Self { turn <- new_mutex!(()), begun: AtomicU64::new(0) }),
+            GFP_KERNEL,
+        )
+    }
+
+    /// Returns once every holder has been checked since this call began. Callers who come together share
+    /// one census. A holder that cannot be checked stays one. Sleeps.
+    pub(crate) fn take(&self, custodian: Custodian) {
+        let before = self.begun.load(SeqCst);
+        let _turn = self.turn.lock();
+        let Some(tenure) = custodian.tenure().filter(|_| self.begun.load(SeqCst) == before) else {
+            return;
+        };
+        let Ok(mut scratch) = Lease::new() else { return };
+        fsleep(PAUSE);
+        self.begun.fetch_add(1, SeqCst);
+        for cpu in holder::all(tenure.generation()).take_while(|_| nmi::can_scrub()) {
+            let mut visit = Visit { tenure, cpu };
+            let _ = Registers::new(&mut visit, &mut scratch.workspace).check_master_key();
+        }
     }
 }
 

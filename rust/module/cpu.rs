@@ -19,8 +19,8 @@ pub(crate) enum Variable {
     StoppedCounters,
     /// For `doitm.rs`.
     HasSetDoitm,
-    /// For `nmi.rs`.
-    LastNmi,
+    /// For `nmi.rs`: the abort stub that the last NMI was sent to, or zero.
+    LastStub,
 }
 
 /// The number of a possible CPU.

@@ -7,7 +7,7 @@
 //! the copy is checked and used.
 
 use crate::backends::Choice;
-use crate::budget::Purpose;
+use crate::budget::{Memory, Purpose};
 use crate::error::errno;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
@@ -23,7 +23,7 @@ use kernel::{bindings, container_of, prelude::*};
 use tinkey_abi as abi;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::{Error as Failure, MasterKey, Request};
-use tinkey_registers::{Registers, Workspace};
+use tinkey_registers::Registers;
 
 /// The device, together with the service that it offers.
 #[pin_data(PinnedDrop)]
@@ -94,7 +94,7 @@ fn status(service: &Service, address: u64) -> Result {
     require_version(asked.version)?;
     require(asked.reserved == [0], EINVAL)?;
     require((asked.obstacles, asked.tsx_aborts, asked.tsx_commits) == Default::default(), EINVAL)?;
-    let status = Plain(service.status()?);
+    let status = Plain(service.status());
     user(address, size_of::<abi::Status>()).writer().write(&status)
 }
 
@@ -133,20 +133,17 @@ fn request(service: &Service, address: u64) -> Result<usize> {
     require(raw.key_len as usize <= abi::MAX_KEY, EINVAL)?;
     require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
 
+    let is_long = raw.input_len as usize > abi::MAX_INPUT;
+    let mut long_message = is_long.then(|| room_for_message(service, backend, &raw)).transpose()?;
     let mut scratch = Lease::for_caller(service.budget())?;
     first_use::require_tested(backend, service.custodian(), &mut scratch)?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
     let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
-    let mut long_message;
-    let input = match input.get_mut(..raw.input_len as usize) {
-        Some(input) => input,
-        None => {
-            admit_long_message(service, backend, raw.operation, key, workspace).map_err(errno)?;
-            long_message = service.budget().allocate(Purpose::Message, raw.input_len as usize)?;
-            long_message.bytes()
-        }
+    let input = match &mut long_message {
+        Some(memory) => memory.bytes(),
+        None => input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?,
     };
     let input_is_secret = raw.operation == abi::operation::IMPORT;
     let _stack = input_is_secret.then(StackWiped::new).transpose()?;
@@ -164,20 +161,26 @@ fn request(service: &Service, address: u64) -> Result<usize> {
     deliver(raw.output, output, length)
 }
 
-/// Checks all that can be checked of a request without its message, before memory is taken for that.
-fn admit_long_message(
-    service: &Service,
+/// Takes memory for a long message, once the rest of the request has passed its checks.
+///
+/// The request gives its scratch back before it waits, or it would hold up others. So it copies the key
+/// again afterwards, and checks that copy as any request does.
+fn room_for_message<'a>(
+    service: &'a Service,
     backend: Choice<'_>,
-    operation: u32,
-    key: &[u8],
-    workspace: &mut Workspace,
-) -> Result<(), Failure> {
-    Request::parse(operation, key, &[])?;
-    let mut session = Session::join(service.custodian(), None)?;
-    if backend.uses_an_arena() {
-        return Err(Failure::ArenaMessage);
-    }
-    Registers::new(&mut session, workspace).authenticate(&WrappedKey::parse(key)?)
+    raw: &abi::Request,
+) -> Result<Memory<'a>> {
+    let mut scratch = Lease::for_caller(service.budget())?;
+    let Scratch { workspace, key, .. } = &mut *scratch;
+    let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
+    user(raw.key, key.len()).reader().read_slice(key)?;
+    Request::parse(raw.operation, key, &[]).map_err(errno)?;
+    let mut session = Session::join(service.custodian(), None).map_err(errno)?;
+    require(!backend.uses_an_arena(), errno(Failure::ArenaMessage))?;
+    let key = WrappedKey::parse(key).map_err(errno)?;
+    Registers::new(&mut session, workspace).authenticate(&key).map_err(errno)?;
+    drop(scratch);
+    service.budget().allocate(Purpose::Message, raw.input_len as usize)
 }
 
 /// Wraps a key under another master key.

@@ -69,7 +69,9 @@ impl Holders {
         generation: Generation,
         hotplug: &HotplugOff,
     ) -> Result {
-        let (breakpoints, lacks_doitm) = (&self.breakpoints, AtomicBool::new(false));
+        // A CPU may lose the key again before the last has got it. That is no failure of this.
+        let (breakpoints, [lacks_doitm, is_stormy]) =
+            (&self.breakpoints, <[AtomicBool; 2]>::default());
         cpu::on_each(hotplug, |interrupts| {
             if !breakpoints.cover(Cpu::current()) {
                 return;
@@ -84,14 +86,14 @@ impl Holders {
                 lacks_doitm.store(true, Relaxed);
                 clear_this_cpu(interrupts);
             } else if !(0..LOAD_ATTEMPTS).any(attempt) {
+                is_stormy.store(true, Relaxed);
                 clear_this_cpu(interrupts);
             }
         });
         if lacks_doitm.into_inner() {
             return Err(ENOLINK);
         }
-        let mut prepared = Cpu::online(hotplug).filter(|&cpu| breakpoints.cover(cpu));
-        prepared.all(|cpu| holds(cpu, generation)).then_some(()).ok_or(errno(Failure::NmiStorm))
+        (!is_stormy.into_inner()).then_some(()).ok_or(errno(Failure::NmiStorm))
     }
 
     /// Clears every holder. This interrupts every online CPU, so whatever one was doing with its

@@ -21,10 +21,6 @@ use kernel::time::{delay::udelay, Delta};
 const NO_CPU: u32 = u32::MAX;
 const REHEARSAL_MICROSECONDS: usize = 1_000_000;
 
-/// A CPU's [`Variable::LastNmi`] is the abort stub that its last NMI was sent to, or zero. It is this
-/// instead if that NMI came back to back with one that was sent there.
-const SECOND_OF_TWO: u64 = 1;
-
 static ABANDONED: AtomicU64 = AtomicU64::new(0);
 static UNKNOWN_FRAME: AtomicBool = AtomicBool::new(false);
 /// The CPU that waits for an NMI from itself.
@@ -78,15 +74,18 @@ fn rehearse(_: &Scrubber) -> Result {
     Ok(())
 }
 
-/// Handles an NMI, and returns whether it was the rehearsal's. Any other NMI goes on to the
-/// kernel's handlers, scrubbed if need be.
+/// Handles an NMI, and returns whether it claims it. The kernel's handlers run afterwards in any case.
+///
+/// It claims the rehearsal's, and one that comes back to back with an NMI that it sent to a stub. One
+/// NMI can deal with two causes, so that the second finds nothing left to do. The kernel forgives that
+/// if both interrupted the same instruction, but the jump to the stub hides it.
 ///
 /// # Safety
 ///
 /// `regs` is the frame of the NMI that this CPU is handling.
 #[no_mangle]
 unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
-    let last = Cpu::current().variable(Variable::LastNmi);
+    let last = Cpu::current().variable(Variable::LastStub);
     let resumed_at = last.swap(0, Relaxed);
     // A process can put any address in its `rip` and `rsp`, so only kernel code is looked at.
     // SAFETY: The frame is live, and every member of the union is an integer.
@@ -97,12 +96,10 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
     let (ip, sp) = unsafe { ((*regs).ip, (*regs).sp) };
-    if resumed_at == ip as u64 {
-        last.store(SECOND_OF_TWO, Relaxed);
-    }
+    let is_second = resumed_at == ip as u64;
     let abort_stub = abort_stub(ip, sp);
     if !ours && abort_stub.is_none() {
-        return false;
+        return is_second;
     }
     let delivery = if shims::tinkey_fred_enabled() { Delivery::Fred } else { Delivery::Idt };
     // SAFETY: The frame is on this CPU's stack, and ours until the handler returns.
@@ -129,16 +126,7 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     if ours {
         REHEARSING.store(NO_CPU, SeqCst);
     }
-    ours
-}
-
-/// Returns whether to claim an NMI that no handler knew.
-///
-/// One NMI can deal with two causes, so that a second finds nothing left to do. The kernel forgives that
-/// if both interrupted the same instruction, but it cannot tell once the first has been sent to a stub.
-#[no_mangle]
-extern "C" fn tinkey_on_unknown_nmi() -> bool {
-    Cpu::current().variable(Variable::LastNmi).load(Relaxed) == SECOND_OF_TWO
+    ours || is_second
 }
 
 #[kunit_tests(tinkey_nmi)]

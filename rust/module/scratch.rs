@@ -4,7 +4,7 @@
 //!
 //! Allocating that much would slow every request down. So each CPU keeps one wiped scratch as a
 //! *spare*, and a request allocates only if it finds none. The module pays for a few scratches for each
-//! CPU, and only those become spares. A caller pays for any more.
+//! CPU, and only those become spares. Any caller but an administrator pays for more.
 
 use crate::budget::{Budget, Memory, Purpose};
 use crate::cpu::Cpu;
@@ -52,7 +52,7 @@ impl<'a> Lease<'a> {
         if let Some(spare) = swap_spare(Cpu::current(), None) {
             return Ok(Self::own(spare));
         }
-        if OWN.load(Relaxed) < 2 * nr_cpu_ids() {
+        if OWN.load(Relaxed) < 2 * nr_cpu_ids() || shims::tinkey_caller_is_admin() {
             return Self::allocate();
         }
         const { assert!(size_of::<Scratch>() > 2 * kernel::page::PAGE_SIZE) };

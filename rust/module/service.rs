@@ -4,14 +4,15 @@
 
 use crate::backends::{Backends, Choice};
 use crate::budget::Budget;
+use crate::census::Census;
 use crate::custody::{Appointment, Custodian};
 use crate::defences::Defences;
 use crate::features::Baseline;
 use crate::holder::Holders;
 use crate::idle::IdleLimit;
 use crate::power::PowerWatch;
-use crate::scratch::{Lease, Spares};
-use crate::{census, selftest};
+use crate::scratch::Spares;
+use crate::selftest;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use tinkey_abi::Status;
@@ -32,6 +33,7 @@ pub(crate) struct Service {
     power: PowerWatch,
     backends: Backends,
     budget: Pin<KBox<Budget>>,
+    census: Pin<KBox<Census>>,
     _spares: Spares,
 }
 
@@ -49,11 +51,9 @@ impl Service {
         if !parameters.baseline {
             selftest::try_cpu_features(appointment.custodian())?;
         }
+        let (budget, census) = (Budget::new()?, Census::new()?);
         pr_info!("self-test passed, locked\n");
-        Ok(Arc::new(
-            Self { appointment, power, backends, budget: Budget::new()?, _spares },
-            GFP_KERNEL,
-        )?)
+        Ok(Arc::new(Self { appointment, power, backends, budget, census, _spares }, GFP_KERNEL)?)
     }
 
     pub(crate) fn custodian(&self) -> Custodian {
@@ -69,13 +69,11 @@ impl Service {
     }
 
     /// Sleeps until any unlock or lock in progress is over.
-    pub(crate) fn status(&self) -> Result<Status> {
-        if let Some(tenure) = self.custodian().tenure() {
-            census::take(tenure, &mut Lease::for_caller(self.budget())?);
-        }
+    pub(crate) fn status(&self) -> Status {
+        self.census.take(self.custodian());
         let mut status = self.custodian().keeper().status();
         status.protections |= self.power.protections();
         self.backends.report(&mut status);
-        Ok(status)
+        status
     }
 }

@@ -100,8 +100,12 @@ unsafe extern "C" {
     pub(crate) fn tinkey_caller_alloc(size: usize) -> *mut c_void;
     /// Frees what `tinkey_caller_alloc` gave for this `size`. Sleeps.
     pub(crate) fn tinkey_caller_free(memory: *mut c_void, size: usize);
-    /// The user who answers for the current task.
-    pub(crate) safe fn tinkey_caller_user() -> u32;
+    /// The most memory that allocating `size` bytes takes.
+    pub(crate) safe fn tinkey_footprint(size: usize) -> usize;
+    /// A number for the user or the container that answers for the current task.
+    pub(crate) safe fn tinkey_caller_account() -> u64;
+    /// Whether the current task has `CAP_SYS_ADMIN`. A no is not logged.
+    pub(crate) safe fn tinkey_caller_is_admin() -> bool;
     /// The bytes of RAM that the kernel manages.
     pub(crate) safe fn tinkey_total_ram() -> usize;
     /// Sleeps until `value`, which must stay readable, is at most `limit`. Returns false if a fatal

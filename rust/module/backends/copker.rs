@@ -4,8 +4,8 @@
 //!
 //! It loads an arena into one core's L1 cache, and stops everything that could evict it from there.
 
-use super::shelter::{Available, Shelter};
-use crate::arena::{Attempt, Block};
+use super::shelter::{Available, Outcome, Shelter};
+use crate::arena::Block;
 use crate::cpu::Cpu;
 use crate::custody::Tenure;
 use crate::{shims, standstill};
@@ -51,10 +51,10 @@ impl Shelter for Copker {
     const EXHAUSTED: Failure = Failure::NmiStorm;
 
     /// The whole machine stands still during an attempt.
-    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
+    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Outcome {
         // A set that was plugged in after the module was loaded borrows the first one's arena.
         let own = self.0.iter().find(|(set, _)| *set == cpu.cache_set());
-        let Some((_, block)) = own.or(self.0.first()) else { return Ok(None) };
+        let Some((_, block)) = own.or(self.0.first()) else { return Err(Failure::Fault) };
         let (mut block, mut attempt) = (block.lock(), Ok(None));
         let block = &mut *block;
         standstill::alone_on(cpu, &mut |alone| {
@@ -62,6 +62,6 @@ impl Shelter for Copker {
                 block.run_in_cache(job, custody, output, section, alone)
             });
         });
-        Ok(attempt?.flatten())
+        attempt
     }
 }

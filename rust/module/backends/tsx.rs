@@ -6,7 +6,7 @@
 //! commits. Whoever reads the arena before that aborts the transaction, and finds only zeros. An
 //! NMI aborts it too, before it pushes any register.
 
-use super::shelter::{Available, Shelter};
+use super::shelter::{Available, Outcome, Shelter};
 use crate::arena::{Attempt, Block};
 use crate::cpu::Cpu;
 use crate::custody::Tenure;
@@ -85,22 +85,21 @@ impl Tsx {
         Counts::total(self.cpus.iter().map(|(_, counts)| counts))
     }
 
-    fn attempt_here(&self, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
-        let attempt = tenure.with_key(|custody, section| {
+    fn attempt_here(&self, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Outcome {
+        tenure.with_key(|custody, section| {
             let own = self.cpus.get(Cpu::current().number() as usize);
             let Some((block, counts)) = own else { return Ok(None) };
             // SAFETY: The block is this CPU's, and a CPU is in only one section at a time.
             let block = unsafe { &mut *block.get() };
             counts.record(block.run_in_transaction(job, custody, output, section, self.rtm))
-        });
-        Ok(attempt?.flatten())
+        })
     }
 }
 
 impl Shelter for Tsx {
     const EXHAUSTED: Failure = Failure::Aborted;
 
-    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Attempt {
+    fn attempt(&self, cpu: Cpu, tenure: &Tenure, job: &Job<'_>, output: &mut [u8]) -> Outcome {
         if cpu == Cpu::current() {
             return self.attempt_here(tenure, job, output);
         }

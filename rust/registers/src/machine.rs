@@ -71,12 +71,12 @@ impl<'a> Machine<'a> {
     /// `len` public bytes for the next step: zeros, and whatever `write` puts there. If the layout
     /// has not that many, the result is empty, and no step takes it.
     #[inline]
-    pub(crate) fn stage(&self, len: usize, write: impl FnOnce(&mut [u8])) -> Bytes {
+    pub(crate) fn stage(&self, len: usize, write: impl Fn(&mut [u8])) -> Bytes {
         self.queue().stage(len, write).unwrap_or_default()
     }
 
     /// Seals the little-endian bytes that `write` puts into a zeroed buffer.
-    pub(crate) fn load(&self, tiles: usize, write: impl FnOnce(&mut [u8])) -> Sealed<'_> {
+    pub(crate) fn load(&self, tiles: usize, write: impl Fn(&mut [u8])) -> Sealed<'_> {
         self.load_staged(tiles, &self.stage(tiles * TILE_BYTES, write))
     }
 

@@ -8,6 +8,7 @@ use crate::parity::{self, Open};
 use crate::place::Bytes;
 use crate::step::{typed, Typed, Valid, PARITY_CHUNK};
 use crate::workspace::{Control, Cursor, Parity, Workspace, STEPS};
+use core::hint::black_box;
 use tinkey_core::Error;
 
 /// The most work in one slice, in the unit of [`Valid::cost`].
@@ -102,15 +103,18 @@ impl<'a> Queue<'a> {
 
     /// As [`Queue::reserve`], and lets `write` fill them in.
     #[inline]
-    pub(crate) fn stage(
-        &mut self,
-        len: usize,
-        write: impl FnOnce(&mut [u8]),
-    ) -> Result<Bytes, Error> {
+    pub(crate) fn stage(&mut self, len: usize, write: impl Fn(&mut [u8])) -> Result<Bytes, Error> {
         let bytes = self.take(len)?;
-        let mut contents = self.open(&bytes);
-        contents.fill(0);
-        write(&mut contents);
+        let fill = |contents: &mut [u8]| {
+            contents.fill(0);
+            write(contents);
+        };
+        fill(&mut self.open(&bytes));
+        // A bit that flipped while the bytes were open has gone into the parity. Writing them once more
+        // undoes the flip, and so leaves the parity wrong.
+        if self.layout.covered() > 0 {
+            fill(black_box(&mut self.workspace.body[bytes.range()]));
+        }
         Ok(bytes)
     }
 
@@ -159,7 +163,12 @@ impl<'a> Queue<'a> {
         let mut stalls = 0;
         while stalls < MAX_STALLS {
             let start = self.workspace.control.cursor;
-            self.workspace.control.key_is_right = Control::UNCHECKED;
+            let control = &mut self.workspace.control;
+            // The assembly checks this too, but an NMI at its very start would skip that.
+            if !control.counter.starts_with(&control.counter_at_exit.to_le_bytes()) {
+                return Err(Error::Fault);
+            }
+            control.key_is_right = Control::UNCHECKED;
             self.host.run(Slice::new(self.workspace, self.features))?;
             let control = &self.workspace.control;
             if control.key_is_right == 0 {
@@ -174,5 +183,46 @@ impl<'a> Queue<'a> {
             stalls = if control.cursor == start { stalls + 1 } else { 0 };
         }
         Err(Error::NmiStorm)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Needs;
+    use core::cell::Cell;
+    use tinkey_core::VaultId;
+
+    struct Idle;
+
+    impl Host for Idle {
+        fn vault(&self) -> VaultId {
+            VaultId::default()
+        }
+
+        fn run(&mut self, _: Slice<'_>) -> Result<(), Error> {
+            Err(Error::Locked)
+        }
+
+        fn fill_fresh(&mut self, _: &mut [u8]) {}
+
+        fn next_count(&mut self) -> u64 {
+            0
+        }
+    }
+
+    #[test]
+    fn a_bit_that_flips_while_bytes_are_staged_leaves_the_parity_wrong() {
+        const LAYOUT: Layout =
+            Layout::new(Needs { public_bytes: 64, keeps_parity: true, ..Needs::NOTHING });
+        let is_right = |flipped_write| {
+            let (mut host, mut workspace, writes) = (Idle, Workspace::new(), Cell::new(0));
+            let staged = Queue::new(&mut host, &mut workspace, &LAYOUT).stage(64, |bytes| {
+                bytes[9] = 6 ^ u8::from(writes.replace(writes.get() + 1) == flipped_write);
+            });
+            assert!(staged.is_ok());
+            workspace.control.parity.value == parity::of(&workspace.body, 0)
+        };
+        assert_eq!([0, 1, 2].map(is_right), [false, false, true]);
     }
 }
