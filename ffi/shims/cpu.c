@@ -101,5 +101,5 @@ void tinkey_fpu_begin(void)
 	static const u32 mxcsr = MXCSR_CONSTANT_TIME;
 
 	kernel_fpu_begin_mask(KFPU_387);
-	asm volatile("ldmxcsr %0" : : "m"(mxcsr));
+	asm volatile("ldmxcsr %0; lfence" : : "m"(mxcsr));
 }
