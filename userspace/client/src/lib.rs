@@ -76,6 +76,9 @@ pub use key_type::KeyType;
 pub use master_key::{MasterKey, VaultId};
 pub use private_key::PrivateKey;
 pub use public_key::PublicKey;
+/// Only for the timing test, and no part of the API.
+#[doc(hidden)]
+pub use rsa::encryption as rsa_encryption;
 pub use scheme::{Oaep, Padding, Scheme};
 pub use scrub::scrubbed;
 pub use signature;

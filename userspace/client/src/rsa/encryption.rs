@@ -8,20 +8,23 @@ use subtle::{Choice, ConditionallySelectable, ConstantTimeEq, ConstantTimeGreate
 
 /// The message in a decrypted block, which has the modulus's length.
 pub fn decode<'a>(padding: &Padding, block: &'a mut [u8]) -> Result<&'a [u8]> {
-    let message_len = match padding {
-        Padding::Oaep(oaep) if block.len() < 2 * oaep.hash.len() + 2 => {
-            return Err(Error::Unsupported(format!(
-                "the key is too small for OAEP with {}",
-                oaep.hash
-            )))
-        }
-        Padding::Oaep(oaep) => decode_oaep(oaep, block),
-        Padding::Pkcs1v15 => decode_pkcs1v15(block),
-        Padding::None => return Ok(block),
-    };
     // declassify: whether the padding is valid and, only if so, the length of the message.
-    let message_len = message_len.into_option().ok_or(Error::Decryption)?;
+    let message_len = check(padding, block)?.into_option().ok_or(Error::Decryption)?;
     Ok(&block[block.len() - message_len as usize..])
+}
+
+/// The length of the message, if the padding is valid. Both are still secret.
+// One copy of the machine code serves decryption and the timing test.
+#[inline(never)]
+pub fn check(padding: &Padding, block: &mut [u8]) -> Result<CtOption<u32>> {
+    match padding {
+        Padding::Oaep(oaep) if block.len() < 2 * oaep.hash.len() + 2 => {
+            Err(Error::Unsupported(format!("the key is too small for OAEP with {}", oaep.hash)))
+        }
+        Padding::Oaep(oaep) => Ok(decode_oaep(oaep, block)),
+        Padding::Pkcs1v15 => Ok(decode_pkcs1v15(block)),
+        Padding::None => Ok(CtOption::new(block.len() as u32, Choice::from(1))),
+    }
 }
 
 /// `00 | seed | hash of the label | zeros | 01 | message`, masked.
