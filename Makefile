@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates test-timing soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -56,6 +56,10 @@ test-distro: deb
 
 test-crates:
 	tests/crates
+
+# Not in `make test` either: it takes minutes, and a very busy machine leaves it inconclusive.
+test-timing: setup
+	cargo run --release --locked -p tinkey-timing -- $(ROWS)
 
 soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest
