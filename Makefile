@@ -3,7 +3,11 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
+<<<<<<< HEAD
 .PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-distro test-crates soak bench setup setup-tests
+=======
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates test-timing soak bench setup setup-tests
+>>>>>>> timing
 .NOTPARALLEL:
 
 all:
@@ -62,6 +66,10 @@ test-distro: deb
 
 test-crates:
 	tests/crates
+
+# Not in `make test` either: it takes minutes, and a very busy machine leaves it inconclusive.
+test-timing: setup
+	cargo run --release --locked -p tinkey-timing -- $(ROWS)
 
 soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest
