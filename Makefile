@@ -3,11 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-<<<<<<< HEAD
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-distro test-crates soak bench setup setup-tests
-=======
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-distro test-crates test-timing soak bench setup setup-tests
->>>>>>> timing
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-distro test-crates test-timing soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:

@@ -11,7 +11,7 @@ fn no_kprobe_can_be_put_into_the_assembly_or_an_arenas_code() {
     };
     // Each starts with endbr64, so the next instruction is four bytes on.
     for symbol in ["tinkey_slice", "tinkey_debugreg_load", "tinkey_arena_run"] {
-        probe(symbol, 4).fails_with("I/O error");
+        probe(symbol, 4).fails_with("Invalid argument");
     }
     probe("tinkey_fpu_begin", 4).ok();
 

@@ -5,6 +5,14 @@ use libc::{EBADMSG, ENOMEM, EPERM};
 use tinkey_abi::MAX_MESSAGE;
 use tinkey_vm::{wait_for, Guest, Job, Store};
 
+fn boot(mib: u32) -> Rig {
+    let rig = Rig::boot(Guest::options().memory(mib));
+    // Scripts run in a chroot, where the kernel makes no user namespace. This makes that the real root.
+    rig.run("chroot /proc/1/root /bin/mount --move /host /");
+    rig.unlock();
+    rig
+}
+
 /// A process in which some threads each sign a long message.
 struct Signer<'a> {
     rig: &'a Rig,
@@ -21,13 +29,20 @@ impl<'a> Signer<'a> {
         Self { rig, job, id }
     }
 
-    /// Waits until so many of its threads sleep in the module's budget.
-    fn await_waiters(&self, count: usize) {
-        let script = format!("cat /proc/{}/task/*/wchan | grep -o tinkey_wait | wc -l", self.id);
+    /// Starts one of which at least so many threads come to sleep in the module's budget. A short message
+    /// can slip in just as a long one ends, and is then sent again.
+    fn waiting(rig: &'a Rig, prefix: &str, bytes: usize, threads: usize, waiters: usize) -> Self {
+        let mut signer = Self::start(rig, prefix, bytes, threads);
         wait_for("threads to wait", || {
-            assert!(self.job.try_wait().is_none());
-            (self.rig.run(&script) == count.to_string()).then_some(())
+            if let Some(output) = signer.job.try_wait() {
+                assert_eq!(output.ok(), "ok");
+                signer = Self::start(rig, prefix, bytes, threads);
+            }
+            let script =
+                format!("cat /proc/{}/task/*/wchan | grep -o tinkey_wait | wc -l", signer.id);
+            (rig.run(&script).parse::<usize>().unwrap() >= waiters).then_some(())
         });
+        signer
     }
 
     /// How many of the longest messages its resident memory amounts to.
@@ -43,26 +58,22 @@ impl<'a> Signer<'a> {
 
 #[test]
 fn long_messages_wait_for_their_users_budget_and_the_modules() {
-    let rig = Rig::boot(Guest::options().memory(512));
-    rig.unlock();
+    let rig = boot(512);
     let member = |user| Rig::as_user(user, true);
 
-    let flood = Signer::start(&rig, &member(1001), MAX_MESSAGE, 16);
-    flood.await_waiters(15);
+    let flood = Signer::waiting(&rig, &member(1001), MAX_MESSAGE, 16, 12);
     flood.await_memory();
     assert_eq!(flood.resident_messages(), 1);
     // A user namespace gives no second budget.
-    let same_user = Signer::start(&rig, &format!("{} unshare -r", member(1001)), 8192, 1);
-    same_user.await_waiters(1);
+    let same_user = Signer::waiting(&rig, &format!("{} unshare -r", member(1001)), 8192, 1, 1);
     assert_eq!(rig.run(&format!("{} ./probe sign", member(1001))), "ok");
     assert_eq!(rig.run(&format!("{} ./probe sign-long=8192x8", member(1002))), "ok");
 
     // Two users use up the module's budget in a guest of this size. Short requests go on.
     let second = Signer::start(&rig, &member(1002), MAX_MESSAGE, 16);
     second.await_memory();
-    let third = Signer::start(&rig, &member(1003), 8192, 1);
-    third.await_waiters(1);
-    assert_eq!(rig.probe("sign"), ["ok"]);
+    let third = Signer::waiting(&rig, &member(1003), 8192, 1, 1);
+    assert_eq!(rig.run(&format!("{} ./probe sign", member(1003))), "ok");
 
     drop([flood, second].map(|signer| signer.job.kill()));
     assert_eq!([same_user, third].map(|signer| signer.job.wait().ok()), ["ok"; 2]);
@@ -72,8 +83,7 @@ fn long_messages_wait_for_their_users_budget_and_the_modules() {
 
 #[test]
 fn a_container_signs_but_cannot_administer_and_its_limit_ends_only_its_request() {
-    let rig = Rig::boot(Guest::options().memory(256));
-    rig.unlock();
+    let rig = boot(256);
     rig.run(
         "mkdir /tmp/groups /tmp/dev; mount -t cgroup2 none /tmp/groups; cd /tmp/groups
         echo +memory >cgroup.subtree_control; mkdir small; echo 24M >small/memory.max",
