@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-kernels test-distro test-crates soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-kernels test-distro test-crates test-timing soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -38,7 +38,7 @@ lint: setup
 	cargo fmt --all --check
 	shellcheck -x $(scripts)
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	cargo clippy --release --locked --workspace --test distro -- -D warnings
+	cargo clippy --release --locked --workspace --test avx512 --test distro -- -D warnings
 	scripts/module --lint
 
 # The leak checker compares the module's code with what it traces.
@@ -49,7 +49,13 @@ test-host: setup
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
-# Too slow for `make test`: other kernels, the package on Debian 13, and the crates outside the checkout.
+# Too slow for `make test`: the module on AVX-512 and on other kernels, the package on Debian 13, and the crates.
+test-avx512:
+	@scripts/setup --bochs
+	tests/vm/build
+	scripts/module --hazards
+	cargo test --release --locked -p tinkey-vm --test avx512 -- --nocapture
+
 test-kernels:
 	@scripts/setup --kernels
 	tests/kernels/run
@@ -60,6 +66,10 @@ test-distro: deb
 
 test-crates:
 	tests/crates
+
+# Not in `make test` either: it takes minutes, and a very busy machine leaves it inconclusive.
+test-timing: setup
+	cargo run --release --locked -p tinkey-timing -- $(ROWS)
 
 soak:
 	TINKEY_SOAK=1 $(MAKE) test-host test-guest

@@ -6,15 +6,15 @@
 //! The caller can change its memory at any time. So every argument is copied exactly once, and only
 //! the copy is checked and used.
 
+use crate::backends::Choice;
+use crate::budget::{Memory, Purpose};
 use crate::compat::{self, EPROTO};
-use crate::custody;
 use crate::error::errno;
-use crate::features;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
 use crate::session::{self, Session};
 use crate::wipe::{StackWiped, Wiped};
-use kernel::alloc::flags::{__GFP_NOWARN, GFP_KERNEL_ACCOUNT};
+use crate::{breakpoints, custody, features, first_use};
 use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
 use kernel::sync::{Arc, ArcBorrow};
@@ -22,7 +22,9 @@ use kernel::transmute::{AsBytes, FromBytes};
 use kernel::uaccess::UserSlice;
 use kernel::{bindings, container_of, prelude::*};
 use tinkey_abi as abi;
-use tinkey_core::{MasterKey, Request};
+use tinkey_core::key::WrappedKey;
+use tinkey_core::{Error as Failure, MasterKey, Request};
+use tinkey_registers::Registers;
 
 /// The device, together with the service that it offers.
 #[pin_data(PinnedDrop)]
@@ -82,6 +84,7 @@ impl MiscDevice for Device {
             abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
             abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
             abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
+            abi::IOC_BREAKPOINT_USER => breakpoint_user(argument as usize),
             _ => Err(ENOTTY),
         }
     }
@@ -117,26 +120,32 @@ fn lock(service: &Service) -> Result {
     Ok(())
 }
 
+fn breakpoint_user(from: usize) -> Result<isize> {
+    require_admin()?;
+    Ok(breakpoints::next_user(from).unwrap_or(0) as isize)
+}
+
 fn request(service: &Service, address: u64) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
     let backend = service.backends().choose(raw.backend)?;
 
-    let mut scratch = Lease::new()?;
+    require(raw.key_len as usize <= abi::MAX_KEY, EINVAL)?;
+    require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
+
+    let is_long = raw.input_len as usize > abi::MAX_INPUT;
+    let mut long_message = is_long.then(|| room_for_message(service, backend, &raw)).transpose()?;
+    let mut scratch = Lease::for_caller(service.budget())?;
+    first_use::require_tested(backend, service.custodian(), &mut scratch)?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
-    require(raw.input_len as usize <= abi::max_input(raw.operation), EINVAL)?;
-    let mut long_message = KVVec::new();
-    let input = match input.get_mut(..raw.input_len as usize) {
-        Some(input) => input,
-        None => {
-            long_message.resize(raw.input_len as usize, 0, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
-            &mut long_message[..]
-        }
-    };
     let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
+    let input = match &mut long_message {
+        Some(memory) => memory.bytes(),
+        None => input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?,
+    };
     let input_is_secret = raw.operation == abi::operation::IMPORT;
     let _stack = input_is_secret.then(StackWiped::new).transpose()?;
     if input_is_secret {
@@ -151,6 +160,28 @@ fn request(service: &Service, address: u64) -> Result<usize> {
         .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
         .map_err(errno)?;
     deliver(raw.output, output, length)
+}
+
+/// Takes memory for a long message, once the rest of the request has passed its checks.
+///
+/// The request gives its scratch back before it waits, or it would hold up others. So it copies the key
+/// again afterwards, and checks that copy as any request does.
+fn room_for_message<'a>(
+    service: &'a Service,
+    backend: Choice<'_>,
+    raw: &abi::Request,
+) -> Result<Memory<'a>> {
+    let mut scratch = Lease::for_caller(service.budget())?;
+    let Scratch { workspace, key, .. } = &mut *scratch;
+    let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
+    user(raw.key, key.len()).reader().read_slice(key)?;
+    Request::parse(raw.operation, key, &[]).map_err(errno)?;
+    let mut session = Session::join(service.custodian(), None).map_err(errno)?;
+    require(!backend.uses_an_arena(), errno(Failure::ArenaMessage))?;
+    let key = WrappedKey::parse(key).map_err(errno)?;
+    Registers::new(&mut session, workspace).authenticate(&key).map_err(errno)?;
+    drop(scratch);
+    service.budget().allocate(Purpose::Message, raw.input_len as usize)
 }
 
 /// Wraps a key under another master key.

@@ -17,6 +17,7 @@ mod error;
 mod features;
 mod guard;
 mod hook;
+mod pebs;
 mod section;
 mod shims;
 mod wipe;
@@ -24,6 +25,7 @@ mod wipe;
 // The code that handles secrets, and the memory that it works in.
 mod arena;
 mod assembly;
+mod budget;
 #[cfg(tinkey_canary)]
 #[path = "../../tests/arena/canary.rs"]
 mod canary;
@@ -33,7 +35,9 @@ mod standstill;
 // The defences, which keep the kernel from copying or overwriting the registers.
 mod breakpoints;
 mod defences;
+mod doitm;
 mod frame;
+mod idle;
 mod log_guard;
 mod nmi;
 
@@ -45,6 +49,8 @@ mod vector;
 
 // Requests.
 mod backends;
+mod census;
+mod first_use;
 mod selftest;
 mod session;
 
@@ -64,6 +70,7 @@ module! {
 compat::switches! {
     copker: "Offer the copker backend, which stalls every CPU and resists cold boot only",
     baseline: "Use neither VAES nor AVX-512, though the CPU has them",
+    deep_idle: "Let AMD cores enter CC6 while unlocked, which may put the master key in RAM",
 }
 
 #[pin_data]
@@ -79,6 +86,7 @@ impl kernel::InPlaceModule for Tinkey {
                 service::Service::start(service::Parameters {
                     copker: switches::copker.is_on(),
                     baseline: switches::baseline.is_on(),
+                    deep_idle: switches::deep_idle.is_on(),
                 })?
             ),
         })

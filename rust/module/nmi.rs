@@ -4,10 +4,10 @@
 //!
 //! A non-maskable interrupt (NMI) arrives even while interrupts are off, and pushes the general
 //! registers on a stack. If they may be secret, the handler here *scrubs* the NMI: it zeroes the
-//! saved registers, and sends the interrupted routine to its abort stub. The work that was thus
-//! *abandoned* is done again later.
+//! saved registers and the vector registers, and sends the interrupted routine to its abort stub.
+//! The work that was thus *abandoned* is done again later.
 
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Variable};
 use crate::frame::{Delivery, Frame, KERNEL_CS};
 use crate::guard::PreemptionOff;
 use crate::hook::{self, Attached};
@@ -74,14 +74,19 @@ fn rehearse(_: &Scrubber) -> Result {
     Ok(())
 }
 
-/// Handles an NMI, and returns whether it was the rehearsal's. Any other NMI goes on to the
-/// kernel's handlers, scrubbed if need be.
+/// Handles an NMI, and returns whether it claims it. The kernel's handlers run afterwards in any case.
+///
+/// It claims the rehearsal's, and one that comes back to back with an NMI that it sent to a stub. One
+/// NMI can deal with two causes, so that the second finds nothing left to do. The kernel forgives that
+/// if both interrupted the same instruction, but the jump to the stub hides it.
 ///
 /// # Safety
 ///
 /// `regs` is the frame of the NMI that this CPU is handling.
 #[no_mangle]
 unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
+    let last = Cpu::current().variable(Variable::LastStub);
+    let resumed_at = last.swap(0, Relaxed);
     // A process can put any address in its `rip` and `rsp`, so only kernel code is looked at.
     // SAFETY: The frame is live, and every member of the union is an integer.
     if unsafe { (*regs).__bindgen_anon_1.cs } != KERNEL_CS {
@@ -91,9 +96,10 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
     let ours = REHEARSING.load(SeqCst) == cpu;
     // SAFETY: The frame is live.
     let (ip, sp) = unsafe { ((*regs).ip, (*regs).sp) };
+    let is_second = resumed_at == ip as u64;
     let abort_stub = abort_stub(ip, sp);
     if !ours && abort_stub.is_none() {
-        return false;
+        return is_second;
     }
     let delivery = if shims::tinkey_fred_enabled() { Delivery::Fred } else { Delivery::Idt };
     // SAFETY: The frame is on this CPU's stack, and ours until the handler returns.
@@ -105,15 +111,22 @@ unsafe extern "C" fn tinkey_on_nmi(regs: *mut pt_regs) -> bool {
             unsafe { frame.abandon(stub) };
             // SAFETY: The interrupted code has just been sent to its stub.
             unsafe { arena::wipe_interrupted(sp) };
+            if assembly::load_abort_stub(ip).is_none() {
+                // SAFETY: The other routines run in a section, and their stubs need no register.
+                unsafe { assembly::clear_vectors() };
+            }
             // A second NMI before the stub has begun abandons nothing new.
-            ABANDONED.fetch_add((ip != stub).into(), Relaxed);
+            if ip != stub {
+                ABANDONED.fetch_add(1, Relaxed);
+                last.store(stub as u64, Relaxed);
+            }
         }
         (Some(_), None) => {}
     }
     if ours {
         REHEARSING.store(NO_CPU, SeqCst);
     }
-    ours
+    ours || is_second
 }
 
 #[kunit_tests(tinkey_nmi)]

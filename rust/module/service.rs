@@ -3,10 +3,13 @@
 //! Starts and owns all that stands behind the device.
 
 use crate::backends::{Backends, Choice};
+use crate::budget::Budget;
+use crate::census::Census;
 use crate::custody::{Appointment, Custodian};
 use crate::defences::Defences;
 use crate::features::Baseline;
 use crate::holder::Holders;
+use crate::idle::IdleLimit;
 use crate::power::PowerWatch;
 use crate::scratch::Spares;
 use crate::selftest;
@@ -18,6 +21,7 @@ use tinkey_abi::Status;
 pub(crate) struct Parameters {
     pub(crate) copker: bool,
     pub(crate) baseline: bool,
+    pub(crate) deep_idle: bool,
 }
 
 /// A module that has passed its self-test.
@@ -28,15 +32,18 @@ pub(crate) struct Service {
     appointment: Appointment,
     power: PowerWatch,
     backends: Backends,
+    budget: Pin<KBox<Budget>>,
+    census: Pin<KBox<Census>>,
     _spares: Spares,
 }
 
 impl Service {
-    /// Raises the defences and tests every backend. The device is then locked.
+    /// Raises the defences and tests the backends. The device is then locked.
     pub(crate) fn start(parameters: Parameters) -> Result<Arc<Self>> {
         let baseline = Baseline::detect()?;
         let _spares = Spares;
-        let appointment = Appointment::new(baseline, Holders::new(Defences::raise()?)?);
+        let holders = Holders::new(Defences::raise()?, IdleLimit::new(parameters.deep_idle))?;
+        let appointment = Appointment::new(baseline, holders);
         let power = PowerWatch::start()?;
 
         let test = |backend: Choice<'_>| selftest::run_on(appointment.custodian(), backend);
@@ -44,8 +51,9 @@ impl Service {
         if !parameters.baseline {
             selftest::try_cpu_features(appointment.custodian())?;
         }
+        let (budget, census) = (Budget::new()?, Census::new()?);
         pr_info!("self-test passed, locked\n");
-        Ok(Arc::new(Self { appointment, power, backends, _spares }, GFP_KERNEL)?)
+        Ok(Arc::new(Self { appointment, power, backends, budget, census, _spares }, GFP_KERNEL)?)
     }
 
     pub(crate) fn custodian(&self) -> Custodian {
@@ -56,8 +64,13 @@ impl Service {
         &self.backends
     }
 
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     /// Sleeps until any unlock or lock in progress is over.
     pub(crate) fn status(&self) -> Status {
+        self.census.take(self.custodian());
         let mut status = self.custodian().keeper().status();
         status.protections |= self.power.protections();
         self.backends.report(&mut status);

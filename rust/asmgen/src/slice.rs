@@ -9,7 +9,7 @@ use crate::control::{
     WORKSPACE,
 };
 use crate::seal::{schedule_vectors, spare_vectors, KEY};
-use crate::{aes, master, routines};
+use crate::{aes, master, parity, routines};
 use std::mem::offset_of;
 use tinkey_core::subkey;
 use tinkey_registers::step::{Operand, Routine};
@@ -31,7 +31,9 @@ pub fn generate(target: Target) -> String {
     asm.line(match target {
         Target::Kernel => concat!(
             "#include <linux/cfi_types.h>\n#include <linux/linkage.h>\n",
-            ".text\nSYM_TYPED_FUNC_START(tinkey_slice)\n.intel_syntax noprefix"
+            // The kernel allows no kprobe in this section. One would save the registers on the stack.
+            ".section .kprobes.text, \"ax\"\n",
+            "SYM_TYPED_FUNC_START(tinkey_slice)\n.intel_syntax noprefix"
         ),
         Target::Process => concat!(
             ".pushsection .text.tinkey_slice, \"ax\"\n.balign 64\n",
@@ -96,12 +98,14 @@ fn run_steps(asm: &Asm, exit: &Label) {
     let dispatch = &asm.label("dispatch");
     asm.place(dispatch);
     let opcode = fetch_step(asm, exit);
+    parity::open(asm);
     let identify = |(routine, features): (Routine, Features)| {
         (routine.opcode(features).into(), format!("{routine:?}_{features:?}"))
     };
     asm.switch(opcode, Routine::all_forms(), identify, |(routine, features)| {
         asm.for_features(features, || routines::write(asm, routine));
     });
+    parity::close(asm);
 
     // One addition moves both halves of the cursor, so an NMI cannot come between them.
     const STEP_BYTES: i32 = size_of::<Entry>() as i32;

@@ -4,9 +4,11 @@
 use crate::features::Features;
 use crate::host::{Host, Slice};
 use crate::layout::Layout;
+use crate::parity::{self, Open};
 use crate::place::Bytes;
-use crate::step::{Typed, Valid};
-use crate::workspace::{Cursor, Workspace, STEPS};
+use crate::step::{typed, Typed, Valid, PARITY_CHUNK};
+use crate::workspace::{Control, Cursor, Parity, Workspace, STEPS};
+use core::hint::black_box;
 use tinkey_core::Error;
 
 /// The most work in one slice, in the unit of [`Valid::cost`].
@@ -42,7 +44,13 @@ impl<'a> Queue<'a> {
         control.fresh[0] = 0;
         control.count = u128::from(host.next_count()).to_le_bytes();
         (control.counter, control.counter_at_exit) = ([0; 16], 0);
-        control.refused = 0;
+        (control.refused, control.verdict) = (0, 0);
+        let covered = &mut workspace.body[Bytes::covered(layout).range()];
+        covered.fill(0);
+        control.parity = Parity {
+            value: parity::of(&control.fresh, 0) ^ parity::of(&control.count, 0),
+            state: if covered.is_empty() { Parity::UNUSED } else { Parity::CLOSED },
+        };
         let (features, unused) = (host.features(), Bytes::all(layout));
         control.allow(features);
         Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
@@ -82,8 +90,35 @@ impl<'a> Queue<'a> {
         self.cost += valid.cost();
     }
 
+    /// Queues the step that fails the operation if a bit of its workspace has flipped so far.
+    pub(crate) fn check_parity(&mut self) {
+        let layout = &Bytes::covered(self.layout);
+        self.push(typed::CheckParity { chunks: layout.len() / PARITY_CHUNK, layout });
+    }
+
     /// Sets aside `len` zeroed public bytes for the next step. They last until the next call.
     pub(crate) fn reserve(&mut self, len: usize) -> Result<Bytes, Error> {
+        self.stage(len, |_| ())
+    }
+
+    /// As [`Queue::reserve`], and lets `write` fill them in.
+    #[inline]
+    pub(crate) fn stage(&mut self, len: usize, write: impl Fn(&mut [u8])) -> Result<Bytes, Error> {
+        let bytes = self.take(len)?;
+        let fill = |contents: &mut [u8]| {
+            contents.fill(0);
+            write(contents);
+        };
+        fill(&mut self.open(&bytes));
+        // A bit that flipped while the bytes were open has gone into the parity. Writing them once more
+        // undoes the flip, and so leaves the parity wrong.
+        if self.layout.covered() > 0 {
+            fill(black_box(&mut self.workspace.body[bytes.range()]));
+        }
+        Ok(bytes)
+    }
+
+    fn take(&mut self, len: usize) -> Result<Bytes, Error> {
         if len > self.unused.len() {
             if self.steps > 0 {
                 self.flush();
@@ -91,18 +126,24 @@ impl<'a> Queue<'a> {
             self.unused = Bytes::all(self.layout);
         }
         let bytes = self.unused.take(len);
-        self.public(&bytes).fill(0);
         (bytes.len() == len).then_some(bytes).ok_or(Error::Fault)
     }
 
     /// The contents of reserved bytes.
-    pub(crate) fn public(&mut self, bytes: &Bytes) -> &mut [u8] {
-        &mut self.workspace.body[bytes.range()]
+    pub(crate) fn public(&self, bytes: &Bytes) -> &[u8] {
+        &self.workspace.body[bytes.range()]
+    }
+
+    /// The same, for writing.
+    pub(crate) fn open(&mut self, bytes: &Bytes) -> Open<'_> {
+        let Workspace { control, body, .. } = &mut *self.workspace;
+        Open::new(&mut body[bytes.range()], bytes.range().start, &mut control.parity)
     }
 
     /// Runs all that is queued, and returns the latest verdict.
     pub(crate) fn run(&mut self) -> Result<bool, Error> {
-        self.workspace.control.verdict = 0;
+        let control = &mut self.workspace.control;
+        control.parity.value ^= u64::from(core::mem::take(&mut control.verdict));
         self.flush();
         self.state.map(|()| self.workspace.control.verdict == 1)
     }
@@ -116,15 +157,18 @@ impl<'a> Queue<'a> {
 
     /// Calls the assembly until it has finished every step. An NMI can end a call early.
     fn run_slice(&mut self) -> Result<(), Error> {
-        /// What `key_is_right` keeps if an NMI comes before the master key has been checked.
-        const UNCHECKED: u32 = u32::MAX;
         let all = Cursor::new(Workspace::STEPS, self.steps);
         let finished = Cursor::new(all.end as usize, 0);
         self.workspace.control.cursor = all;
         let mut stalls = 0;
         while stalls < MAX_STALLS {
             let start = self.workspace.control.cursor;
-            self.workspace.control.key_is_right = UNCHECKED;
+            let control = &mut self.workspace.control;
+            // The assembly checks this too, but an NMI at its very start would skip that.
+            if !control.counter.starts_with(&control.counter_at_exit.to_le_bytes()) {
+                return Err(Error::Fault);
+            }
+            control.key_is_right = Control::UNCHECKED;
             self.host.run(Slice::new(self.workspace, self.features))?;
             let control = &self.workspace.control;
             if control.key_is_right == 0 {
@@ -139,5 +183,46 @@ impl<'a> Queue<'a> {
             stalls = if control.cursor == start { stalls + 1 } else { 0 };
         }
         Err(Error::NmiStorm)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Needs;
+    use core::cell::Cell;
+    use tinkey_core::VaultId;
+
+    struct Idle;
+
+    impl Host for Idle {
+        fn vault(&self) -> VaultId {
+            VaultId::default()
+        }
+
+        fn run(&mut self, _: Slice<'_>) -> Result<(), Error> {
+            Err(Error::Locked)
+        }
+
+        fn fill_fresh(&mut self, _: &mut [u8]) {}
+
+        fn next_count(&mut self) -> u64 {
+            0
+        }
+    }
+
+    #[test]
+    fn a_bit_that_flips_while_bytes_are_staged_leaves_the_parity_wrong() {
+        const LAYOUT: Layout =
+            Layout::new(Needs { public_bytes: 64, keeps_parity: true, ..Needs::NOTHING });
+        let is_right = |flipped_write| {
+            let (mut host, mut workspace, writes) = (Idle, Workspace::new(), Cell::new(0));
+            let staged = Queue::new(&mut host, &mut workspace, &LAYOUT).stage(64, |bytes| {
+                bytes[9] = 6 ^ u8::from(writes.replace(writes.get() + 1) == flipped_write);
+            });
+            assert!(staged.is_ok());
+            workspace.control.parity.value == parity::of(&workspace.body, 0)
+        };
+        assert_eq!([0, 1, 2].map(is_right), [false, false, true]);
     }
 }

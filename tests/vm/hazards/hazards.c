@@ -12,8 +12,12 @@
  *   fault           makes the next slice oops, with DR0 in every register
  *   decoy           the control of stall (0) or of fault (1), outside tinkey's assembly
  *   drizzle         while 1, sends NMIs at random points of slices that are not tampered with
+ *   litter          while 1, sets every bit of ZMM16-31 and k0-k7 as a slice is called
+ *   spill           while 1, each NMI copies ZMM0-31 to RAM, as a careless handler might
+ *   kprobe          fails unless a kprobe can be put at that address
  *
- * `nested` counts the NMIs that did arrive inside another.
+ * `nested` counts the NMIs that did arrive inside another, and `seconds` those that came back to
+ * back. `xmm15` and `mm7` are what the last handler of the latest strike found in those registers.
  */
 #include <linux/debugfs.h>
 #include <linux/delay.h>
@@ -25,20 +29,29 @@
 #include <linux/vmalloc.h>
 #include <asm/apic.h>
 #include <asm/debugreg.h>
+#include <asm/fpu/api.h>
 #include <asm/nmi.h>
 #include <asm/sync_core.h>
 #include <asm/unwind.h>
 
-enum strike { STRIKE_NMI, STRIKE_NESTED_NMI, STRIKE_WARN, STRIKE_SYSRQ_L, STRIKE_TRACE };
+enum strike {
+	STRIKE_NMI,
+	STRIKE_NESTED_NMI,
+	STRIKE_WARN,
+	STRIKE_SYSRQ_L,
+	STRIKE_TWO_NMIS,
+	STRIKE_UNKNOWN_NMI,
+	STRIKE_TRACE,
+};
 
 extern const u8 hazard_expose[], hazard_announce[], hazard_expose_end[];
 void hazard_decoy(void);
 void hazard_faulty_decoy(void);
 bool hazard_exposed;
 
-static u64 slice, offsets, strike, nested;
+static u64 slice, offsets, strike, nested, seconds, xmm15, mm7;
 static u64 stalls_left;
-static bool striking, drizzling, tracing;
+static bool striking, drizzling, spilling, awaits_second, is_peeking, is_tracing, exposes_vectors;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -63,6 +76,19 @@ static void nest_an_nmi(struct pt_regs *regs)
 	nested++;
 }
 
+#define ZMM_LOW "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15"
+#define ZMM_HIGH "16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31"
+
+static void spill_vectors(void)
+{
+	static u8 vectors[32][64];
+
+	asm volatile(".irp n," ZMM_LOW "," ZMM_HIGH "\n"
+		     "vmovdqu64 %%zmm\\n, 64 * \\n(%0)\n"
+		     ".endr"
+		     : : "r"(vectors) : "memory");
+}
+
 /* Walks the stack from `regs`, or from here if that is null, and logs the last function. */
 static void trace_from(struct pt_regs *regs)
 {
@@ -74,25 +100,23 @@ static void trace_from(struct pt_regs *regs)
 	pr_info("hazards: the trace ends in %pS\n", (void *)last);
 }
 
-/* QEMU has no counters that would make perf sample in an NMI, so this walks as perf does. */
+/* Walks as perf does for a call chain, which QEMU has no counters for, and then as a WARN does. */
 static void take_traces(struct pt_regs *regs)
 {
 	trace_from(regs);
 	trace_from(NULL);
 }
 
-/* Runs behind tinkey's handler, as perf's does. */
-static int on_scrubbed_nmi(unsigned int type, struct pt_regs *regs)
-{
-	if (tracing)
-		take_traces(regs);
-	tracing = false;
-	return NMI_DONE;
-}
-
 /* Runs ahead of tinkey's handler, while the frame is still unscrubbed. */
 static int on_nmi(unsigned int type, struct pt_regs *regs)
 {
+	if (READ_ONCE(spilling))
+		spill_vectors();
+	if (awaits_second) {
+		awaits_second = false;
+		seconds++;
+		return NMI_DONE;
+	}
 	if (!READ_ONCE(hazard_exposed))
 		return NMI_HANDLED;
 
@@ -100,13 +124,31 @@ static int on_nmi(unsigned int type, struct pt_regs *regs)
 	smp_store_release(&striking, false);
 	if (strike == STRIKE_NESTED_NMI)
 		nest_an_nmi(regs);
-	tracing = strike == STRIKE_TRACE;
-	if (tracing)
+	is_tracing = strike == STRIKE_TRACE;
+	if (is_tracing)
 		take_traces(regs);
 	WARN_ON(strike == STRIKE_WARN);
 	if (stalls_left && !--stalls_left)
 		memcpy(patch, original, sizeof(original));
-	return NMI_HANDLED;
+	is_peeking = strike == STRIKE_NMI && exposes_vectors;
+	if (strike != STRIKE_TWO_NMIS)
+		return strike == STRIKE_UNKNOWN_NMI ? NMI_DONE : NMI_HANDLED;
+
+	/* As perf does when a second counter overflows during its handler. */
+	awaits_second = true;
+	send_nmi();
+	return 2;
+}
+
+/* Runs after tinkey's handler, as one that samples vector registers or call chains would. */
+static int peek(unsigned int type, struct pt_regs *regs)
+{
+	if (is_peeking)
+		asm volatile("vmovq %%xmm15, %0; movq %%mm7, %1" : "=r"(xmm15), "=r"(mm7));
+	if (is_tracing)
+		take_traces(regs);
+	is_peeking = is_tracing = false;
+	return NMI_DONE;
 }
 
 static int strike_victims(void *unused)
@@ -142,6 +184,7 @@ static void stand_down(void)
 		return;
 	kthread_stop(striker);
 	unregister_nmi_handler(NMI_LOCAL, "hazards");
+	unregister_nmi_handler(NMI_LOCAL, "peek");
 	striker = NULL;
 }
 
@@ -156,7 +199,8 @@ static int stand_by(void)
 	if (IS_ERR(thread))
 		return PTR_ERR(thread);
 	striker = thread;
-	return register_nmi_handler(NMI_LOCAL, on_nmi, NMI_FLAG_FIRST, "hazards");
+	return register_nmi_handler(NMI_LOCAL, on_nmi, NMI_FLAG_FIRST, "hazards") ?:
+	       register_nmi_handler(NMI_LOCAL, peek, 0, "peek");
 }
 
 static void unmap_patch(void)
@@ -180,6 +224,7 @@ static int patch_slice(const char *last)
 	if (!slice || !offsets)
 		return -EINVAL;
 	code = bounds[1] - bounds[0] < sizeof(original) ? hazard_announce : hazard_expose;
+	exposes_vectors = code == hazard_expose;
 	length = hazard_expose_end - code;
 	begin = (u8 *)slice + bounds[0];
 	pages[0] = vmalloc_to_page(begin);
@@ -225,9 +270,12 @@ static int decoy(void *unused, u64 faulty)
 	error = stand_by();
 	if (error)
 		return error;
+	exposes_vectors = true;
+	kernel_fpu_begin();
 	local_irq_disable();
 	hazard_decoy();
 	local_irq_enable();
+	kernel_fpu_end();
 	return 0;
 }
 
@@ -247,17 +295,60 @@ static int drizzle(void *unused, u64 on)
 	WRITE_ONCE(drizzling, false);
 	if (!on)
 		return 0;
-	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = count_slice };
+	probe = (struct kprobe){ .symbol_name = "tinkey_fpu_begin", .pre_handler = count_slice };
 	error = stand_by() ?: register_kprobe(&probe);
 	WRITE_ONCE(drizzling, !error);
 	return error;
 }
 
+/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
+static int fill_avx512_registers(struct kprobe *probe, struct pt_regs *regs)
+{
+	asm volatile(".irp n," ZMM_HIGH "\n"
+		     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
+		     ".endr\n"
+		     ".irp n,0,1,2,3,4,5,6,7\n"
+		     "kxnorq %k\\n, %k\\n, %k\\n\n"
+		     ".endr");
+	return 0;
+}
+
+static int litter(void *unused, u64 on)
+{
+	static struct kprobe probe;
+	static bool littering;
+	int error;
+
+	if (littering)
+		unregister_kprobe(&probe);
+	littering = false;
+	if (!on)
+		return 0;
+	/* The slice itself takes no kprobe, but each is preceded by a call of this. */
+	probe = (struct kprobe){ .symbol_name = "tinkey_pebs_is_enabled",
+				 .pre_handler = fill_avx512_registers };
+	error = register_kprobe(&probe);
+	littering = !error;
+	return error;
+}
+
+static int try_kprobe(void *unused, u64 address)
+{
+	struct kprobe probe = { .addr = (void *)address, .flags = KPROBE_FLAG_DISABLED };
+	int error = register_kprobe(&probe);
+
+	if (!error)
+		unregister_kprobe(&probe);
+	return error;
+}
+
+DEFINE_DEBUGFS_ATTRIBUTE(kprobe_fops, NULL, try_kprobe, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(plant_fops, NULL, plant, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(stall_fops, NULL, stall, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(fault_fops, NULL, fault, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(decoy_fops, NULL, decoy, "%llu");
 DEFINE_DEBUGFS_ATTRIBUTE(drizzle_fops, NULL, drizzle, "%llu");
+DEFINE_DEBUGFS_ATTRIBUTE(litter_fops, NULL, litter, "%llu");
 
 /* There is no exit function: the module stays until the guest ends. */
 static int __init hazards_init(void)
@@ -268,12 +359,18 @@ static int __init hazards_init(void)
 	debugfs_create_x64("offsets", 0200, dir, &offsets);
 	debugfs_create_u64("strike", 0200, dir, &strike);
 	debugfs_create_u64("nested", 0400, dir, &nested);
+	debugfs_create_u64("seconds", 0400, dir, &seconds);
+	debugfs_create_u64("xmm15", 0400, dir, &xmm15);
+	debugfs_create_u64("mm7", 0400, dir, &mm7);
+	debugfs_create_file_unsafe("kprobe", 0200, dir, NULL, &kprobe_fops);
 	debugfs_create_file_unsafe("plant", 0200, dir, NULL, &plant_fops);
 	debugfs_create_file_unsafe("stall", 0200, dir, NULL, &stall_fops);
 	debugfs_create_file_unsafe("fault", 0200, dir, NULL, &fault_fops);
 	debugfs_create_file_unsafe("decoy", 0200, dir, NULL, &decoy_fops);
 	debugfs_create_file_unsafe("drizzle", 0200, dir, NULL, &drizzle_fops);
-	return register_nmi_handler(NMI_LOCAL, on_scrubbed_nmi, 0, "hazards, last");
+	debugfs_create_file_unsafe("litter", 0200, dir, NULL, &litter_fops);
+	debugfs_create_bool("spill", 0200, dir, &spilling);
+	return 0;
 }
 module_init(hazards_init);
 

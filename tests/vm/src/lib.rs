@@ -18,7 +18,9 @@
 //! guest.finish();
 //! ```
 
+pub mod curves;
 pub mod device;
+mod digits;
 mod dumps;
 mod frozen;
 mod guest;
@@ -26,6 +28,7 @@ mod jobs;
 mod kernel;
 mod operation;
 mod qmp;
+mod request;
 mod scan;
 mod secrets;
 mod store;
@@ -33,9 +36,10 @@ mod store;
 pub use dumps::Dumps;
 pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
-pub use jobs::{Job, Output};
+pub use jobs::{Job, Jobs, Output};
 pub use kernel::{built, guest_kernel, kernel_has};
 pub use operation::Operation;
+pub use request::Request;
 pub use scan::{assert_found, Findings, Scanner};
 pub use secrets::Secrets;
 pub use store::{Key, Store};
@@ -46,7 +50,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 /// How long any one thing may take. Only a hang gets near it, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A path in the checkout.
 pub fn checkout(path: &str) -> PathBuf {

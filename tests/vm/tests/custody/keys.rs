@@ -1,12 +1,12 @@
 //! Each type of key has routines of its own, and an NMI can cut any of them short.
 
 use crate::rig::Rig;
-use openssl::derive::Deriver;
 use openssl::hash::MessageDigest;
 use openssl::sign::Verifier;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Descriptor, Signing};
 use tinkey_oracle::curve::generate;
+use tinkey_vm::curves::shared_secret;
 use tinkey_vm::{wait_for, Guest, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
@@ -47,9 +47,7 @@ fn every_type_of_key_agrees_with_openssl_under_nmis() {
         }
         if derives {
             rig.guest.write("peer.pem", peer.public_key_to_pem().unwrap());
-            let mut deriver = Deriver::new(&peer).unwrap();
-            deriver.set_peer(&key).unwrap();
-            let expected = deriver.derive_to_vec().unwrap();
+            let expected = shared_secret(&peer, &key);
             let derive = format!("{store} derive --key {name} --peer peer.pem");
             under_nmis(&rig, &derive, |output| output == expected);
         }
