@@ -11,5 +11,7 @@ SECTIONS {
 	} =0x90909090
 	writable : { *(.data* .bss*) }
 	ASSERT(SIZEOF(writable) == 0, "the arena's code must have no variables")
+	probeable : { *(.text*) }
+	ASSERT(SIZEOF(probeable) == 0, "the arena's code must all be closed to kprobes")
 	/DISCARD/ : { *(*) }
 }

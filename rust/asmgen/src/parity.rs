@@ -6,8 +6,8 @@
 use crate::asm::{Address, Asm, Vector, K, RAX, RCX, RDX, RSI};
 use crate::control::{value, COUNT, FRESH, PARITY, PARITY_STATE, VERDICT};
 use crate::seal::TILE;
-use tinkey_registers::step::{at::CheckParity, Operand, PARITY_CHUNK};
-use tinkey_registers::workspace::Parity;
+use tinkey_registers::step::{at::CheckParity, Operand};
+use tinkey_registers::workspace::{Parity, PARITY_CHUNK};
 use tinkey_registers::Features;
 
 /// The bytes at the end of a row of a table that make its XOR zero.

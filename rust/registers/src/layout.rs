@@ -1,7 +1,6 @@
 //! How one kind of operation divides the body of its workspace.
 
-use crate::step::PARITY_CHUNK;
-use crate::workspace::{Tile, Workspace, BODY_BYTES};
+use crate::workspace::{Tile, Workspace, BODY_BYTES, PARITY_CHUNK};
 
 /// The most places for numbers that a layout can have.
 pub(crate) const MAX_NUMBERS: usize = 29;

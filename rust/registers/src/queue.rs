@@ -6,8 +6,8 @@ use crate::host::{Host, Slice};
 use crate::layout::Layout;
 use crate::parity::{self, Open};
 use crate::place::Bytes;
-use crate::step::{typed, Typed, Valid, PARITY_CHUNK};
-use crate::workspace::{Control, Cursor, Parity, Workspace, STEPS};
+use crate::step::{typed, Typed, Valid};
+use crate::workspace::{Control, Cursor, Parity, Workspace, PARITY_CHUNK, STEPS};
 use core::hint::black_box;
 use tinkey_core::Error;
 

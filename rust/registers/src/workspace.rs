@@ -13,6 +13,9 @@ pub const TILE_BYTES: usize = 64;
 /// The bits of a number that one [`Tile`] holds.
 pub const TILE_BITS: usize = 8 * TILE_BYTES;
 
+/// The bytes that the check of a [`Parity`] takes at a time.
+pub const PARITY_CHUNK: usize = 256;
+
 /// How many steps the queue holds.
 pub(crate) const STEPS: usize = 128;
 /// The size of a workspace. It fits one of the kernel's cheap allocations.

@@ -15,7 +15,7 @@ use super::encoding::{Operand, Step};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
 use crate::features::Features;
 use crate::place::{Bytes, Out, Sealed};
-use crate::workspace::{Block, Envelope, BODY_BYTES, TILE_BITS, TILE_BYTES};
+use crate::workspace::{Block, Envelope, BODY_BYTES, PARITY_CHUNK, TILE_BITS, TILE_BYTES};
 use core::ops::RangeInclusive;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::MAX_ASSOCIATED_LEN;
@@ -37,8 +37,6 @@ pub const SIEVE_PRIMES: usize = 560;
 pub const SHA512_BLOCK: usize = 128;
 /// The most blocks of SHA-512 that one step takes.
 pub(crate) const MAX_BLOCKS: usize = 16;
-/// The bytes that [`Routine::CheckParity`] takes at a time.
-pub const PARITY_CHUNK: usize = 256;
 
 const WIDTHS: RangeInclusive<usize> = 1..=MAX_TILES;
 const KEY_WIDTHS: RangeInclusive<usize> = 1..=MAX_KEY_TILES;
