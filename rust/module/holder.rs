@@ -7,6 +7,7 @@
 //! generation whose key it holds, or zero. Only that CPU changes it, with interrupts off.
 
 use crate::breakpoints::Breakpoints;
+use crate::compat::ENOLINK;
 use crate::cpu::{self, Cpu};
 use crate::defences::Defences;
 use crate::error::errno;
