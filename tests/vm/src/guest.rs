@@ -1,6 +1,7 @@
 //! A guest that stays up for many commands.
 
 use crate::jobs::Jobs;
+use crate::kernel::offset_of_constant;
 use crate::qmp::Qmp;
 use crate::{runner, wait_for, Job, Output, Store};
 use serde_json::{json, Value};
@@ -211,10 +212,15 @@ impl Guest {
         self.try_unlock(store).ok();
     }
 
-    /// The address of a symbol of the kernel or of a module.
+    /// The address of a function of the kernel or of a module, or of one of tinkey's constants.
     pub fn symbol(&self, name: &str) -> u64 {
-        let line = self.run(&format!("grep -m1 -E ' {name}(\\s|$)' /proc/kallsyms")).ok();
-        u64::from_str_radix(&line[..16], 16).unwrap()
+        let line = self.run(&format!("grep -m1 -E ' {name}(\\s|$)' /proc/kallsyms || true")).ok();
+        if let Some(address) = line.get(..16) {
+            return u64::from_str_radix(address, 16).unwrap();
+        }
+        // Without `CONFIG_KALLSYMS_ALL` the kernel lists only functions.
+        let constants = self.run("cat /sys/module/tinkey/sections/.rodata").ok();
+        u64::from_str_radix(&constants[2..], 16).unwrap() + offset_of_constant(name)
     }
 
     /// All that the kernel has printed on its console, from warnings during boot onwards.

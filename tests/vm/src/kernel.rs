@@ -29,3 +29,12 @@ pub fn kernel_has(option: &str) -> bool {
     let config = std::fs::read_to_string(guest_kernel().join(".config")).unwrap();
     config.lines().any(|line| line == format!("CONFIG_{option}=y"))
 }
+
+/// Where a symbol of the module lies in its section `.rodata`.
+pub(crate) fn offset_of_constant(name: &str) -> u64 {
+    let mut objdump = Command::new("objdump");
+    objdump.args(["--syms", "--section=.rodata"]).arg(built("module/tinkey.ko"));
+    let table = String::from_utf8(objdump.output().unwrap().stdout).unwrap();
+    let line = table.lines().find(|line| line.ends_with(&format!(" {name}")));
+    u64::from_str_radix(&line.unwrap_or_else(|| panic!("no symbol {name}"))[..16], 16).unwrap()
+}

@@ -9,11 +9,11 @@ fn no_kprobe_can_be_put_into_the_assembly_or_an_arenas_code() {
     let probe = |symbol, offset| {
         rig.guest.run(&Rig::hazard_command(0, "kprobe", rig.guest.symbol(symbol) + offset))
     };
-    // Each starts with endbr64, so the next instruction is four bytes on.
+    // Each starts with endbr64, or else with short pushes, so an instruction lies four bytes on.
     for symbol in ["tinkey_slice", "tinkey_debugreg_load", "tinkey_arena_run"] {
         probe(symbol, 4).fails_with("Invalid argument");
     }
-    probe("tinkey_fpu_begin", 4).ok();
+    probe("tinkey_fpu_begin", 0).ok();
 
     // The arena's code has many functions.
     let blacklist = rig.run("cat /sys/kernel/debug/kprobes/blacklist");

@@ -6,7 +6,7 @@ use tinkey_vm::Guest;
 #[test]
 fn a_switch_takes_each_spelling_of_a_boolean() {
     let options = Guest::options().no_kunit().no_module();
-    let guest = options.qemu(&["-cpu", "max"]).boot();
+    let guest = options.qemu(&["-cpu", "max,-hypervisor"]).boot();
     for (value, on) in [("", true), ("=1", true), ("=Y", true), ("=on", true), ("=true", true)]
         .into_iter()
         .chain([("=0", false), ("=n", false), ("=off", false)])
@@ -14,7 +14,7 @@ fn a_switch_takes_each_spelling_of_a_boolean() {
         guest.run(&format!("busybox dmesg -c; load-module copker{value} baseline{value}")).ok();
         let status = guest.run("tinkey status --json; busybox rmmod tinkey").bytes();
         let status: Value = serde_json::from_slice(&status).unwrap();
-        let reason = status["backends"]["copker"]["reason"].as_str().unwrap();
+        let reason = status["backends"]["copker"]["reason"].to_string();
         assert_eq!(reason.contains("copker=1"), !on, "copker{value}: {reason}");
         let log = guest.run("busybox dmesg").ok();
         assert_eq!(log.contains("tinkey: VAES"), !on, "baseline{value}: {log}");
