@@ -7,7 +7,9 @@
 mod agent;
 mod args;
 mod cert;
+mod cpuinfo;
 mod files;
+mod flaws;
 mod keys;
 mod machine;
 mod manual;

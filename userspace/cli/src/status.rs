@@ -1,6 +1,7 @@
 //! `status`: reports, and succeeds, whatever state the device and the store are in.
 
 use crate::files;
+use crate::flaws::{self, Flaw};
 use crate::machine::{self, Weakness};
 use crate::session::Session;
 use anyhow::Result;
@@ -17,6 +18,7 @@ pub fn status(session: &Session, json: bool) -> Result<()> {
         store_vault: store.vault().map(|vault| vault.id()),
         store,
         weaknesses: machine::weaknesses().into(),
+        flaws: flaws::flaws(),
     };
     files::print(if json { format!("{:#}\n", report.json()) } else { report.text() })
 }
@@ -38,6 +40,7 @@ struct Report {
     store: Store,
     store_vault: tinkey::Result<VaultId>,
     weaknesses: Vec<Weakness>,
+    flaws: Vec<Flaw>,
 }
 
 impl Report {
@@ -92,6 +95,7 @@ impl Report {
                 "unfinished_rekey": self.store.has_unfinished_rekey(),
             },
             "weaknesses": Value::from_iter(self.weaknesses.iter().map(|w| (w.name, w.present))),
+            "flaws": flaws::json(&self.flaws),
         })
     }
 
@@ -135,6 +139,8 @@ impl Report {
                 None => text.item(name, "unknown"),
             }
         }
+        text.heading("CPU flaws that leak registers");
+        self.flaws.iter().for_each(|flaw| text.item(flaw.name, flaw));
         text.0
     }
 }

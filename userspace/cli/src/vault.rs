@@ -1,5 +1,6 @@
 //! The commands that handle the master key: `init`, `unlock`, `lock`, `passwd` and `rekey`.
 
+use crate::flaws::{flaws, Flaw};
 use crate::passphrase::{explain, Source};
 use crate::session::Session;
 use crate::{files, process};
@@ -30,6 +31,7 @@ pub fn unlock(session: &Session) -> Result<()> {
     let device = Device::open()?;
     let store = session.store()?;
     store.vault()?;
+    flaws().iter().filter_map(Flaw::warning).for_each(files::note);
     process::avoid_swap();
     let passphrase = session.passphrase().read("Passphrase: ")?;
     process::finish_undisturbed();
