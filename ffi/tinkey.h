@@ -24,6 +24,7 @@
 #define TINKEY_IOC_REQUEST	_IOW('T', 0xe3, struct tinkey_request)
 #define TINKEY_IOC_REWRAP	_IOW('T', 0xe4, struct tinkey_rewrap)
 #define TINKEY_IOC_CPU_PATH	_IO('T', 0xe5)	/* returns TINKEY_CPU_PATH_* */
+#define TINKEY_IOC_OBSERVE	_IOWR('T', 0xe7, struct tinkey_observation)
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -105,6 +106,28 @@ struct tinkey_rewrap {
 	__u64 new_master_key;	/* 32 bytes */
 	__u8 new_vault[16];	/* the identifier that the new master key must yield */
 	__u64 reserved;
+};
+
+/* What does not apply to the request's backend is zero. */
+struct tinkey_readings {
+	__u32 slices;
+	__u32 longest_slice;	/* in nanoseconds */
+	__u32 secret_begin;	/* the offsets in tinkey_slice between which registers may be secret */
+	__u32 secret_end;
+	__u32 sweeps;		/* of the reader, over the arena's stack */
+	__u32 sightings;	/* sweeps that found anything but zeros */
+	__u32 conflicts;	/* transactions that aborted because another CPU touched their memory */
+	__u32 commits;
+};
+
+/* The ioctl performs the request on the caller's own CPU, and returns the length of its output. */
+struct tinkey_observation {
+	__u32 version;
+	__u32 cpu_path;		/* for register: TINKEY_CPU_PATH_*, at most the one in use */
+	__u32 reader_cpu;	/* for tsx: the CPU that reads the arena meanwhile */
+	__u32 reserved;
+	__u64 request;		/* the address of a struct tinkey_request */
+	struct tinkey_readings readings;	/* zeros on the way in */
 };
 
 #endif

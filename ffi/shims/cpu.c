@@ -72,6 +72,31 @@ void tinkey_work_on_cpu(unsigned int cpu, long (*function)(void *), void *data)
 	work_on_cpu(cpu, function, data);
 }
 
+struct side_work {
+	struct work_struct work;
+	long (*function)(void *);
+	void *data;
+};
+
+static void do_side_work(struct work_struct *work)
+{
+	struct side_work *side = container_of(work, struct side_work, work);
+
+	side->function(side->data);
+}
+
+void tinkey_work_beside(unsigned int cpu, long (*there)(void *), void *there_data,
+			long (*here)(void *), void *here_data)
+{
+	struct side_work side = { .function = there, .data = there_data };
+
+	INIT_WORK_ONSTACK(&side.work, do_side_work);
+	schedule_work_on(cpu, &side.work);
+	here(here_data);
+	flush_work(&side.work);
+	destroy_work_on_stack(&side.work);
+}
+
 void tinkey_preempt_disable(void)
 {
 	preempt_disable();

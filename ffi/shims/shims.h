@@ -36,6 +36,8 @@ u64 *tinkey_cpu_generation(unsigned int cpu);
 void **tinkey_cpu_spare(unsigned int cpu);
 void tinkey_on_each_cpu(void (*function)(void *), void *data);
 void tinkey_work_on_cpu(unsigned int cpu, long (*function)(void *), void *data);
+void tinkey_work_beside(unsigned int cpu, long (*there)(void *), void *there_data,
+			long (*here)(void *), void *here_data);
 void tinkey_preempt_disable(void);
 void tinkey_preempt_enable(void);
 void tinkey_fpu_begin(void);

@@ -39,7 +39,7 @@ impl Block {
         Ok(Self(KBox::zeroed(GFP_KERNEL)?))
     }
 
-    fn address(&self) -> usize {
+    pub(crate) fn address(&self) -> usize {
         &raw const *self.0 as usize
     }
 

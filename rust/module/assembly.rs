@@ -59,6 +59,11 @@ pub(crate) fn arena_abort_stub() -> usize {
     tinkey_arena_run as *const () as usize + tinkey_arena_abandon_offset as usize
 }
 
+/// The offsets in `tinkey_slice` at which the registers may be secret.
+pub(crate) fn secret_offsets() -> core::ops::Range<u32> {
+    tinkey_slice_offsets.begin..tinkey_slice_offsets.end
+}
+
 /// An address at which the registers may be secret, for tests.
 #[cfg(CONFIG_KUNIT = "y")]
 pub(crate) fn secret_address() -> usize {

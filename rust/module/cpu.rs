@@ -49,17 +49,35 @@ impl Cpu {
     /// Calls `work` in a worker thread of this CPU, or of any other if this one has gone offline.
     /// Sleeps until it has returned.
     pub(crate) fn run<F: FnMut() + Send>(self, mut work: F) {
-        /// # Safety
-        ///
-        /// `work` points to an `F` that nothing else uses.
-        unsafe extern "C" fn call<F: FnMut()>(work: *mut c_void) -> c_long {
-            // SAFETY: By the safety requirements, `work` is a live `F` and the only way to it.
-            unsafe { (*work.cast::<F>())() };
-            0
-        }
         // SAFETY: `work` is `Send`, and outlives the one call, which the shim waits for.
         unsafe { shims::tinkey_work_on_cpu(self.0, call::<F>, (&raw mut work).cast()) };
     }
+
+    /// Calls `there` as [`Cpu::run`] does, and `here` in the calling task meanwhile. Calls neither if
+    /// this CPU is offline.
+    pub(crate) fn run_beside<F: FnMut() + Send, G: FnMut()>(
+        self,
+        mut there: F,
+        mut here: G,
+    ) -> Result {
+        if !self.is_online() {
+            return Err(EINVAL);
+        }
+        let (there, here) = ((&raw mut there).cast(), (&raw mut here).cast());
+        // SAFETY: The CPU has been online. `there` is `Send`, and both closures outlive their one
+        // call, which the shim waits for.
+        unsafe { shims::tinkey_work_beside(self.0, call::<F>, there, call::<G>, here) };
+        Ok(())
+    }
+}
+
+/// # Safety
+///
+/// `work` points to an `F` that nothing else uses.
+unsafe extern "C" fn call<F: FnMut()>(work: *mut c_void) -> c_long {
+    // SAFETY: By the safety requirements, `work` is a live `F` and the only way to it.
+    unsafe { (*work.cast::<F>())() };
+    0
 }
 
 /// Calls `work` on every online CPU, and waits for all the calls.

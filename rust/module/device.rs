@@ -9,6 +9,7 @@
 use crate::custody;
 use crate::error::errno;
 use crate::features;
+use crate::observe::Observer;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
 use crate::session::{self, Session};
@@ -78,9 +79,10 @@ impl MiscDevice for Device {
             abi::IOC_STATUS => status(&service, argument).map(|()| 0),
             abi::IOC_UNLOCK => unlock(&service, argument).map(|()| 0),
             abi::IOC_LOCK => lock(&service).map(|()| 0),
-            abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
+            abi::IOC_REQUEST => request(&service, argument, None).map(|length| length as isize),
             abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
             abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
+            abi::IOC_OBSERVE => observe(&service, argument).map(|length| length as isize),
             _ => Err(ENOTTY),
         }
     }
@@ -116,7 +118,7 @@ fn lock(service: &Service) -> Result {
     Ok(())
 }
 
-fn request(service: &Service, address: u64) -> Result<usize> {
+fn request(service: &Service, address: u64, observer: Option<&mut Observer>) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
@@ -147,9 +149,24 @@ fn request(service: &Service, address: u64) -> Result<usize> {
     let request = Request::parse(raw.operation, key, input).map_err(errno)?;
     let progress = (raw.progress != 0).then(|| UserPtr::from_addr(raw.progress as usize));
     let length = Session::join(service.custodian(), progress)
-        .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
+        .and_then(|mut session| match observer {
+            None => backend.perform(&mut session, &request, workspace, output),
+            Some(observer) => observer.perform(backend, &mut session, &request, workspace, output),
+        })
         .map_err(errno)?;
     deliver(raw.output, output, length)
+}
+
+/// Measures a request, which goes through all the checks of any other.
+fn observe(service: &Service, address: u64) -> Result<usize> {
+    require_admin()?;
+    let asked: abi::Observation = read(address)?;
+    require_version(asked.version)?;
+    let mut observer = Observer::new(&asked)?;
+    let length = request(service, asked.request, Some(&mut observer));
+    let answer = Plain(abi::Observation { readings: observer.readings(), ..asked });
+    user(address, size_of::<abi::Observation>()).writer().write(&answer)?;
+    length
 }
 
 /// Wraps a key under another master key.
@@ -234,3 +251,7 @@ unsafe impl FromBytes for Plain<abi::Request> {}
 unsafe impl FromBytes for Plain<abi::Rewrap> {}
 // SAFETY: It is made of integers, and has no padding.
 unsafe impl AsBytes for Plain<abi::Status> {}
+// SAFETY: It is made of integers, so any bytes are a valid value.
+unsafe impl FromBytes for Plain<abi::Observation> {}
+// SAFETY: It is made of integers, and has no padding.
+unsafe impl AsBytes for Plain<abi::Observation> {}

@@ -44,8 +44,10 @@ mod vector;
 
 // Requests.
 mod backends;
+mod observe;
 mod selftest;
 mod session;
+mod stopwatch;
 
 // The module as a whole.
 mod device;

@@ -69,6 +69,15 @@ unsafe extern "C" {
         function: unsafe extern "C" fn(*mut c_void) -> c_long,
         data: *mut c_void,
     );
+    /// Calls `there` in a worker thread of `cpu` while it calls `here` itself, and sleeps until both
+    /// have returned. `cpu` must have been online, and each call must be sound with its data.
+    pub(crate) fn tinkey_work_beside(
+        cpu: u32,
+        there: unsafe extern "C" fn(*mut c_void) -> c_long,
+        there_data: *mut c_void,
+        here: unsafe extern "C" fn(*mut c_void) -> c_long,
+        here_data: *mut c_void,
+    );
     /// Turns preemption off. The same task must turn it on again.
     pub(crate) fn tinkey_preempt_disable();
     /// Undoes one call of `tinkey_preempt_disable`, which this task must have made.

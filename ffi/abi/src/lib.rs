@@ -48,6 +48,9 @@ pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
 pub const IOC_REWRAP: u32 = command(WRITE, 0xe4, size_of::<Rewrap>());
 /// Returns the [`cpu_path`] that the register backend takes. Takes no argument.
 pub const IOC_CPU_PATH: u32 = command(0, 0xe5, 0);
+/// Performs the request of an [`Observation`], and fills in the rest. The call's return value is the
+/// length of the output. Needs `CAP_SYS_ADMIN`.
+pub const IOC_OBSERVE: u32 = command(READ | WRITE, 0xe7, size_of::<Observation>());
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -146,6 +149,46 @@ pub struct Rewrap {
     pub new_vault: [u8; 16],
     /// Zero.
     pub reserved: u64,
+}
+
+/// The argument of [`IOC_OBSERVE`], which measures one request on the caller's own CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Observation {
+    /// [`VERSION`].
+    pub version: u32,
+    /// For [`backend::REGISTER`], the [`cpu_path`] to take: at most the one that is in use.
+    pub cpu_path: u32,
+    /// For [`backend::TSX`], the CPU that reads the arena meanwhile.
+    pub reader_cpu: u32,
+    /// Zero.
+    pub reserved: u32,
+    /// The address of a [`Request`].
+    pub request: u64,
+    /// Zeros on the way in. It is written even if the request fails.
+    pub readings: Readings,
+}
+
+/// What [`IOC_OBSERVE`] has measured. What does not apply to the backend is zero.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Readings {
+    /// How many slices ran.
+    pub slices: u32,
+    /// How long the longest of them took, in nanoseconds.
+    pub longest_slice: u32,
+    /// From this offset in the function `tinkey_slice` on, registers may be secret.
+    pub secret_begin: u32,
+    /// From this offset on, they no longer are.
+    pub secret_end: u32,
+    /// How many times the reader went over the arena's stack.
+    pub sweeps: u32,
+    /// How many of those sweeps found anything but zeros.
+    pub sightings: u32,
+    /// How many transactions aborted because another CPU touched their memory.
+    pub conflicts: u32,
+    /// How many committed.
+    pub commits: u32,
 }
 
 /// Values of [`Request::operation`].

@@ -6,6 +6,7 @@
 //! backend runs everywhere. `docs/backends.md` describes the other two, tsx and copker.
 
 mod copker;
+pub(crate) mod reader;
 mod shelter;
 mod tsx;
 

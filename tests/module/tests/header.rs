@@ -41,6 +41,7 @@ fn constants() -> Vec<Fact> {
     constants! {
         abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT;
         abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP IOC_CPU_PATH;
+        abi as "": IOC_OBSERVE;
         cpu_path as "CPU_PATH_": BASELINE VAES AVX512;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         backend as "BACKEND_": REGISTER TSX COPKER;
@@ -77,6 +78,10 @@ fn constants_and_layouts_agree() {
             key input output progress reserved),
         layout!(Rewrap as "tinkey_rewrap": version backend key_len output_len key output master_key
             new_master_key new_vault reserved),
+        layout!(Observation as "tinkey_observation": version cpu_path reader_cpu reserved request
+            readings),
+        layout!(Readings as "tinkey_readings": slices longest_slice secret_begin secret_end sweeps
+            sightings conflicts commits),
     ];
     c_agrees(&facts.concat()).unwrap_or_else(|errors| panic!("{errors}"));
     assert!(c_agrees(&[("TINKEY_VERSION".into(), 0)]).is_err(), "the control must fail");

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::{Backend, Error, MasterKey, Result, Status};
+use crate::{Backend, Error, MasterKey, Observer, Result, Status};
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU32;
@@ -13,17 +13,21 @@ use tinkey_engine::Features;
 /// The kernel module's device, for asking its state and for unlocking and locking it.
 /// [`Hsm`](crate::Hsm) uses keys.
 #[derive(Debug)]
-pub struct Device(File);
+pub struct Device(File, Option<Observer>);
 
 impl Device {
     /// Opens `/dev/tinkey`, be it locked or not.
     pub fn open() -> Result<Self> {
         let file = File::options().read(true).write(true).open("/dev/tinkey");
-        file.map(Self).map_err(|error| match error.raw_os_error() {
+        file.map(|file| Self(file, None)).map_err(|error| match error.raw_os_error() {
             Some(libc::ENOENT | libc::ENODEV | libc::ENXIO) => Error::DeviceMissing,
             Some(libc::EACCES | libc::EPERM) => Error::DeviceDenied,
             _ => Error::Device(error),
         })
+    }
+
+    pub(crate) fn observed_by(self, observer: &Observer) -> Self {
+        Self(self.0, Some(observer.clone()))
     }
 
     /// The device's state at this moment.
@@ -82,6 +86,12 @@ impl Device {
             progress: progress.map_or(0, |count| address(count.as_ptr())),
             reserved: 0,
         };
+        if let Some(observer) = &self.1 {
+            return observer.observe(address(&request), |observation| {
+                // SAFETY: this command takes an `Observation`, and treats its request as below.
+                unsafe { self.ioctl(abi::IOC_OBSERVE, observation) }
+            });
+        }
         // SAFETY: this command takes a `Request`. Each address and length is that of a borrow that
         // outlasts the call, and only `output`, which is exclusive, and the atomic are written.
         unsafe { self.ioctl(abi::IOC_REQUEST, &mut request) }

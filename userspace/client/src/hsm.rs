@@ -3,13 +3,13 @@
 use crate::public_key::Method;
 use crate::{curve, rsa};
 use crate::{Backend, Device, Error, Key, KeyType, MasterKey, Padding, PrivateKey, PublicKey};
-use crate::{Result, Scheme, VaultId};
+use crate::{Observer, Result, Scheme, VaultId};
 use std::fmt;
 use std::sync::atomic::AtomicU32;
 use std::sync::Arc;
 use tinkey_abi::{operation, MAX_KEY};
 use tinkey_core::{key::Algorithm, rsa::GENERATED_BITS, KeyKind, Request};
-use tinkey_engine::Engine;
+use tinkey_engine::{Engine, Features};
 use zeroize::Zeroizing;
 
 /// Computes with wrapped keys. Clones are cheap, and calls from many threads run side by side.
@@ -37,15 +37,27 @@ impl Hsm {
     /// It uses the fastest routines that the CPU can run, unless the environment variable
     /// `TINKEY_CPU` names a lower [`Hsm::cpu_path`].
     pub fn unprotected(master_key: &MasterKey) -> Result<Self> {
+        let limit = tinkey_engine::allowed_features();
+        Self::unprotected_up_to(master_key, limit.map_err(|e| Error::Unsupported(e.to_string()))?)
+    }
+
+    /// As [`Hsm::unprotected`], on no higher CPU path than `limit`. It serves `tinkey selftest`.
+    #[doc(hidden)]
+    pub fn unprotected_up_to(master_key: &MasterKey, limit: Features) -> Result<Self> {
         if let Some(feature) = tinkey_engine::missing_cpu_feature() {
             return Err(Error::CpuFeature(feature));
         }
-        tinkey_engine::allowed_features().map_err(|error| Error::Unsupported(error.to_string()))?;
         let vault = master_key.vault_id();
         crate::scrubbed(|| {
-            let engine = Engine::new(master_key.expose(), vault.0).map_err(Error::from_backend)?;
-            Ok(Self::new(Executor::Unprotected(engine, vault)))
+            let engine = Engine::with_limit(master_key.expose(), vault.0, limit);
+            Ok(Self::new(Executor::Unprotected(engine.map_err(Error::from_backend)?, vault)))
         })
+    }
+
+    /// As [`Hsm::device`], but `observer` measures every request. It serves `tinkey selftest`.
+    #[doc(hidden)]
+    pub fn observed(observer: &Observer) -> Result<Self> {
+        Ok(Self::new(Executor::Device(Device::open()?.observed_by(observer))))
     }
 
     fn new(executor: Executor) -> Self {

@@ -52,6 +52,7 @@ mod key;
 mod key_type;
 mod master_key;
 mod names;
+mod observer;
 mod private_key;
 mod public_key;
 mod random;
@@ -74,6 +75,8 @@ pub use hsm::Hsm;
 pub use key::Key;
 pub use key_type::KeyType;
 pub use master_key::{MasterKey, VaultId};
+#[doc(hidden)]
+pub use observer::Observer;
 pub use private_key::PrivateKey;
 pub use public_key::PublicKey;
 pub use scheme::{Oaep, Padding, Scheme};

@@ -1,6 +1,6 @@
 //! Performs requests in this process, as the device would.
 
-use crate::features::allowed_features;
+use crate::features::{allowed_features, features};
 use crate::native::Native;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -28,6 +28,16 @@ impl Engine {
     /// `vault`.
     pub fn new(master_key: &[u8; 32], vault: VaultId) -> Result<Self, Error> {
         let allowed = allowed_features().map_err(|_| Error::Unsupported)?;
+        Self::with_limit(master_key, vault, allowed)
+    }
+
+    /// As [`Engine::new`], but `limit` takes the place of `TINKEY_CPU`.
+    pub fn with_limit(
+        master_key: &[u8; 32],
+        vault: VaultId,
+        limit: Features,
+    ) -> Result<Self, Error> {
+        let allowed = limit.min(features());
         let native = Native::new(master_key, vault)?;
         let mut engine = Self { native, features: Features::Baseline, count: AtomicU64::new(0) };
         engine.with_backend(None, |backend| backend.check_master_key())?;

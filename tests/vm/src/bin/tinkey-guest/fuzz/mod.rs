@@ -3,6 +3,7 @@
 
 mod changing;
 mod control;
+mod observations;
 mod pages;
 mod requests;
 mod rewraps;
@@ -108,7 +109,8 @@ impl Fuzzer<'_> {
     fn round(&mut self, cheap: u32, costly: u32) {
         for _ in 0..cheap {
             match self.random.u32(..100) {
-                0..25 => self.bad_field(),
+                0..4 => self.bad_observation(),
+                4..25 => self.bad_field(),
                 25..39 => self.many_bad_fields(),
                 39..45 => self.bad_rewrap(),
                 45..55 => self.absurd_key(),
@@ -129,6 +131,7 @@ impl Fuzzer<'_> {
             self.sound_requests();
             self.late_refusals_of_rewraps();
             self.sound_rewrap();
+            self.sound_observation();
         }
     }
 
