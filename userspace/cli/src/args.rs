@@ -68,6 +68,11 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check tinkey on this machine, with throwaway keys
+    ///
+    /// It is safe on a machine in service: it neither locks nor unlocks, and opens no store. It says
+    /// what it skips and why. Root can run the most checks, while the device is unlocked.
+    Selftest(Selftest),
     /// Generate a key that is never in RAM
     Keygen {
         /// The new key's name
@@ -247,6 +252,41 @@ pub struct Speed {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Selftest {
+    /// The groups of checks to run [default: all]
+    #[arg(value_name = "GROUP")]
+    pub checks: Vec<Checks>,
+    /// Use only this type of key; may be repeated [default: all]
+    #[arg(long = "type", value_name = "TYPE")]
+    pub types: Vec<KeyType>,
+    /// Also run the checks that stall every CPU, or that can put registers in RAM
+    #[arg(long)]
+    pub disruptive: bool,
+    /// Print JSON, with no secret in it
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// They run in this order. Custody comes last, because a request may find that a CPU has lost its key.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Checks {
+    /// Known answers on every CPU, for each CPU path and backend
+    Answers,
+    /// How long interrupts stay off
+    Slices,
+    /// Requests per second through the device
+    Rate,
+    /// perf's samples hold no register of the assembly
+    Sampling,
+    /// Another CPU finds only zeros in the arena of tsx
+    Mimosa,
+    /// The arena of copker stays out of RAM
+    Canary,
+    /// Every CPU holds the master key, and defends it
+    Custody,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -5,6 +5,7 @@ use std::fs;
 /// The first CPU's entry in `/proc/cpuinfo`, and the kernel's release.
 pub struct CpuInfo {
     entry: String,
+    online: usize,
     release: String,
 }
 
@@ -17,7 +18,17 @@ impl CpuInfo {
 
     pub fn new(cpuinfo: &str, release: &str) -> Self {
         let entry = cpuinfo.split("\n\n").next().unwrap_or_default();
-        Self { entry: entry.into(), release: release.trim().into() }
+        let online = cpuinfo.lines().filter(|line| line.starts_with("processor")).count();
+        Self { entry: entry.into(), online, release: release.trim().into() }
+    }
+
+    /// How many CPUs are online.
+    pub fn online(&self) -> usize {
+        self.online
+    }
+
+    pub fn release(&self) -> &str {
+        &self.release
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {

@@ -51,14 +51,14 @@ const ZENBLEED_FIXED: [(u32, u32, u32); 5] = [
 const ZENBLEED_WORKAROUND: (u32, u32) = (6, 5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum Exposure {
     NotAffected,
     Mitigated,
     Vulnerable,
     Unknown,
 }
 
-impl State {
+impl Exposure {
     fn name(self) -> &'static str {
         match self {
             Self::NotAffected => "not_affected",
@@ -71,7 +71,7 @@ impl State {
 
 pub struct Flaw {
     pub name: &'static str,
-    pub state: State,
+    pub exposure: Exposure,
     /// The kernel's report, or what stands in for one.
     detail: String,
 }
@@ -80,13 +80,13 @@ impl Flaw {
     /// What to tell someone who is about to put a master key into these CPUs.
     pub fn warning(&self) -> Option<String> {
         let Self { name, detail, .. } = self;
-        let (is, fix) = match self.state {
-            State::NotAffected | State::Mitigated => return None,
-            State::Vulnerable if detail.starts_with("Mitigation") && detail.contains("SMT") => {
+        let (is, fix) = match self.exposure {
+            Exposure::NotAffected | Exposure::Mitigated => return None,
+            Exposure::Vulnerable if detail.starts_with("Mitigation") && detail.contains("SMT") => {
                 ("is", ": turn SMT off")
             }
-            State::Vulnerable => ("is", ": update the microcode, and turn all mitigations on"),
-            State::Unknown => ("may be", ""),
+            Exposure::Vulnerable => ("is", ": update the microcode, and turn all mitigations on"),
+            Exposure::Unknown => ("may be", ""),
         };
         Some(format!(
             "warning: this CPU {is} open to {name}, a flaw that leaks registers ({detail}){fix}"
@@ -94,14 +94,14 @@ impl Flaw {
     }
 }
 
-/// Prints the state, and what it rests on.
+/// Prints the exposure, and what it rests on.
 impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.state {
-            State::NotAffected => f.write_str("not affected"),
-            State::Mitigated => write!(f, "mitigated ({})", self.detail),
-            State::Vulnerable => write!(f, "VULNERABLE ({})", self.detail),
-            State::Unknown => write!(f, "unknown ({})", self.detail),
+        match self.exposure {
+            Exposure::NotAffected => f.write_str("not affected"),
+            Exposure::Mitigated => write!(f, "mitigated ({})", self.detail),
+            Exposure::Vulnerable => write!(f, "VULNERABLE ({})", self.detail),
+            Exposure::Unknown => write!(f, "unknown ({})", self.detail),
         }
     }
 }
@@ -111,37 +111,40 @@ pub fn flaws() -> Vec<Flaw> {
 }
 
 pub fn json(flaws: &[Flaw]) -> Value {
-    let entry = |flaw: &Flaw| json!({"state": flaw.state.name(), "detail": flaw.detail});
+    let entry = |flaw: &Flaw| json!({"exposure": flaw.exposure.name(), "detail": flaw.detail});
     flaws.iter().map(|flaw| (flaw.name, entry(flaw))).collect()
 }
 
 fn flaws_of(sysfs: &Path, cpu: &CpuInfo) -> Vec<Flaw> {
     let reported = REPORTED.map(|(name, file, complete)| {
-        let (state, detail) = match fs::read_to_string(sysfs.join(file)) {
+        let (exposure, detail) = match fs::read_to_string(sysfs.join(file)) {
             Ok(report) => (judge(report.trim(), complete), report.trim().into()),
-            Err(_) => (State::Unknown, "the kernel does not report it".into()),
+            Err(_) => (Exposure::Unknown, "the kernel does not report it".into()),
         };
-        Flaw { name, state, detail }
+        Flaw { name, exposure, detail }
     });
-    let (state, detail) =
-        zenbleed(cpu).unwrap_or((State::Unknown, "the kernel does not name the CPU"));
-    reported.into_iter().chain([Flaw { name: "zenbleed", state, detail: detail.into() }]).collect()
+    let (exposure, detail) =
+        zenbleed(cpu).unwrap_or((Exposure::Unknown, "the kernel does not name the CPU"));
+    reported
+        .into_iter()
+        .chain([Flaw { name: "zenbleed", exposure, detail: detail.into() }])
+        .collect()
 }
 
-fn judge(report: &str, complete: &[&str]) -> State {
+fn judge(report: &str, complete: &[&str]) -> Exposure {
     if report == "Not affected" {
-        State::NotAffected
+        Exposure::NotAffected
     } else if complete.contains(&report) {
-        State::Mitigated
+        Exposure::Mitigated
     } else if report.starts_with("Vulnerable") || GAPS.iter().any(|gap| report.ends_with(gap)) {
-        State::Vulnerable
+        Exposure::Vulnerable
     } else {
-        State::Unknown
+        Exposure::Unknown
     }
 }
 
 /// The kernel has no file for Zenbleed, so this follows its `zen2_zenbleed_check`.
-fn zenbleed(cpu: &CpuInfo) -> Option<(State, &'static str)> {
+fn zenbleed(cpu: &CpuInfo) -> Option<(Exposure, &'static str)> {
     let model = cpu.number("model")?;
     let is_zen2 = (cpu.field("vendor_id")?, cpu.number("cpu family")?) == ("AuthenticAMD", 0x17)
         && matches!(model, 0x30..=0x4f | 0x60..=0x7f | 0x90..=0x91 | 0xa0..=0xaf);
@@ -150,23 +153,23 @@ fn zenbleed(cpu: &CpuInfo) -> Option<(State, &'static str)> {
             && cpu.number("microcode") >= Some(first)
     };
     Some(if !is_zen2 {
-        (State::NotAffected, "the CPU is no Zen 2")
+        (Exposure::NotAffected, "the CPU is no Zen 2")
     } else if cpu.has_flag("hypervisor")? {
-        (State::Unknown, "only the hypervisor can mitigate it")
+        (Exposure::Unknown, "only the hypervisor can mitigate it")
     } else if !cpu.has_flag("avx")? {
-        (State::Mitigated, "AVX is off")
+        (Exposure::Mitigated, "AVX is off")
     } else if ZENBLEED_FIXED.iter().any(is_fixed) {
-        (State::Mitigated, "by the microcode")
+        (Exposure::Mitigated, "by the microcode")
     } else if cpu.kernel_series() >= Some(ZENBLEED_WORKAROUND) {
-        (State::Mitigated, "by the kernel's workaround")
+        (Exposure::Mitigated, "by the kernel's workaround")
     } else {
-        (State::Unknown, "the microcode has no fix, and the kernel may have no workaround")
+        (Exposure::Unknown, "the microcode has no fix, and the kernel may have no workaround")
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::State::*;
+    use super::Exposure::*;
     use super::*;
 
     /// The flaw, if the kernel's `file` holds `report`, and it has no other file.
@@ -178,24 +181,28 @@ mod tests {
     }
 
     #[track_caller]
-    fn assert_states(file: &str, reports: &[(&str, State)]) {
+    fn assert_exposures(file: &str, reports: &[(&str, Exposure)]) {
         let others = [
             ("Not affected", NotAffected),
             ("", Unknown),
             ("Mitigation: Of a later kernel", Unknown),
             ("Not affected; but", Unknown),
         ];
-        for &(report, state) in reports.iter().chain(&others) {
+        for &(report, exposure) in reports.iter().chain(&others) {
             let flaw = reported(file, report);
-            assert_eq!((flaw.state, &*flaw.detail), (state, report));
-            assert_eq!(flaw.warning().is_some(), matches!(state, Vulnerable | Unknown), "{report}");
+            assert_eq!((flaw.exposure, &*flaw.detail), (exposure, report));
+            assert_eq!(
+                flaw.warning().is_some(),
+                matches!(exposure, Vulnerable | Unknown),
+                "{report}"
+            );
         }
     }
 
     /// These are all that Linux 7.3's `arch/x86/kernel/cpu/bugs.c` can print.
     #[test]
     fn every_wording_of_the_kernel_is_understood() {
-        assert_states(
+        assert_exposures(
             "gather_data_sampling",
             &[
                 ("Vulnerable", Vulnerable),
@@ -206,7 +213,7 @@ mod tests {
                 ("Unknown: Dependent on hypervisor status", Unknown),
             ],
         );
-        assert_states(
+        assert_exposures(
             "reg_file_data_sampling",
             &[
                 ("Vulnerable", Vulnerable),
@@ -214,7 +221,7 @@ mod tests {
                 ("Mitigation: Clear Register File", Mitigated),
             ],
         );
-        assert_states(
+        assert_exposures(
             "tsa",
             &[
                 ("Vulnerable", Vulnerable),
@@ -231,7 +238,7 @@ mod tests {
             ("disabled", Mitigated),
         ] {
             let attempted = "Vulnerable: Clear CPU buffers attempted, no microcode";
-            assert_states(
+            assert_exposures(
                 "mds",
                 &[
                     (&format!("Vulnerable; SMT {smt}"), Vulnerable),
@@ -252,13 +259,13 @@ mod tests {
     #[test]
     fn without_the_kernels_files_all_is_unknown() {
         let flaws = flaws_of(Path::new("/nonexistent"), &CpuInfo::new("", ""));
-        assert_eq!(Vec::from_iter(flaws.iter().map(|flaw| flaw.state)), [Unknown; 5]);
+        assert_eq!(Vec::from_iter(flaws.iter().map(|flaw| flaw.exposure)), [Unknown; 5]);
     }
 
     #[test]
     fn zenbleed_depends_on_the_model_the_microcode_the_kernel_and_the_hypervisor() {
         let (amd, old, new) = ("AuthenticAMD", "6.4.0-1-amd64", "7.3.8+deb13-amd64");
-        for (vendor, [family, model, stepping], microcode, flags, release, state) in [
+        for (vendor, [family, model, stepping], microcode, flags, release, exposure) in [
             ("GenuineIntel", [0x17, 0x31, 0], "0x1", "avx", old, NotAffected),
             (amd, [0x19, 0x31, 0], "0x1", "avx", old, NotAffected),
             (amd, [0x17, 0x2f, 0], "0x1", "avx", old, NotAffected),
@@ -280,7 +287,7 @@ mod tests {
                  flags\t\t: {flags}\n\nprocessor\t: 1\n"
             );
             let found = zenbleed(&CpuInfo::new(&entry, release)).unwrap().0;
-            assert_eq!(found, state, "{entry}{release}");
+            assert_eq!(found, exposure, "{entry}{release}");
         }
     }
 }

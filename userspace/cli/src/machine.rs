@@ -39,6 +39,12 @@ pub fn weaknesses() -> [Weakness; 4] {
     ]
 }
 
+/// Whether the CPU is QEMU's emulator, which gives its name where a hypervisor would.
+pub fn is_emulated() -> bool {
+    let leaf = __cpuid(0x4000_0000);
+    [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes).as_flattened() == b"TCGTCGTCGTCG"
+}
+
 /// A kernel without the file lacks the feature.
 fn setting(dir: &str, file: &str, is_weak: fn(i32) -> bool) -> Option<bool> {
     let dir = Path::new(dir);

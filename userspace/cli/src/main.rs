@@ -16,6 +16,7 @@ mod manual;
 mod operations;
 mod passphrase;
 mod process;
+mod selftest;
 mod session;
 mod speed;
 mod status;
@@ -51,6 +52,7 @@ fn run(session: &Session, command: Command) -> Result<()> {
         }
         Command::Rekey => vault::rekey(session),
         Command::Status { json } => status::status(session, json),
+        Command::Selftest(args) => selftest::selftest(session, &args),
         Command::Keygen { name, key_type } => keys::keygen(session, &name, key_type),
         Command::Import { name, file, key_passphrase_file } => {
             keys::import(session, &name, &file, key_passphrase_file.as_deref())

@@ -10,3 +10,4 @@ mod log;
 mod nmi;
 mod requests;
 mod rig;
+mod selftest;

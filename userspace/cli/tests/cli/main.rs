@@ -4,5 +4,6 @@ mod crashes;
 mod process;
 mod sandbox;
 mod scale;
+mod selftest;
 mod terminal;
 mod transcripts;
