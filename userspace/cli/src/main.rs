@@ -7,14 +7,17 @@
 mod agent;
 mod args;
 mod cert;
+mod cpuinfo;
 mod debuggers;
 mod files;
+mod flaws;
 mod keys;
 mod machine;
 mod manual;
 mod operations;
 mod passphrase;
 mod process;
+mod selftest;
 mod session;
 mod speed;
 mod status;
@@ -50,6 +53,7 @@ fn run(session: &Session, command: Command) -> Result<()> {
         }
         Command::Rekey => vault::rekey(session),
         Command::Status { json } => status::status(session, json),
+        Command::Selftest(args) => selftest::selftest(session, &args),
         Command::Keygen { name, key_type } => keys::keygen(session, &name, key_type),
         Command::Import { name, file, key_passphrase_file } => {
             keys::import(session, &name, &file, key_passphrase_file.as_deref())

@@ -13,3 +13,4 @@ mod neighbours;
 mod nmi;
 mod requests;
 mod rig;
+mod selftest;
