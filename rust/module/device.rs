@@ -10,6 +10,7 @@ use crate::backends::Choice;
 use crate::budget::{Memory, Purpose};
 use crate::compat::{self, EPROTO};
 use crate::error::errno;
+use crate::observe::Observer;
 use crate::scratch::{Lease, Scratch};
 use crate::service::Service;
 use crate::session::{self, Session};
@@ -81,10 +82,11 @@ impl MiscDevice for Device {
             abi::IOC_STATUS => status(&service, argument).map(|()| 0),
             abi::IOC_UNLOCK => unlock(&service, argument).map(|()| 0),
             abi::IOC_LOCK => lock(&service).map(|()| 0),
-            abi::IOC_REQUEST => request(&service, argument).map(|length| length as isize),
+            abi::IOC_REQUEST => request(&service, argument, None).map(|length| length as isize),
             abi::IOC_REWRAP => rewrap(&service, argument).map(|length| length as isize),
             abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
             abi::IOC_BREAKPOINT_USER => breakpoint_user(argument as usize),
+            abi::IOC_OBSERVE => observe(&service, argument).map(|length| length as isize),
             _ => Err(ENOTTY),
         }
     }
@@ -125,7 +127,7 @@ fn breakpoint_user(from: usize) -> Result<isize> {
     Ok(breakpoints::next_user(from).unwrap_or(0) as isize)
 }
 
-fn request(service: &Service, address: u64) -> Result<usize> {
+fn request(service: &Service, address: u64, observer: Option<&mut Observer>) -> Result<usize> {
     let raw: abi::Request = read(address)?;
     require_version(raw.version)?;
     require(raw.reserved == 0, EINVAL)?;
@@ -157,7 +159,10 @@ fn request(service: &Service, address: u64) -> Result<usize> {
     let request = Request::parse(raw.operation, key, input).map_err(errno)?;
     let progress = (raw.progress != 0).then(|| UserPtr::from_addr(raw.progress as usize));
     let length = Session::join(service.custodian(), progress)
-        .and_then(|mut session| backend.perform(&mut session, &request, workspace, output))
+        .and_then(|mut session| match observer {
+            None => backend.perform(&mut session, &request, workspace, output),
+            Some(observer) => observer.perform(backend, &mut session, &request, workspace, output),
+        })
         .map_err(errno)?;
     deliver(raw.output, output, length)
 }
@@ -182,6 +187,18 @@ fn room_for_message<'a>(
     Registers::new(&mut session, workspace).authenticate(&key).map_err(errno)?;
     drop(scratch);
     service.budget().allocate(Purpose::Message, raw.input_len as usize)
+}
+
+/// Measures a request, which goes through all the checks of any other.
+fn observe(service: &Service, address: u64) -> Result<usize> {
+    require_admin()?;
+    let asked: abi::Observation = read(address)?;
+    require_version(asked.version)?;
+    let mut observer = Observer::new(&asked)?;
+    let length = request(service, asked.request, Some(&mut observer));
+    let answer = Plain(abi::Observation { readings: observer.readings(), ..asked });
+    user(address, size_of::<abi::Observation>()).writer().write(&answer)?;
+    length
 }
 
 /// Wraps a key under another master key.
@@ -266,3 +283,7 @@ unsafe impl FromBytes for Plain<abi::Request> {}
 unsafe impl FromBytes for Plain<abi::Rewrap> {}
 // SAFETY: It is made of integers, and has no padding.
 unsafe impl AsBytes for Plain<abi::Status> {}
+// SAFETY: It is made of integers, so any bytes are a valid value.
+unsafe impl FromBytes for Plain<abi::Observation> {}
+// SAFETY: It is made of integers, and has no padding.
+unsafe impl AsBytes for Plain<abi::Observation> {}

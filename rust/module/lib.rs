@@ -51,8 +51,10 @@ mod vector;
 mod backends;
 mod census;
 mod first_use;
+mod observe;
 mod selftest;
 mod session;
+mod stopwatch;
 
 // The module as a whole.
 mod device;

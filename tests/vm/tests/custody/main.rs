@@ -15,6 +15,7 @@ mod neighbours;
 mod nmi;
 mod requests;
 mod rig;
+mod selftest;
 mod switches;
 mod traces;
 mod unloading;
