@@ -39,7 +39,7 @@ bool hazard_exposed;
 
 static u64 slice, offsets, strike, nested;
 static u64 stalls_left;
-static bool striking, drizzling, spilling;
+static bool striking, drizzling, littering, spilling;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -217,55 +217,51 @@ static int decoy(void *unused, u64 faulty)
 	return 0;
 }
 
-static int count_slice(struct kprobe *probe, struct pt_regs *regs)
+static int on_slice(struct kprobe *probe, struct pt_regs *regs)
 {
 	WRITE_ONCE(slices, slices + 1);
+	/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
+	if (READ_ONCE(littering))
+		asm volatile(".irp n," ZMM_HIGH "\n"
+			     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
+			     ".endr\n"
+			     ".irp n,0,1,2,3,4,5,6,7\n"
+			     "kxnorq %k\\n, %k\\n, %k\\n\n"
+			     ".endr");
 	return 0;
+}
+
+/* Drizzle and litter share a probe. To set one, the kernel decodes the whole slice, which is slow. */
+static int update_probe(void)
+{
+	static struct kprobe probe;
+	static bool probing;
+	int error = 0;
+
+	if (probing == (drizzling || littering))
+		return 0;
+	if (probing) {
+		unregister_kprobe(&probe);
+	} else {
+		probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = on_slice };
+		error = register_kprobe(&probe);
+	}
+	probing = !probing && !error;
+	return error;
 }
 
 static int drizzle(void *unused, u64 on)
 {
-	static struct kprobe probe;
-	int error;
+	int error = on ? stand_by() : 0;
 
-	if (drizzling)
-		unregister_kprobe(&probe);
-	WRITE_ONCE(drizzling, false);
-	if (!on)
-		return 0;
-	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = count_slice };
-	error = stand_by() ?: register_kprobe(&probe);
-	WRITE_ONCE(drizzling, !error);
-	return error;
-}
-
-/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
-static int fill_avx512_registers(struct kprobe *probe, struct pt_regs *regs)
-{
-	asm volatile(".irp n," ZMM_HIGH "\n"
-		     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
-		     ".endr\n"
-		     ".irp n,0,1,2,3,4,5,6,7\n"
-		     "kxnorq %k\\n, %k\\n, %k\\n\n"
-		     ".endr");
-	return 0;
+	WRITE_ONCE(drizzling, on && !error);
+	return error ?: update_probe();
 }
 
 static int litter(void *unused, u64 on)
 {
-	static struct kprobe probe;
-	static bool littering;
-	int error;
-
-	if (littering)
-		unregister_kprobe(&probe);
-	littering = false;
-	if (!on)
-		return 0;
-	probe = (struct kprobe){ .addr = (void *)slice, .pre_handler = fill_avx512_registers };
-	error = register_kprobe(&probe);
-	littering = !error;
-	return error;
+	WRITE_ONCE(littering, on);
+	return update_probe();
 }
 
 DEFINE_DEBUGFS_ATTRIBUTE(plant_fops, NULL, plant, "%llu");

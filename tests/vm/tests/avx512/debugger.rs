@@ -115,6 +115,11 @@ impl Debugger {
         bytes
     }
 
+    /// Zeroes four bytes at a physical address.
+    pub fn clear(&self, address: u64) {
+        self.ask(&format!("setpmem {address:#x} 4 0"));
+    }
+
     /// The word on top of the stack.
     pub fn top_of_stack(&self) -> u64 {
         u64::from_le_bytes(self.read(self.register("rsp"), 8).try_into().unwrap())

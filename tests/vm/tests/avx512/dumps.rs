@@ -11,6 +11,10 @@ use tinkey_vm::{assert_found, Dumps, Operation, Request, Scanner, Secrets, Store
 /// The name under which the digits that were seen in the registers are searched for.
 const SEEN: &str = "digits from the registers";
 
+/// Up to so many instructions run before each stop, which is about half of an RSA-4096 signature.
+/// Without a gap, all stops would fall in a request's first few slices.
+const GAP: u64 = 3_000_000;
+
 /// How the guest is stopped in a slice: [`Slice::stop`] or [`Slice::stop_after_an_nmi`].
 pub type Stop<'a> = fn(&Slice<'a>, Place);
 
@@ -120,8 +124,9 @@ impl<'a> Watch<'a> {
 
     /// Dumps in a slice, and follows that to its end.
     fn dump_at(&mut self, place: Place, key: &str) {
-        (self.stop)(self.slice, place);
         let debugger = &self.machine.debugger;
+        debugger.run_for(fastrand::u64(1..GAP));
+        (self.stop)(self.slice, place);
         let (workspace, vectors) = (self.slice.workspace(), debugger.vectors());
         let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
         self.dumps.add(self.machine.dump());

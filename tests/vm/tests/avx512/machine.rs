@@ -17,6 +17,8 @@ const MIB: usize = 128;
 const FIRMWARE: usize = 64 << 10;
 /// Where a kernel without KASLR maps physical memory.
 const DIRECT_MAP: u64 = 0xffff_8880_0000_0000;
+/// Where it maps physical memory a second time, for its own image.
+const IMAGE_MAP: u64 = 0xffff_ffff_8000_0000;
 
 /// The first lines of the kernel's warnings. They are the ones that `tests/vm/run` looks for.
 const WARNINGS: [&str; 9] = [
@@ -68,6 +70,9 @@ impl Machine {
             dir: dir.into(),
             start: Instant::now(),
         };
+        // Lockdep would take most of Bochs's time. It runs in QEMU, and no lock depends on the path.
+        machine.debugger.run_any_cpu_to(machine.kernel_symbol("start_kernel"));
+        machine.debugger.clear(machine.kernel_symbol("debug_locks") - IMAGE_MAP);
         // Running to a breakpoint is faster than counting instructions.
         machine.debugger.run_any_cpu_to(machine.kernel_symbol("kernel_execve"));
         machine.run_until("the boot", || machine.log().contains("ready\n").then_some(()));
@@ -158,13 +163,6 @@ impl Machine {
     /// Writes to a file of the hazards module. `tests/vm/hazards/hazards.c` says what each does.
     pub fn set_hazard(&self, name: &str, value: u64) {
         self.run(&format!("echo {value} >/sys/kernel/debug/hazards/{name}")).ok();
-    }
-
-    /// Runs `body` with one of the hazards switched on.
-    pub fn with_hazard(&self, name: &str, body: impl FnOnce()) {
-        self.set_hazard(name, 1);
-        body();
-        self.set_hazard(name, 0);
     }
 
     /// Runs `body` while the guest repeats a request. Returns what [`Request::check`] does.

@@ -4,11 +4,16 @@ use std::fs;
 use std::io::{stdout, Write};
 use tinkey_vm::device::Device;
 
-/// Takes the files `key` and `input`, and prints each output. It runs until the file `stop` exists.
+/// Takes the files `key` and `input`, and prints each output that differs from the one before.
+/// It runs until the file `stop` exists.
 pub fn repeat(operation: u32) {
     let [key, input] = ["key", "input"].map(|name| fs::read(name).unwrap());
-    let device = Device::open();
+    let (device, mut last) = (Device::open(), Vec::new());
     while !fs::exists("stop").unwrap() {
-        stdout().write_all(&device.perform(operation, &key, &input).unwrap()).unwrap();
+        let output = device.perform(operation, &key, &input).unwrap();
+        if output != last {
+            stdout().write_all(&output).unwrap();
+            last = output;
+        }
     }
 }
