@@ -120,9 +120,9 @@ impl Debugger {
         self.ask(&format!("setpmem {address:#x} 4 0"));
     }
 
-    /// The word on top of the stack.
-    pub fn top_of_stack(&self) -> u64 {
-        u64::from_le_bytes(self.read(self.register("rsp"), 8).try_into().unwrap())
+    /// The word at a virtual address.
+    pub fn word(&self, address: u64) -> u64 {
+        u64::from_le_bytes(self.read(address, 8).try_into().unwrap())
     }
 }
 

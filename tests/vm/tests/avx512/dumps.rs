@@ -12,7 +12,8 @@ use tinkey_vm::{assert_found, Dumps, Operation, Request, Scanner, Secrets, Store
 const SEEN: &str = "digits from the registers";
 
 /// Up to so many instructions run before each stop, which is about half of an RSA-4096 signature.
-/// Without a gap, all stops would fall in a request's first few slices.
+/// Without a gap, all stops would fall in a request's first few slices. NMIs draw a request
+/// out, so the gap grows with each attempt.
 const GAP: u64 = 3_000_000;
 
 /// How the guest is stopped in a slice: [`Slice::stop`] or [`Slice::stop_after_an_nmi`].
@@ -61,10 +62,11 @@ impl<'a> Watch<'a> {
     pub fn observe(&mut self, request: &Request, places: &[Place]) {
         let (machine, mut secrets) = (self.machine, Secrets::default());
         (self.held, self.unsealed) = Default::default();
-        for _ in 0..20 {
+        for attempt in 1..=20 {
             secrets = secrets
                 + machine.repeat(request, || {
                     for &place in places.iter().cycle().take(if soak() { 20 } else { 4 }) {
+                        machine.debugger.run_for(fastrand::u64(1..attempt * GAP));
                         self.dump_at(place, &request.key);
                     }
                 });
@@ -124,9 +126,8 @@ impl<'a> Watch<'a> {
 
     /// Dumps in a slice, and follows that to its end.
     fn dump_at(&mut self, place: Place, key: &str) {
-        let debugger = &self.machine.debugger;
-        debugger.run_for(fastrand::u64(1..GAP));
         (self.stop)(self.slice, place);
+        let debugger = &self.machine.debugger;
         let (workspace, vectors) = (self.slice.workspace(), debugger.vectors());
         let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
         self.dumps.add(self.machine.dump());

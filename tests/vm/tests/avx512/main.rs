@@ -8,6 +8,7 @@ mod line;
 mod machine;
 mod slice;
 
+use commands::Commands;
 use dumps::Watch;
 use keys::Keys;
 use machine::Machine;
@@ -32,9 +33,9 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     for request in &without {
         assert!(!KEYS_WITH_IFMA.contains(&&request.key[..]), "{request} does not use IFMA");
     }
+    let both = [Place::Product, Place::Anywhere];
     let check_dumps = |stop| {
         let mut watch = Watch::new(machine, slice, &keys.store, stop);
-        let both = [Place::Product, Place::Anywhere];
         with_ifma.iter().for_each(|request| watch.observe(request, &both));
         without.iter().for_each(|request| watch.observe(request, &[Place::Anywhere]));
         watch.assert_clean();
@@ -48,9 +49,10 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     machine.set_hazard("drizzle", 1);
     machine.set_hazard("litter", 0);
 
-    keys.entries.iter().for_each(|entry| commands::use_key(machine, entry));
+    let mut commands = Commands::new(machine);
+    keys.entries.iter().for_each(|entry| commands.use_key(entry));
     if soak() {
-        commands::generate_key(machine);
+        commands.generate_key();
     } else {
         skip("RSA key generation with AVX-512", "it is slow in Bochs, and needs TINKEY_SOAK=1");
     }
@@ -59,7 +61,7 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     // The search's controls come after it, as they leave secrets in RAM.
     let mut leaky = Watch::new(machine, slice, &keys.store, Slice::stop_after_an_nmi);
     machine.set_hazard("spill", 1);
-    with_ifma.iter().for_each(|request| leaky.observe(request, &[Place::Product]));
+    with_ifma.iter().for_each(|request| leaky.observe(request, &both));
     leaky.assert_caught(&with_ifma);
     clean.assert_planted_pieces_are_found();
 

@@ -17,6 +17,9 @@ const GENERAL: [&str; 15] = [
     "r15",
 ];
 
+/// Where `struct pt_regs` has the address of the instruction that was interrupted.
+const SAVED_RIP: u64 = 16 * 8;
+
 /// The instants at which a stop may fall.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -35,7 +38,7 @@ pub struct Slice<'a> {
     exit: u64,
     /// Where it has cleared them.
     end: u64,
-    /// The kernel's first instruction after an NMI.
+    /// The kernel's C function for NMIs. Bochs misses a breakpoint on the entry point before it.
     nmi: u64,
 }
 
@@ -47,7 +50,7 @@ impl<'a> Slice<'a> {
         let [begin, exit, end] =
             [0, 1, 2].map(|i| start + u64::from(u32::from_le_bytes(offsets.as_chunks().0[i])));
         machine.set_hazard("slice", start);
-        Self { machine, debugger, begin, exit, end, nmi: machine.kernel_symbol("asm_exc_nmi") }
+        Self { machine, debugger, begin, exit, end, nmi: machine.kernel_symbol("exc_nmi") }
     }
 
     /// Runs to a random instant of a slice.
@@ -72,8 +75,7 @@ impl<'a> Slice<'a> {
     pub fn stop_after_an_nmi(&self, place: Place) {
         self.machine.run_until("an NMI in a slice", || {
             self.debugger.run_to(self.nmi);
-            // The frame begins with the address of the instruction that was interrupted.
-            self.is_at(place, self.debugger.top_of_stack())
+            self.is_at(place, self.debugger.word(self.debugger.register("rdi") + SAVED_RIP))
         });
         self.debugger.run_to(self.exit);
         // A slice that had run on to its exit would have its workspace's address in `rbp`.
@@ -84,7 +86,8 @@ impl<'a> Slice<'a> {
 
     /// The workspace of the slice that is stopped. Its address is on top of the stack throughout.
     pub fn workspace(&self) -> Vec<u8> {
-        self.debugger.read(self.debugger.top_of_stack(), size_of::<Workspace>())
+        let address = self.debugger.word(self.debugger.register("rsp"));
+        self.debugger.read(address, size_of::<Workspace>())
     }
 
     /// Follows the slice that is stopped to its end, where no vector or mask register may hold
