@@ -79,7 +79,7 @@ impl Debugger {
 
     /// A general register, such as `rsp`, or `rip`.
     pub fn register(&self, name: &str) -> u64 {
-        words_after(&self.ask("r"), &format!("{name}:"))[0]
+        words_after(&self.ask("r"), &format!("{name:3}:"))[0]
     }
 
     /// DR0 to DR3.
