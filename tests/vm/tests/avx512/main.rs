@@ -9,7 +9,7 @@ mod machine;
 mod slice;
 
 use commands::Commands;
-use dumps::Watch;
+use dumps::{Stop, Watch};
 use keys::Keys;
 use machine::Machine;
 use slice::{Place, Slice};
@@ -42,7 +42,7 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
         watch.assert_exits_had_work();
         watch
     };
-    check_dumps(Slice::stop);
+    check_dumps(Stop::AtRandom);
 
     machine.set_hazard("litter", 1);
     machine.repeat(&keys.requests[0], || slice.check_the_entry());
@@ -56,10 +56,10 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     } else {
         skip("RSA key generation with AVX-512", "it is slow in Bochs, and needs TINKEY_SOAK=1");
     }
-    let clean = check_dumps(Slice::stop_after_an_nmi);
+    let clean = check_dumps(Stop::AfterAnNmi);
 
     // The search's controls come after it, as they leave secrets in RAM.
-    let mut leaky = Watch::new(machine, slice, &keys.store, Slice::stop_after_an_nmi);
+    let mut leaky = Watch::new(machine, slice, &keys.store, Stop::AfterAnNmi);
     machine.set_hazard("spill", 1);
     with_ifma.iter().for_each(|request| leaky.observe(request, &both));
     leaky.assert_caught(&with_ifma);
