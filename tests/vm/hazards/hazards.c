@@ -51,7 +51,8 @@ bool hazard_exposed;
 
 static u64 slice, offsets, strike, nested, seconds, xmm15, mm7;
 static u64 stalls_left;
-static bool striking, drizzling, spilling, awaits_second, is_peeking, is_tracing, exposes_vectors;
+static bool striking, drizzling, littering, spilling;
+static bool awaits_second, is_peeking, is_tracing, exposes_vectors;
 static unsigned int slices;
 
 /* A writable alias of the start of the slice's secret part, and what belongs there. */
@@ -279,57 +280,51 @@ static int decoy(void *unused, u64 faulty)
 	return 0;
 }
 
-static int count_slice(struct kprobe *probe, struct pt_regs *regs)
+static int on_slice(struct kprobe *probe, struct pt_regs *regs)
 {
 	WRITE_ONCE(slices, slices + 1);
+	/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
+	if (READ_ONCE(littering))
+		asm volatile(".irp n," ZMM_HIGH "\n"
+			     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
+			     ".endr\n"
+			     ".irp n,0,1,2,3,4,5,6,7\n"
+			     "kxnorq %k\\n, %k\\n, %k\\n\n"
+			     ".endr");
 	return 0;
+}
+
+/* Drizzle and litter share a probe. A slice takes none, but is preceded by a call of this function. */
+static int update_probe(void)
+{
+	static struct kprobe probe;
+	static bool probing;
+	int error = 0;
+
+	if (probing == (drizzling || littering))
+		return 0;
+	if (probing) {
+		unregister_kprobe(&probe);
+	} else {
+		probe = (struct kprobe){ .symbol_name = "tinkey_pebs_is_enabled", .pre_handler = on_slice };
+		error = register_kprobe(&probe);
+	}
+	probing = !probing && !error;
+	return error;
 }
 
 static int drizzle(void *unused, u64 on)
 {
-	static struct kprobe probe;
-	int error;
+	int error = on ? stand_by() : 0;
 
-	if (drizzling)
-		unregister_kprobe(&probe);
-	WRITE_ONCE(drizzling, false);
-	if (!on)
-		return 0;
-	probe = (struct kprobe){ .symbol_name = "tinkey_fpu_begin", .pre_handler = count_slice };
-	error = stand_by() ?: register_kprobe(&probe);
-	WRITE_ONCE(drizzling, !error);
-	return error;
-}
-
-/* The caller of a slice owns the FPU, and keeps nothing in these registers. */
-static int fill_avx512_registers(struct kprobe *probe, struct pt_regs *regs)
-{
-	asm volatile(".irp n," ZMM_HIGH "\n"
-		     "vpternlogd $0xff, %zmm\\n, %zmm\\n, %zmm\\n\n"
-		     ".endr\n"
-		     ".irp n,0,1,2,3,4,5,6,7\n"
-		     "kxnorq %k\\n, %k\\n, %k\\n\n"
-		     ".endr");
-	return 0;
+	WRITE_ONCE(drizzling, on && !error);
+	return error ?: update_probe();
 }
 
 static int litter(void *unused, u64 on)
 {
-	static struct kprobe probe;
-	static bool littering;
-	int error;
-
-	if (littering)
-		unregister_kprobe(&probe);
-	littering = false;
-	if (!on)
-		return 0;
-	/* The slice itself takes no kprobe, but each is preceded by a call of this. */
-	probe = (struct kprobe){ .symbol_name = "tinkey_pebs_is_enabled",
-				 .pre_handler = fill_avx512_registers };
-	error = register_kprobe(&probe);
-	littering = !error;
-	return error;
+	WRITE_ONCE(littering, on);
+	return update_probe();
 }
 
 static int try_kprobe(void *unused, u64 address)

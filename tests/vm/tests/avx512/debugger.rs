@@ -79,7 +79,7 @@ impl Debugger {
 
     /// A general register, such as `rsp`, or `rip`.
     pub fn register(&self, name: &str) -> u64 {
-        words_after(&self.ask("r"), &format!("{name}:"))[0]
+        words_after(&self.ask("r"), &format!("{name:3}:"))[0]
     }
 
     /// DR0 to DR3.
@@ -115,9 +115,14 @@ impl Debugger {
         bytes
     }
 
-    /// The word on top of the stack.
-    pub fn top_of_stack(&self) -> u64 {
-        u64::from_le_bytes(self.read(self.register("rsp"), 8).try_into().unwrap())
+    /// Zeroes four bytes at a physical address.
+    pub fn clear(&self, address: u64) {
+        self.ask(&format!("setpmem {address:#x} 4 0"));
+    }
+
+    /// The word at a virtual address.
+    pub fn word(&self, address: u64) -> u64 {
+        u64::from_le_bytes(self.read(address, 8).try_into().unwrap())
     }
 }
 

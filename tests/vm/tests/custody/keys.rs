@@ -21,6 +21,7 @@ fn under_nmis(rig: &Rig, command: &str, is_right: impl Fn(&[u8]) -> bool) {
 }
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-kernels` runs it"]
 fn every_type_of_key_agrees_with_openssl_under_nmis() {
     let rig = Rig::boot(Guest::options());
     let store = Store::create(&rig.guest, "store");

@@ -4,6 +4,7 @@ use serde_json::Value;
 use tinkey_vm::Guest;
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-kernels` runs it"]
 fn a_switch_takes_each_spelling_of_a_boolean() {
     let options = Guest::options().no_kunit().no_module();
     let guest = options.qemu(&["-cpu", "max,-hypervisor"]).boot();

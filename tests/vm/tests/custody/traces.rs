@@ -8,6 +8,7 @@ const COMPLAINT: &str = "has bad 'bp' value";
 
 /// The unwinder complains and prints the stack once in a boot, so the control comes last.
 #[test]
+#[ignore = "too slow for `make test`; `make test-kernels` runs it"]
 fn a_stack_trace_inside_the_assembly_neither_follows_nor_prints_rbp() {
     let options = Guest::options().allow_warning("WARNING: .*hazards").allow_warning(COMPLAINT);
     let rig = Rig::boot(options);
