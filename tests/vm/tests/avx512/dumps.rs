@@ -38,7 +38,7 @@ pub struct Watch<'a> {
     held: Vec<u8>,
     /// The plaintext of its workspaces.
     unsealed: Vec<u8>,
-    /// The registers at each exit, before it cleared them.
+    /// The registers at each exit or NMI, before that cleared them.
     exits: Vec<Vectors>,
 }
 
@@ -97,7 +97,7 @@ impl<'a> Watch<'a> {
         println!("none of {secrets} secrets is in {dumps} dumps");
     }
 
-    /// Control: every ZMM register, and a mask, held something that an exit had to clear.
+    /// Control: every ZMM register, and a mask, held something that an exit or an NMI had to clear.
     pub fn assert_exits_had_work(&self) {
         for number in 0..32 {
             let was_used = self.exits.iter().any(|exit| exit.zmm[number] != [0; 8]);
@@ -132,18 +132,22 @@ impl<'a> Watch<'a> {
 
     /// Dumps in a slice, and follows that to its end.
     fn dump_at(&mut self, place: Place, key: &str) {
-        match self.stop {
-            Stop::AtRandom => self.slice.stop(place),
-            Stop::AfterAnNmi => self.slice.stop_after_an_nmi(place),
-        }
         let debugger = &self.machine.debugger;
-        let (workspace, vectors) = (self.slice.workspace(), debugger.vectors());
+        let vectors = match self.stop {
+            Stop::AtRandom => {
+                self.slice.stop(place);
+                debugger.vectors()
+            }
+            Stop::AfterAnNmi => self.slice.stop_after_an_nmi(place),
+        };
+        let workspace = self.slice.workspace();
         let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
         self.dumps.add(self.machine.dump());
         self.held.extend(vectors.zmm.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         self.unsealed.extend(operation.unsealed());
         self.search_for(operation.secrets + self.digits_in(&vectors).of_key(key));
-        self.exits.push(self.slice.check_the_exit());
+        let at_the_exit = self.slice.check_the_exit();
+        self.exits.push(if self.stop == Stop::AtRandom { at_the_exit } else { vectors });
     }
 
     /// The digits in the registers, whichever numbers they belong to. The host cannot predict the

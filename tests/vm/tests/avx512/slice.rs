@@ -72,16 +72,20 @@ impl<'a> Slice<'a> {
     }
 
     /// Runs until an NMI has struck a slice, and the module's handler has sent that to its exit.
-    pub fn stop_after_an_nmi(&self, place: Place) {
+    /// Returns what the vector registers held when it struck. The handler must have cleared them.
+    pub fn stop_after_an_nmi(&self, place: Place) -> Vectors {
         self.machine.run_until("an NMI in a slice", || {
             self.debugger.run_to(self.nmi);
             self.is_at(place, self.debugger.word(self.debugger.register("rdi") + SAVED_RIP))
         });
+        let struck = self.debugger.vectors();
         self.debugger.run_to(self.exit);
         // A slice that had run on to its exit would have its workspace's address in `rbp`.
         for name in GENERAL {
             assert_eq!(self.debugger.register(name), 0, "{name} after an NMI");
         }
+        assert_eq!(self.debugger.vectors(), Vectors::default(), "the NMI's handler left these");
+        struck
     }
 
     /// The workspace of the slice that is stopped. Its address is on top of the stack throughout.
