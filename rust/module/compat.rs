@@ -178,7 +178,7 @@ unsafe impl Sync for Parameter {}
 impl Parameter {
     pub(crate) const fn new(name: &'static core::ffi::CStr, switch: &'static Switch) -> Self {
         Self(bindings::kernel_param {
-            name: name.as_ptr().cast(),
+            name: name.to_bytes_with_nul().as_ptr().cast(),
             mod_: this_module(),
             ops: &raw const bindings::param_ops_bool,
             // This keeps it out of sysfs.
