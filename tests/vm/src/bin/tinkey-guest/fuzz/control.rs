@@ -54,7 +54,7 @@ impl Fuzzer<'_> {
             && status.version == abi::VERSION
             && (1..=8).contains(&status.cpus_online)
             && status.cpus_with_key == status.unlocked * status.cpus_online
-            && status.protections < abi::protection::REBOOT_LOCK << 1
+            && status.protections < abi::protection::SHALLOW_IDLE << 1
             && status.backends == 1 << abi::backend::REGISTER
             && (status.abandoned_slices, status.reserved, guard) == (0, [0], [CANARY; 64]);
         assert!(sound, "{status:x?}");
