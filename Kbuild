@@ -10,8 +10,12 @@ main := rust/module/lib.o
 obj-m := tinkey.o
 tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o rust/module/vectors.o
 tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o idle.o kprobe.o memory.o msr.o nmi.o power.o task.o)
+tinkey-y += ffi/shims/audit.o ffi/shims/hash.o
 tinkey-y += $(arena) arena.o ffi/shims/cache.o
 tinkey-$(CONFIG_CFI) += ffi/shims/cfi.o
+
+# The kernel's tracing headers include ffi/shims/trace.h by name.
+CFLAGS_ffi/shims/audit.o := -I$(src)/ffi/shims
 
 # The assembly and the arena's code keep no frame pointer, so objtool must not look for one. It
 # cannot be told that for some objects only, because with IBT it sees just the linked module.

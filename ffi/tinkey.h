@@ -17,6 +17,8 @@
 #define TINKEY_MAX_INPUT	4096
 #define TINKEY_MAX_MESSAGE	(64 << 20)
 #define TINKEY_MAX_OUTPUT	4096
+#define TINKEY_MAX_PRINCIPALS	16
+#define TINKEY_MAX_REVOKED	1000000
 
 #define TINKEY_IOC_STATUS	_IOWR('T', 0xe0, struct tinkey_status)
 #define TINKEY_IOC_UNLOCK	_IOW('T', 0xe1, struct tinkey_unlock)
@@ -26,6 +28,9 @@
 #define TINKEY_IOC_CPU_PATH	_IO('T', 0xe5)	/* returns TINKEY_CPU_PATH_* */
 #define TINKEY_IOC_BREAKPOINT_USER _IO('T', 0xe6)	/* returns a thread from the argument on, or 0 */
 #define TINKEY_IOC_OBSERVE	_IOWR('T', 0xe7, struct tinkey_observation)
+#define TINKEY_IOC_REVOKE	_IOW('T', 0xe8, struct tinkey_revocations)
+#define TINKEY_IOC_UNLOCK_STORE	_IOW('T', 0xe9, struct tinkey_unlock_store)
+#define TINKEY_IOC_COUNTERS	_IOWR('T', 0xea, struct tinkey_counters)
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -33,6 +38,38 @@
 #define TINKEY_OPERATION_ECDSA_SIGN	4
 #define TINKEY_OPERATION_EDDSA_SIGN	5
 #define TINKEY_OPERATION_DERIVE		6
+#define TINKEY_OPERATION_IMPORT_WITH_POLICY	7
+#define TINKEY_OPERATION_GENERATE_WITH_POLICY	8
+#define TINKEY_OPERATION_RESTRICT	9
+#define TINKEY_OPERATION_RSA_SIGN	10
+#define TINKEY_OPERATION_RSA_DECRYPT	11
+#define TINKEY_OPERATION_CHECK		12
+
+/* The first two bytes of a policy. docs/formats.md has the rest. */
+#define TINKEY_USE_SIGN			(1U << 0)
+#define TINKEY_USE_DECRYPT		(1U << 1)
+#define TINKEY_USE_DERIVE		(1U << 2)
+#define TINKEY_USE_ENCRYPT		(1U << 3)
+#define TINKEY_USE_MAC			(1U << 4)
+#define TINKEY_USE_WRAP			(1U << 5)
+#define TINKEY_USE_UNWRAP		(1U << 6)
+#define TINKEY_POLICY_AUDIT		(1U << 0)
+
+#define TINKEY_HASH_SHA1		1
+#define TINKEY_HASH_SHA224		2
+#define TINKEY_HASH_SHA256		3
+#define TINKEY_HASH_SHA384		4
+#define TINKEY_HASH_SHA512		5
+#define TINKEY_HASH_SHA512_224		6
+#define TINKEY_HASH_SHA512_256		7
+
+#define TINKEY_REFUSAL_USE		0
+#define TINKEY_REFUSAL_USER		1
+#define TINKEY_REFUSAL_EXPIRED		2
+#define TINKEY_REFUSAL_REVOKED		3
+#define TINKEY_REFUSAL_ENCODING		4
+#define TINKEY_REFUSAL_WIDER		5
+#define TINKEY_REFUSAL_PRIVILEGE	6
 
 #define TINKEY_BACKEND_REGISTER		0
 #define TINKEY_BACKEND_TSX		1
@@ -81,6 +118,28 @@ struct tinkey_unlock {
 	__u32 reserved;
 	__u64 master_key;	/* the address of 32 bytes */
 	__u8 vault[16];		/* the identifier that the master key must yield */
+};
+
+struct tinkey_revocations {
+	__u32 version;
+	__u32 count;
+	__u64 fingerprints;	/* the address of 16 bytes for each, in the rising order of memcmp */
+	__u64 reserved;
+};
+
+struct tinkey_unlock_store {
+	struct tinkey_unlock unlock;
+	struct tinkey_revocations revoked;
+};
+
+/* The caller sets version and zeroes the rest. */
+struct tinkey_counters {
+	__u32 version;
+	__u32 auditing;		/* 1 if the kernel's audit system is taking records */
+	__u64 revoked_keys;
+	__u64 requests;		/* since the module was loaded */
+	__u64 errors;
+	__u64 refusals[12];	/* by TINKEY_REFUSAL_* */
 };
 
 /* The ioctl returns the length of the output, which is written only on success. */

@@ -12,6 +12,21 @@ struct perf_event;
 struct pm_qos_request;
 struct pt_regs;
 
+#define TINKEY_FINGERPRINT_SIZE 16
+
+struct tinkey_event {
+	const char *op;
+	size_t op_len;
+	const char *reason;
+	size_t reason_len;
+	const u8 *fingerprint;
+	int error;
+};
+
+/* audit.c */
+bool tinkey_audit_enabled(void);
+void tinkey_record(const struct tinkey_event *event, bool to_audit, u32 suppressed);
+
 /* breakpoint.c */
 struct perf_event *tinkey_breakpoint_reserve(unsigned int cpu);
 void tinkey_breakpoint_release(struct perf_event *event);
@@ -49,6 +64,11 @@ void tinkey_work_beside(unsigned int cpu, long (*there)(void *), void *there_dat
 void tinkey_preempt_disable(void);
 void tinkey_preempt_enable(void);
 void tinkey_fpu_begin(void);
+
+/* hash.c */
+void tinkey_fingerprint(u8 algorithm, const u8 *number, size_t len, u8 *out);
+void tinkey_digest(u8 hash, const u8 *first, size_t first_len, const u8 *second, size_t second_len,
+		   u8 *out);
 
 /* hotplug.c */
 int tinkey_hotplug_register(void);
@@ -94,6 +114,11 @@ int tinkey_power_register(void);
 void tinkey_power_unregister(void);
 
 /* task.c */
+bool tinkey_caller_is_user(u32 id);
+bool tinkey_caller_is_in_group(u32 id);
+s64 tinkey_real_seconds(void);
+u64 tinkey_uptime_seconds(void);
+void tinkey_synchronize_rcu(void);
 bool tinkey_fatal_signal_pending(void);
 void tinkey_cond_resched(void);
 void *tinkey_stack_limit(void);

@@ -11,6 +11,8 @@
 //! may sleep: functions that sleep say so, and `CONFIG_DEBUG_ATOMIC_SLEEP` checks their callers.
 
 // What the kernel and the CPU offer, in safe forms.
+mod arguments;
+mod audit;
 mod compat;
 mod cpu;
 mod error;
@@ -47,6 +49,11 @@ mod holder;
 mod power;
 mod vector;
 
+// Who may use which key, and the record of who did.
+mod caller;
+mod ledger;
+mod revoked;
+
 // Requests.
 mod backends;
 mod census;
@@ -57,7 +64,9 @@ mod session;
 mod stopwatch;
 
 // The module as a whole.
+mod control;
 mod device;
+mod requests;
 mod service;
 
 use kernel::prelude::*;

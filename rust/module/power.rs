@@ -5,6 +5,7 @@
 //! A suspend loses the debug registers, and a reboot or a panic may leave them to whatever runs
 //! next. So the device locks first.
 
+use crate::audit::Event;
 use crate::custody::{self, Custodian};
 use crate::guard::InterruptsOff;
 use crate::hook::{self, Attached};
@@ -30,7 +31,9 @@ impl PowerWatch {
 #[no_mangle]
 extern "C" fn tinkey_on_power_down() {
     if let Some(custodian) = Custodian::get() {
+        let was_unlocked = custodian.tenure().is_some();
         custodian.keeper().power_down();
+        was_unlocked.then(Event::record_own_lock);
     }
 }
 

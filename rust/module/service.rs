@@ -10,7 +10,9 @@ use crate::defences::Defences;
 use crate::features::Baseline;
 use crate::holder::Holders;
 use crate::idle::IdleLimit;
+use crate::ledger::Ledger;
 use crate::power::PowerWatch;
+use crate::revoked::Revoked;
 use crate::scratch::Spares;
 use crate::selftest;
 use kernel::prelude::*;
@@ -34,6 +36,8 @@ pub(crate) struct Service {
     backends: Backends,
     budget: Pin<KBox<Budget>>,
     census: Pin<KBox<Census>>,
+    revoked: Pin<KBox<Revoked>>,
+    ledger: Pin<KBox<Ledger>>,
     _spares: Spares,
 }
 
@@ -52,8 +56,12 @@ impl Service {
             selftest::try_cpu_features(appointment.custodian())?;
         }
         let (budget, census) = (Budget::new()?, Census::new()?);
+        let (revoked, ledger) = (Revoked::new()?, Ledger::new()?);
         pr_info!("self-test passed, locked\n");
-        Ok(Arc::new(Self { appointment, power, backends, budget, census, _spares }, GFP_KERNEL)?)
+        Ok(Arc::new(
+            Self { appointment, power, backends, budget, census, revoked, ledger, _spares },
+            GFP_KERNEL,
+        )?)
     }
 
     pub(crate) fn custodian(&self) -> Custodian {
@@ -66,6 +74,14 @@ impl Service {
 
     pub(crate) fn budget(&self) -> &Budget {
         &self.budget
+    }
+
+    pub(crate) fn revoked(&self) -> &Revoked {
+        &self.revoked
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.ledger
     }
 
     /// Sleeps until any unlock or lock in progress is over.

@@ -9,7 +9,23 @@
 
 use kernel::prelude::*;
 
+/// `struct tinkey_event`. The strings have no terminator, and the fingerprint may be null.
+#[repr(C)]
+pub(crate) struct Event {
+    pub(crate) op: *const u8,
+    pub(crate) op_len: usize,
+    pub(crate) reason: *const u8,
+    pub(crate) reason_len: usize,
+    pub(crate) fingerprint: *const u8,
+    pub(crate) error: c_int,
+}
+
 unsafe extern "C" {
+    /// Whether the audit system takes records.
+    pub(crate) safe fn tinkey_audit_enabled() -> bool;
+    /// Traces `event`, whose pointers must be valid, and audits it if `to_audit`. Sleeps.
+    pub(crate) fn tinkey_record(event: &Event, to_audit: bool, suppressed: u32);
+
     /// Reserves one hardware breakpoint of `cpu`, which must be possible. Returns an error pointer
     /// on failure. Sleeps.
     pub(crate) fn tinkey_breakpoint_reserve(cpu: u32) -> *mut c_void;
@@ -96,6 +112,18 @@ unsafe extern "C" {
     /// Claims the FPU, for MMX as well as vector registers. `irq_fpu_usable` must be true.
     pub(crate) fn tinkey_fpu_begin();
 
+    /// Hashes `algorithm` and `len` readable bytes into the 16 at `out`.
+    pub(crate) fn tinkey_fingerprint(algorithm: u8, number: *const u8, len: usize, out: *mut u8);
+    /// Hashes two readable parts into the start of the 64 bytes at `out`. `hash` is the ABI's number.
+    pub(crate) fn tinkey_digest(
+        hash: u8,
+        first: *const u8,
+        first_len: usize,
+        second: *const u8,
+        second_len: usize,
+        out: *mut u8,
+    );
+
     /// Whether the CPU is of a make whose idle cores save their registers to RAM.
     pub(crate) safe fn tinkey_has_cc6() -> bool;
     /// Rules out idle states that take longer to wake from. The result must be released. Returns null
@@ -146,6 +174,16 @@ unsafe extern "C" {
     /// Whether events are delivered by FRED rather than through the IDT.
     pub(crate) safe fn tinkey_fred_enabled() -> bool;
 
+    /// Whether this is the current task's effective user ID, in the initial namespace.
+    pub(crate) safe fn tinkey_caller_is_user(id: u32) -> bool;
+    /// Whether this is its effective group ID or a supplementary one, in the initial namespace.
+    pub(crate) safe fn tinkey_caller_is_in_group(id: u32) -> bool;
+    /// The seconds since 1970.
+    pub(crate) safe fn tinkey_real_seconds() -> i64;
+    /// The seconds since the boot, which never go back.
+    pub(crate) safe fn tinkey_uptime_seconds() -> u64;
+    /// Sleeps until every reader of RCU that has begun has ended.
+    pub(crate) safe fn tinkey_synchronize_rcu();
     /// Whether the current task is being killed.
     pub(crate) safe fn tinkey_fatal_signal_pending() -> bool;
     /// Lets other tasks run, if any is waiting. Sleeps.

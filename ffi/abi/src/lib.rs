@@ -19,6 +19,10 @@ pub const MAX_INPUT: usize = 4096;
 pub const MAX_MESSAGE: usize = 64 << 20;
 /// An output buffer of this many bytes suits every request.
 pub const MAX_OUTPUT: usize = 4096;
+/// The most users and groups, together, that a policy can name.
+pub const MAX_PRINCIPALS: usize = 16;
+/// The most keys that the module's list of revoked keys holds.
+pub const MAX_REVOKED: usize = 1_000_000;
 
 /// The longest input of an [`operation`], in bytes.
 pub const fn max_input(operation: u32) -> usize {
@@ -40,7 +44,7 @@ const fn command(direction: u32, number: u32, size: usize) -> u32 {
 pub const IOC_STATUS: u32 = command(READ | WRITE, 0xe0, size_of::<Status>());
 /// Loads the master key of an [`Unlock`] into every CPU, in place of any other. Needs `CAP_SYS_ADMIN`.
 pub const IOC_UNLOCK: u32 = command(WRITE, 0xe1, size_of::<Unlock>());
-/// Clears every CPU. Takes no argument. Needs `CAP_SYS_ADMIN`.
+/// Clears every CPU, and the list of revoked keys. Takes no argument. Needs `CAP_SYS_ADMIN`.
 pub const IOC_LOCK: u32 = command(0, 0xe2, 0);
 /// Performs a [`Request`]. The call's return value is the length of the output.
 pub const IOC_REQUEST: u32 = command(WRITE, 0xe3, size_of::<Request>());
@@ -54,6 +58,12 @@ pub const IOC_BREAKPOINT_USER: u32 = command(0, 0xe6, 0);
 /// Performs the request of an [`Observation`], and fills in the rest. The call's return value is the
 /// length of the output. Needs `CAP_SYS_ADMIN`.
 pub const IOC_OBSERVE: u32 = command(READ | WRITE, 0xe7, size_of::<Observation>());
+/// Adds [`Revocations`] to the module's list, be the device locked or not. Needs `CAP_SYS_ADMIN`.
+pub const IOC_REVOKE: u32 = command(WRITE, 0xe8, size_of::<Revocations>());
+/// Revokes and then unlocks, with no lock in between: see [`UnlockStore`]. Needs `CAP_SYS_ADMIN`.
+pub const IOC_UNLOCK_STORE: u32 = command(WRITE, 0xe9, size_of::<UnlockStore>());
+/// Fills in [`Counters`].
+pub const IOC_COUNTERS: u32 = command(READ | WRITE, 0xea, size_of::<Counters>());
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -97,6 +107,48 @@ pub struct Unlock {
     pub master_key: u64,
     /// The identifier that this master key must yield.
     pub vault: [u8; 16],
+}
+
+/// The argument of [`IOC_REVOKE`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Revocations {
+    /// [`VERSION`].
+    pub version: u32,
+    /// How many keys there are: at most [`MAX_REVOKED`].
+    pub count: u32,
+    /// The address of their fingerprints, of 16 bytes each, in the rising order of `memcmp`.
+    pub fingerprints: u64,
+    /// Zero.
+    pub reserved: u64,
+}
+
+/// The argument of [`IOC_UNLOCK_STORE`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UnlockStore {
+    /// The master key.
+    pub unlock: Unlock,
+    /// The keys that must not work with it, not even for one request.
+    pub revoked: Revocations,
+}
+
+/// What has happened since the module was loaded. The caller sets `version` and zeroes the rest.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// [`VERSION`].
+    pub version: u32,
+    /// 1 if the kernel's audit system is taking records now, else 0.
+    pub auditing: u32,
+    /// How many keys the list of revoked keys holds now.
+    pub revoked_keys: u64,
+    /// How many requests and rewraps have ended, in whatever way.
+    pub requests: u64,
+    /// How many of them failed, other than by a refusal.
+    pub errors: u64,
+    /// For each [`refusal`], how many there were. The other entries are zero.
+    pub refusals: [u64; 12],
 }
 
 /// The argument of [`IOC_REQUEST`].
@@ -213,6 +265,76 @@ pub mod operation {
     /// Agrees on a secret. Key: a wrapped key. Input: the peer's uncompressed point, or 32 bytes for
     /// X25519. Output: the shared x, big-endian, or little-endian for X25519.
     pub const DERIVE: u32 = 6;
+    /// As [`IMPORT`], but the key field starts with a policy, and the result is in format 2.
+    pub const IMPORT_WITH_POLICY: u32 = 7;
+    /// As [`GENERATE`], but the key field starts with a policy, and the result is in format 2.
+    pub const GENERATE_WITH_POLICY: u32 = 8;
+    /// Narrows a key's policy. Key: a wrapped key. Input: the whole new policy. Output: the wrapped key.
+    pub const RESTRICT: u32 = 9;
+    /// As [`RSA_PRIVATE`], for an encoded signature only. The digest that it signs may follow it, and
+    /// must if PSS's salt is long.
+    pub const RSA_SIGN: u32 = 10;
+    /// As [`RSA_PRIVATE`], if the result has valid padding. For OAEP, the ciphertext is followed by the
+    /// [`hash`](super::hash) of MGF1 and the digest of the label. Otherwise it is PKCS#1 v1.5.
+    pub const RSA_DECRYPT: u32 = 11;
+    /// Finds out whether a key is authentic, and whether the caller may use it now. Key: a wrapped key.
+    /// It has no input and no output, and is neither counted nor audited.
+    pub const CHECK: u32 = 12;
+}
+
+/// The bits of a policy's first byte.
+pub mod uses {
+    /// Signing.
+    pub const SIGN: u8 = 1 << 0;
+    /// Decrypting.
+    pub const DECRYPT: u8 = 1 << 1;
+    /// Agreeing on a secret.
+    pub const DERIVE: u8 = 1 << 2;
+    /// Encrypting. No type of key has this use or a later one.
+    pub const ENCRYPT: u8 = 1 << 3;
+    /// Computing a message authentication code.
+    pub const MAC: u8 = 1 << 4;
+    /// Wrapping another key.
+    pub const WRAP: u8 = 1 << 5;
+    /// Unwrapping another key.
+    pub const UNWRAP: u8 = 1 << 6;
+}
+
+/// The bits of a policy's second byte.
+pub mod policy {
+    /// Each use of the key is recorded.
+    pub const AUDIT: u8 = 1 << 0;
+}
+
+/// The hash functions of [`operation::RSA_DECRYPT`].
+#[allow(missing_docs, reason = "the names say it")]
+pub mod hash {
+    pub const SHA1: u8 = 1;
+    pub const SHA224: u8 = 2;
+    pub const SHA256: u8 = 3;
+    pub const SHA384: u8 = 4;
+    pub const SHA512: u8 = 5;
+    pub const SHA512_224: u8 = 6;
+    pub const SHA512_256: u8 = 7;
+}
+
+/// Indices of [`Counters::refusals`]. [`errno::ENOMSG`] counts neither here nor as an error: anyone who
+/// can open the device could use that count as a padding oracle for other users' keys.
+pub mod refusal {
+    /// [`errno::EBADRQC`](super::errno::EBADRQC).
+    pub const USE: usize = 0;
+    /// [`errno::EUSERS`](super::errno::EUSERS).
+    pub const USER: usize = 1;
+    /// [`errno::EKEYEXPIRED`](super::errno::EKEYEXPIRED).
+    pub const EXPIRED: usize = 2;
+    /// [`errno::EIDRM`](super::errno::EIDRM).
+    pub const REVOKED: usize = 3;
+    /// [`errno::ENOEXEC`](super::errno::ENOEXEC).
+    pub const ENCODING: usize = 4;
+    /// [`errno::EBADE`](super::errno::EBADE).
+    pub const WIDER: usize = 5;
+    /// `EPERM`: an unlock, a lock, a rewrap or a revocation without `CAP_SYS_ADMIN`.
+    pub const PRIVILEGE: usize = 6;
 }
 
 /// Values of [`Request::backend`].
@@ -281,6 +403,8 @@ pub mod errno {
     pub const EINTR: i32 = 4;
     /// A result failed its check and was withheld.
     pub const EIO: i32 = 5;
+    /// The input of an RSA key that may only sign is no encoded signature.
+    pub const ENOEXEC: i32 = 8;
     /// NMIs let the request make no progress.
     pub const EAGAIN: i32 = 11;
     /// Rewrap: the master key that is given as proof is not the unlocked one.
@@ -289,12 +413,22 @@ pub mod errno {
     pub const EBUSY: i32 = 16;
     /// The request is malformed.
     pub const EINVAL: i32 = 22;
-    /// The backend cannot generate, import or rewrap keys.
+    /// The list of revoked keys is full.
+    pub const ENOSPC: i32 = 28;
+    /// The backend cannot generate, import, restrict, check or rewrap keys.
     pub const EROFS: i32 = 30;
     /// The input has the wrong length, or is not below the modulus.
     pub const EDOM: i32 = 33;
     /// A public key is not a valid point of the curve.
     pub const ERANGE: i32 = 34;
+    /// The result of an RSA key that may only decrypt has no valid padding.
+    pub const ENOMSG: i32 = 42;
+    /// The key is revoked.
+    pub const EIDRM: i32 = 43;
+    /// Restrict: the new policy allows something that the old one does not.
+    pub const EBADE: i32 = 52;
+    /// The key's policy does not allow this use.
+    pub const EBADRQC: i32 = 56;
     /// Unlock: a protection that the master key needs is not in force.
     pub const ENOLINK: i32 = 67;
     /// The ABI version is unknown.
@@ -305,6 +439,8 @@ pub mod errno {
     pub const EOVERFLOW: i32 = 75;
     /// Import: the parts of the key disagree.
     pub const EILSEQ: i32 = 84;
+    /// The key's policy names other users and groups.
+    pub const EUSERS: i32 = 87;
     /// The message is too long for the backend.
     pub const EMSGSIZE: i32 = 90;
     /// The operation, backend, algorithm, key size or key format version is not supported.
@@ -317,6 +453,8 @@ pub mod errno {
     pub const ECANCELED: i32 = 125;
     /// The device is locked, or was locked during the request.
     pub const ENOKEY: i32 = 126;
+    /// The end date in the key's policy has passed.
+    pub const EKEYEXPIRED: i32 = 127;
     /// The debug registers do not hold the vault's master key.
     pub const EKEYREVOKED: i32 = 128;
     /// The key belongs to another vault.

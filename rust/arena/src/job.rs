@@ -1,14 +1,14 @@
 //! Which requests fit an arena, and how they get there.
 
 use tinkey_abi::operation;
-use tinkey_core::key::WrappedKey;
+use tinkey_core::key::{WrappedKey, MAX_TERMS_LEN};
 use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::{Error, Request, VaultId};
 
 /// The longest Ed25519 message, in bytes.
 pub const MAX_MESSAGE: usize = 4096;
 /// Room for the longest message and its key. Any RSA key and its input take less.
-const CAPACITY: usize = MAX_MESSAGE + 192;
+const CAPACITY: usize = MAX_MESSAGE + 192 + MAX_TERMS_LEN;
 
 /// The longest result.
 pub(crate) type Output = [u8; MAX_MODULUS_LEN];
@@ -45,6 +45,8 @@ impl<'a> Job<'a> {
             | Request::ImportOnCurve { .. }
             | Request::GenerateRsa { .. }
             | Request::GenerateOnCurve { .. }
+            | Request::Restrict { .. }
+            | Request::Check { .. }
             | Request::Rewrap { .. } => return Err(Error::ArenaNewKey),
         };
         let (algorithm, _) = key.public.encoding();

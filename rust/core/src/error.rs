@@ -63,9 +63,26 @@ errors! {
     ArenaMessage = EMSGSIZE, "the tsx and copker backends sign at most 4 KiB with Ed25519: use the register backend";
     Aborted = ECANCELED, "every transaction of the tsx backend aborted, so nothing was computed";
     WrongMasterKey = EACCES, "the master key that was given is not the unlocked one";
+    UseDenied = EBADRQC, "the key's policy does not allow this use";
+    UserDenied = EUSERS, "the key's policy names neither this user nor one of its groups";
+    Expired = EKEYEXPIRED, "the key has expired: its policy's end date has passed";
+    Revoked = EIDRM, "the key is revoked";
+    NoSignature = ENOEXEC, "the input is no PKCS#1 v1.5 or PSS encoding, and the key's policy allows only signing";
+    NoMessage = ENOMSG, "the result has no valid padding, and the key's policy allows only decrypting";
+    Wider = EBADE, "a policy can be narrowed, but not widened";
 }
 
 impl core::error::Error for Error {}
+
+/// The errors that a rule causes, in the order of [`tinkey_abi::refusal`], with the rule's name.
+pub const REFUSALS: [(Error, &str); 6] = [
+    (Error::UseDenied, "use"),
+    (Error::UserDenied, "user"),
+    (Error::Expired, "expired"),
+    (Error::Revoked, "revoked"),
+    (Error::NoSignature, "encoding"),
+    (Error::Wider, "wider"),
+];
 
 /// Prints the titles of the curves that only the register backend offers.
 struct CurvesOutsideArena;

@@ -3,12 +3,13 @@
 //! | bytes | field |
 //! |---|---|
 //! | 6 | `tinkey` |
-//! | 1 | format version: 1 |
+//! | 1 | format version: 1 or 2 |
 //! | 1 | [`Algorithm`] |
 //! | 16 | the vault's identifier |
 //! | 12 | nonce |
 //! | 2 | length of the public part, little-endian |
 //! | | public part |
+//! | | in version 2, the key's [`Terms`] |
 //! | | private part, encrypted; the public part fixes its length |
 //! | 16 | tag |
 //!
@@ -16,12 +17,14 @@
 
 use crate::algorithms::Family;
 use crate::curve::{self, Point};
+use crate::policy::{Policy, Terms, HISTORY_LEN, MAX_POLICY_LEN};
 use crate::{rsa, Error, VaultId};
 
 pub use crate::algorithms::Algorithm;
 
 const MAGIC: &[u8; 6] = b"tinkey";
-const VERSION: u8 = 1;
+const WITHOUT_TERMS: u8 = 1;
+const WITH_TERMS: u8 = 2;
 const HEADER_LEN: usize = MAGIC.len() + 2 + size_of::<VaultId>() + size_of::<Nonce>() + 2;
 
 /// An AES-GCM-SIV nonce.
@@ -30,7 +33,13 @@ pub type Nonce = [u8; 12];
 pub type Tag = [u8; 16];
 
 /// The longest associated data of any key.
-pub const MAX_ASSOCIATED_LEN: usize = HEADER_LEN + rsa::MAX_PUBLIC_LEN;
+pub const MAX_ASSOCIATED_LEN: usize = HEADER_LEN + rsa::MAX_PUBLIC_LEN + MAX_TERMS_LEN;
+/// The most that version 2 adds to a key.
+pub const MAX_TERMS_LEN: usize = HISTORY_LEN + MAX_POLICY_LEN;
+
+/// Names a key in the list of revoked keys and in audit records: the BLAKE2s-128 of its
+/// [`Public::identity`].
+pub type Fingerprint = [u8; 16];
 
 impl TryFrom<u8> for Algorithm {
     type Error = Error;
@@ -86,6 +95,20 @@ impl<'a> Public<'a> {
         }
     }
 
+    /// What every copy of a key has, whatever its vault, its policy and the layout of its private part.
+    /// That is an algorithm's number, and then the modulus, or the point without its y.
+    pub fn identity(&self) -> (u8, &'a [u8]) {
+        match self {
+            Self::RsaCrt(key) | Self::RsaPlain(key) => (Algorithm::RsaCrt as u8, key.modulus()),
+            // A point with the other y is of the same secret, negated. And x alone is one block of
+            // the hash, which every request computes once any key is revoked.
+            Self::Curve(point) => {
+                let x = point.coordinates().map_or(point.as_bytes(), |[x, _]| x);
+                (Algorithm::from(point.curve()) as u8, x)
+            }
+        }
+    }
+
     /// The length of the private part: a multiple of 64.
     pub fn private_len(&self) -> usize {
         match self {
@@ -106,6 +129,8 @@ pub struct WrappedKey<'a> {
     pub nonce: &'a Nonce,
     /// The algorithm and the public part.
     pub public: Public<'a>,
+    /// What version 2 adds.
+    pub terms: Option<Terms<'a>>,
     /// All that precedes the private part.
     pub associated: &'a [u8],
     /// The private part, encrypted.
@@ -119,7 +144,7 @@ impl<'a> WrappedKey<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let mut rest = bytes.strip_prefix(MAGIC).ok_or(Error::DamagedKey)?;
         let &[version, algorithm] = take(&mut rest)?;
-        if version != VERSION {
+        if ![WITHOUT_TERMS, WITH_TERMS].contains(&version) {
             return Err(Error::Unsupported);
         }
         let algorithm = Algorithm::try_from(algorithm)?;
@@ -128,12 +153,24 @@ impl<'a> WrappedKey<'a> {
         let public_len = usize::from(u16::from_le_bytes(*take(&mut rest)?));
         let (public, rest) = rest.split_at_checked(public_len).ok_or(Error::DamagedKey)?;
         let public = Public::parse(algorithm, public).map_err(|_| Error::DamagedKey)?;
+        let (terms, rest) = if version == WITH_TERMS {
+            let (terms, rest) = Terms::split(rest).map_err(|_| Error::DamagedKey)?;
+            terms.policy.suiting(algorithm.descriptor()).map_err(|_| Error::DamagedKey)?;
+            (Some(terms), rest)
+        } else {
+            (None, rest)
+        };
         let (ciphertext, tag) = rest.split_last_chunk().ok_or(Error::DamagedKey)?;
         if ciphertext.len() != public.private_len() {
             return Err(Error::DamagedKey);
         }
-        let associated = &bytes[..HEADER_LEN + public_len];
-        Ok(Self { vault, nonce, public, associated, ciphertext, tag })
+        let associated = &bytes[..bytes.len() - rest.len()];
+        Ok(Self { vault, nonce, public, terms, associated, ciphertext, tag })
+    }
+
+    /// The policy. A key of version 1 has none, and so has every use of its type.
+    pub fn policy(&self) -> Option<Policy<'a>> {
+        self.terms.map(|terms| terms.policy)
     }
 }
 
@@ -158,23 +195,28 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// Writes the associated data to the start of `output`.
+    /// Writes the associated data to the start of `output`. Without `terms`, the key is of version 1.
     pub fn new(
         output: &'a mut [u8],
         vault: &VaultId,
         nonce: Nonce,
         public: &Public<'_>,
+        terms: Option<Terms<'_>>,
     ) -> Result<Self, Error> {
         let (algorithm, bytes) = public.encoding();
-        let (associated, rest) =
-            output.split_at_mut_checked(HEADER_LEN + bytes.len()).ok_or(Error::OutputTooSmall)?;
+        let version = if terms.is_some() { WITH_TERMS } else { WITHOUT_TERMS };
+        let terms = || terms.into_iter().flat_map(Terms::bytes);
+        let (associated, rest) = output
+            .split_at_mut_checked(HEADER_LEN + bytes.len() + terms().count())
+            .ok_or(Error::OutputTooSmall)?;
         let (ciphertext, rest) =
             rest.split_at_mut_checked(public.private_len()).ok_or(Error::OutputTooSmall)?;
         let tag = rest.first_chunk_mut().ok_or(Error::OutputTooSmall)?;
         let length = (bytes.len() as u16).to_le_bytes();
         let fields: [&[u8]; 6] =
-            [MAGIC, &[VERSION, algorithm as u8], vault, &nonce, &length, bytes];
-        associated.iter_mut().zip(fields.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+            [MAGIC, &[version, algorithm as u8], vault, &nonce, &length, bytes];
+        let fields = fields.into_iter().flatten().copied().chain(terms());
+        associated.iter_mut().zip(fields).for_each(|(to, from)| *to = from);
         Ok(Self { nonce, associated, ciphertext, tag })
     }
 

@@ -1,5 +1,5 @@
 //! What the kernel module and the client agree on: the table of algorithms, requests, the
-//! wrapped-key format, and the trait that backends implement. Nothing here allocates memory, and
+//! wrapped-key format, the rules of a key's policy, and the trait that backends implement. Nothing here allocates memory, and
 //! no input makes it panic.
 
 #![no_std]
@@ -12,16 +12,19 @@ mod backend;
 pub mod curve;
 pub mod descriptor;
 mod error;
+pub mod gate;
 pub mod key;
 mod kind;
 mod list;
+pub mod padding;
+pub mod policy;
 mod request;
 pub mod rsa;
 pub mod subkey;
 mod vault;
 
 pub use backend::Backend;
-pub use error::Error;
+pub use error::{Error, REFUSALS};
 pub use kind::KeyKind;
 pub use list::List;
 pub use request::Request;

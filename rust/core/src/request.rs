@@ -4,6 +4,8 @@ use crate::algorithms::Family;
 use crate::curve::{Curve, Point, PRIVATE_LEN};
 use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
+use crate::padding::{Claim, Scheme, MAX_DIGEST_LEN};
+use crate::policy::{Policy, Terms};
 use crate::{rsa, Error, MasterKey, VaultId};
 use tinkey_abi::{max_input, operation, MAX_KEY};
 
@@ -17,12 +19,16 @@ pub enum Request<'a> {
         public: Public<'a>,
         /// The private part in plaintext, of the length that `public` asks for.
         private: &'a [u8],
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
     },
     /// Make an RSA key, wrap it, and try it out.
     #[non_exhaustive]
     GenerateRsa {
         /// One of [`rsa::GENERATED_BITS`].
         bits: usize,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
     },
     /// Raise `input` to the private exponent.
     #[non_exhaustive]
@@ -31,6 +37,8 @@ pub enum Request<'a> {
         key: WrappedKey<'a>,
         /// Big-endian, as long as the modulus, and below it.
         input: &'a [u8],
+        /// What it is for.
+        claim: Claim<'a>,
     },
     /// Work out the public key of a key on a curve, wrap the two, and try them out.
     #[non_exhaustive]
@@ -41,12 +49,16 @@ pub enum Request<'a> {
         private: &'a [u8],
         /// The public key, if the caller knows it.
         claimed: Option<Point<'a>>,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
     },
     /// Make a key on a curve, wrap it, and try it out.
     #[non_exhaustive]
     GenerateOnCurve {
         /// The curve.
         curve: Curve,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
     },
     /// Sign a digest with ECDSA. It is cut to the length of the order.
     #[non_exhaustive]
@@ -76,6 +88,20 @@ pub enum Request<'a> {
         /// The peer's public key, meant for the same curve.
         peer: Point<'a>,
     },
+    /// Wrap a key anew, with another policy.
+    #[non_exhaustive]
+    Restrict {
+        /// A key of any type.
+        key: WrappedKey<'a>,
+        /// The key's own origin and time, with the new policy.
+        terms: Terms<'a>,
+    },
+    /// Open a key, and do nothing with it.
+    #[non_exhaustive]
+    Check {
+        /// A key of any type.
+        key: WrappedKey<'a>,
+    },
     /// Wrap a key under another master key.
     #[non_exhaustive]
     Rewrap {
@@ -97,9 +123,29 @@ impl<'a> Request<'a> {
             return Err(Error::Malformed);
         }
         match operation {
-            operation::IMPORT => Self::import(key, input),
-            operation::GENERATE => Self::generate(key, input),
-            operation::RSA_PRIVATE => Self::rsa_private(WrappedKey::parse(key)?, input),
+            operation::IMPORT => Self::import(None, key, input),
+            operation::GENERATE => Self::generate(None, key, input),
+            operation::IMPORT_WITH_POLICY => {
+                Policy::split(key).and_then(|(policy, key)| Self::import(Some(policy), key, input))
+            }
+            operation::GENERATE_WITH_POLICY => Policy::split(key)
+                .and_then(|(policy, key)| Self::generate(Some(policy), key, input)),
+            operation::RESTRICT => Self::restrict(WrappedKey::parse(key)?, input),
+            operation::CHECK if input.is_empty() => {
+                Ok(Self::Check { key: WrappedKey::parse(key)? })
+            }
+            operation::CHECK => Err(Error::Malformed),
+            operation::RSA_PRIVATE => Self::rsa_private(WrappedKey::parse(key)?, input, |rest| {
+                rest.is_empty().then_some(Claim::Raw).ok_or(Error::InputOutOfRange)
+            }),
+            operation::RSA_SIGN => Self::rsa_private(WrappedKey::parse(key)?, input, |digest| {
+                (digest.len() <= MAX_DIGEST_LEN)
+                    .then_some(Claim::Signature { digest })
+                    .ok_or(Error::InputOutOfRange)
+            }),
+            operation::RSA_DECRYPT => Self::rsa_private(WrappedKey::parse(key)?, input, |rest| {
+                Scheme::parse(rest).map(Claim::Message)
+            }),
             operation::ECDSA_SIGN => Self::ecdsa(WrappedKey::parse(key)?, input),
             operation::EDDSA_SIGN => Self::eddsa(WrappedKey::parse(key)?, input),
             operation::DERIVE => Self::derive(WrappedKey::parse(key)?, input),
@@ -118,38 +164,59 @@ impl<'a> Request<'a> {
         Ok(Self::Rewrap { key: WrappedKey::parse(key)?, current, new, new_vault })
     }
 
-    fn import(key: &'a [u8], private: &'a [u8]) -> Result<Self, Error> {
+    /// The wrapped key that the request carries, unless it is for a new one.
+    pub fn key(&self) -> Option<&WrappedKey<'a>> {
+        match self {
+            Self::RsaPrivate { key, .. }
+            | Self::Ecdsa { key, .. }
+            | Self::Eddsa { key, .. }
+            | Self::Derive { key, .. }
+            | Self::Restrict { key, .. }
+            | Self::Check { key }
+            | Self::Rewrap { key, .. } => Some(key),
+            Self::Import { .. }
+            | Self::ImportOnCurve { .. }
+            | Self::GenerateRsa { .. }
+            | Self::GenerateOnCurve { .. } => None,
+        }
+    }
+
+    fn import(policy: Option<Policy<'a>>, key: &'a [u8], private: &'a [u8]) -> Result<Self, Error> {
         let (&algorithm, public) = key.split_first().ok_or(Error::Malformed)?;
         let algorithm = Algorithm::try_from(algorithm)?;
+        let terms = new_terms(policy, algorithm)?;
         let (request, private_len) = match algorithm.family() {
             Family::RsaCrt | Family::RsaPlain => {
                 let public = Public::parse(algorithm, public)?;
-                (Self::Import { public, private }, public.private_len())
+                (Self::Import { public, private, terms }, public.private_len())
             }
             Family::Curve(curve) => {
                 let claimed =
                     (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
-                (Self::ImportOnCurve { curve, private, claimed }, PRIVATE_LEN)
+                (Self::ImportOnCurve { curve, private, claimed, terms }, PRIVATE_LEN)
             }
         };
         (private.len() == private_len).then_some(request).ok_or(Error::Malformed)
     }
 
-    fn generate(key: &[u8], size: &[u8]) -> Result<Self, Error> {
+    fn generate(policy: Option<Policy<'a>>, key: &[u8], size: &[u8]) -> Result<Self, Error> {
         let &[algorithm] = key else {
             return Err(Error::Malformed);
         };
         let bits = size.try_into().map(u16::from_le_bytes).map_err(|_| Error::Malformed);
-        match Algorithm::try_from(algorithm)?.family() {
+        let algorithm = Algorithm::try_from(algorithm)?;
+        let terms = new_terms(policy, algorithm)?;
+        match algorithm.family() {
             Family::RsaCrt => {
                 let bits = usize::from(bits?);
-                let request = Self::GenerateRsa { bits };
+                let request = Self::GenerateRsa { bits, terms };
                 rsa::GENERATED_BITS.contains(&bits).then_some(request).ok_or(Error::Unsupported)
             }
             Family::RsaPlain => bits.and(Err(Error::Unsupported)),
-            Family::Curve(curve) => {
-                size.is_empty().then_some(Self::GenerateOnCurve { curve }).ok_or(Error::Malformed)
-            }
+            Family::Curve(curve) => size
+                .is_empty()
+                .then_some(Self::GenerateOnCurve { curve, terms })
+                .ok_or(Error::Malformed),
         }
     }
 
@@ -179,11 +246,30 @@ impl<'a> Request<'a> {
         Ok(Self::Derive { key, peer: Point::parse(curve, peer)? })
     }
 
-    fn rsa_private(key: WrappedKey<'a>, input: &'a [u8]) -> Result<Self, Error> {
-        let public = key.public.rsa()?;
-        if input.len() != public.modulus().len() || input >= public.modulus() {
-            return Err(Error::InputOutOfRange);
-        }
-        Ok(Self::RsaPrivate { key, input })
+    /// `claim` reads what follows the number.
+    fn rsa_private(
+        key: WrappedKey<'a>,
+        input: &'a [u8],
+        claim: fn(&'a [u8]) -> Result<Claim<'a>, Error>,
+    ) -> Result<Self, Error> {
+        let modulus = key.public.rsa()?.modulus();
+        let fields = input.split_at_checked(modulus.len()).filter(|&(input, _)| input < modulus);
+        let (input, rest) = fields.ok_or(Error::InputOutOfRange)?;
+        Ok(Self::RsaPrivate { key, input, claim: claim(rest)? })
     }
+
+    fn restrict(key: WrappedKey<'a>, policy: &'a [u8]) -> Result<Self, Error> {
+        let (policy, []) = Policy::split(policy)? else { return Err(Error::Malformed) };
+        let policy = policy.suiting(key.public.encoding().0.descriptor())?;
+        let terms =
+            key.terms.map_or(Terms::of_unknown_origin(policy), |old| Terms { policy, ..old });
+        Ok(Self::Restrict { key, terms })
+    }
+}
+
+/// The terms of a new key. The gate fills in its origin and the time.
+fn new_terms(policy: Option<Policy<'_>>, algorithm: Algorithm) -> Result<Option<Terms<'_>>, Error> {
+    policy
+        .map(|policy| policy.suiting(algorithm.descriptor()).map(Terms::of_unknown_origin))
+        .transpose()
 }

@@ -5,6 +5,7 @@ use crate::host::Host;
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::workspace::Workspace;
+use crate::wrap::Destination;
 use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, known_answers, rewrap, rsa};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::{Backend, Error, Request};
@@ -46,7 +47,9 @@ fn layout(request: &Request<'_>) -> &'static Layout {
         Request::Ecdsa { .. } => &ecdsa::LAYOUT,
         Request::Eddsa { .. } => &eddsa::LAYOUT,
         Request::Derive { .. } => &ecdh::LAYOUT,
-        Request::Rewrap { .. } => &rewrap::LAYOUT,
+        Request::Restrict { .. } | Request::Check { .. } | Request::Rewrap { .. } => {
+            &rewrap::LAYOUT
+        }
     }
 }
 
@@ -55,15 +58,19 @@ impl<H: Host> Backend for Registers<'_, H> {
         let machine = &Machine::new(self.host, self.workspace, layout(request));
         let group = |curve| Group { machine, curve };
         match *request {
-            Request::Import { public, private, .. } => {
-                rsa::import(machine, &public, private, output)
+            Request::Import { public, private, terms, .. } => {
+                rsa::import(machine, &public, private, Destination { output, terms })
             }
             Request::RsaPrivate { key, input, .. } => rsa::private(machine, &key, input, output),
-            Request::GenerateRsa { bits, .. } => keygen::generate(machine, bits, output),
-            Request::ImportOnCurve { curve, private, claimed, .. } => {
-                curve_keys::import(group(curve), private, claimed, output)
+            Request::GenerateRsa { bits, terms, .. } => {
+                keygen::generate(machine, bits, Destination { output, terms })
             }
-            Request::GenerateOnCurve { curve, .. } => curve_keys::generate(group(curve), output),
+            Request::ImportOnCurve { curve, private, claimed, terms, .. } => {
+                curve_keys::import(group(curve), private, claimed, Destination { output, terms })
+            }
+            Request::GenerateOnCurve { curve, terms, .. } => {
+                curve_keys::generate(group(curve), Destination { output, terms })
+            }
             Request::Ecdsa { key, curve, digest, .. } => {
                 ecdsa::sign(group(curve), &key, digest, output)
             }
@@ -73,6 +80,10 @@ impl<H: Host> Backend for Registers<'_, H> {
             Request::Derive { key, peer, .. } => {
                 ecdh::derive(group(peer.curve()), &key, &peer, output)
             }
+            Request::Restrict { key, terms, .. } => {
+                rewrap::restrict(machine, &key, Destination { output, terms: Some(terms) })
+            }
+            Request::Check { key, .. } => machine.unwrap(&key).map(|_| 0),
             Request::Rewrap { key, current, new, new_vault, .. } => {
                 rewrap::rewrap(machine, &key, current, (new, new_vault), output)
             }

@@ -4,6 +4,7 @@ use crate::group::{self, Group};
 use crate::layout::{Layout, Needs};
 use crate::place::{Out, Sealed};
 use crate::step::{typed, Purpose};
+use crate::wrap::Destination;
 use crate::{eddsa, k163};
 use tinkey_core::curve::{Point, MAX_POINT_LEN, PRIVATE_LEN, UNCOMPRESSED};
 use tinkey_core::descriptor::Shape;
@@ -17,16 +18,16 @@ pub(crate) fn import(
     group: Group<'_, '_>,
     private: &[u8],
     claimed: Option<Point<'_>>,
-    output: &mut [u8],
+    to: Destination<'_, '_>,
 ) -> Result<usize, Error> {
-    wrap_and_try(group, group.machine.import(private)?, claimed, output)
+    wrap_and_try(group, group.machine.import(private)?, claimed, to)
 }
 
-/// Makes a key, and writes it wrapped to `output`.
-pub(crate) fn generate(group: Group<'_, '_>, output: &mut [u8]) -> Result<usize, Error> {
+/// Makes a key, and wraps it.
+pub(crate) fn generate(group: Group<'_, '_>, to: Destination<'_, '_>) -> Result<usize, Error> {
     let mut private = group.machine.private_part(PRIVATE_LEN)?;
     draw_private_part(group, private.out());
-    wrap_and_try(group, private, None, output).map_err(|error| {
+    wrap_and_try(group, private, None, to).map_err(|error| {
         if error == Error::InconsistentKey {
             Error::Fault
         } else {
@@ -55,7 +56,7 @@ fn wrap_and_try(
     group: Group<'_, '_>,
     private: Sealed<'_>,
     claimed: Option<Point<'_>>,
-    output: &mut [u8],
+    to: Destination<'_, '_>,
 ) -> Result<usize, Error> {
     let (machine, mut buffers) = (group.machine, [[0; MAX_POINT_LEN]; 2]);
     let [first, second] = &mut buffers;
@@ -66,7 +67,7 @@ fn wrap_and_try(
     if claimed.is_some_and(|claimed| claimed != public) {
         return Err(Error::InconsistentKey);
     }
-    let wrapped = machine.wrap(private, &Public::Curve(public), output)?;
+    let wrapped = machine.wrap(private, &Public::Curve(public), to)?;
     let again = public_key(group, &machine.unwrap(&WrappedKey::parse(wrapped)?)?, second)?;
     (again == public).then_some(wrapped.len()).ok_or(Error::Fault)
 }

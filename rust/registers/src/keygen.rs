@@ -13,6 +13,7 @@ use crate::power::power;
 use crate::rsa;
 use crate::step::{typed, Purpose};
 use crate::workspace::TILE_BITS;
+use crate::wrap::Destination;
 use tinkey_core::key::Public;
 use tinkey_core::rsa::{PublicKey, GENERATED_EXPONENT, MAX_MODULUS_LEN};
 use tinkey_core::Error;
@@ -31,11 +32,11 @@ const LEAST_TOP_LIMB: u64 = 0xb504_f333_f9de_6485;
 /// 2^-70, unless something is broken.
 const DRAWS_PER_BIT: usize = 64;
 
-/// Makes a key with a modulus of `bits`, a multiple of 1024, and writes it wrapped to `output`.
+/// Makes a key with a modulus of `bits`, a multiple of 1024, and wraps it.
 pub(crate) fn generate(
     machine: &Machine<'_>,
     bits: usize,
-    output: &mut [u8],
+    to: Destination<'_, '_>,
 ) -> Result<usize, Error> {
     let tiles = bits / 2 / TILE_BITS;
     let p = Factor::find(machine, tiles)?;
@@ -58,7 +59,7 @@ pub(crate) fn generate(
 
     let mut private = machine.private_part(public.private_len())?;
     store(machine, &mut private, p, q);
-    rsa::wrap_and_try(machine, private, &public, output)
+    rsa::wrap_and_try(machine, private, &public, to)
 }
 
 /// Lays out the private part, with `qinv = q^(p - 2) mod p`.

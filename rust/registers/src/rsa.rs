@@ -8,7 +8,7 @@ use crate::place::Sealed;
 use crate::power::{power, two_powers, TABLE_TILES};
 use crate::step::{MAX_KEY_TILES, MAX_TILES};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
-use crate::wrap::MAX_PUBLIC_BYTES;
+use crate::wrap::{Destination, MAX_PUBLIC_BYTES};
 use tinkey_core::key::{Public, WrappedKey};
 use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::Error;
@@ -32,9 +32,9 @@ pub(crate) fn import(
     machine: &Machine<'_>,
     public: &Public<'_>,
     private: &[u8],
-    output: &mut [u8],
+    to: Destination<'_, '_>,
 ) -> Result<usize, Error> {
-    wrap_and_try(machine, machine.import(private)?, public, output).map_err(|error| {
+    wrap_and_try(machine, machine.import(private)?, public, to).map_err(|error| {
         // If every step ran and the trial still went wrong, the key's parts do not belong together.
         if error == Error::Fault && !machine.queue().has_failed() {
             Error::InconsistentKey
@@ -49,9 +49,9 @@ pub(crate) fn wrap_and_try(
     machine: &Machine<'_>,
     private: Sealed<'_>,
     public: &Public<'_>,
-    output: &mut [u8],
+    to: Destination<'_, '_>,
 ) -> Result<usize, Error> {
-    let wrapped = machine.wrap(private, public, output)?;
+    let wrapped = machine.wrap(private, public, to)?;
     let mut input = [0; MAX_MODULUS_LEN];
     let input = &mut input[..public.rsa()?.modulus().len()];
     machine.queue().host.fill_fresh(&mut input[1..]);

@@ -17,7 +17,7 @@ pub const TILE_BITS: usize = 8 * TILE_BYTES;
 pub const PARITY_CHUNK: usize = 256;
 
 /// How many steps the queue holds.
-pub(crate) const STEPS: usize = 128;
+pub(crate) const STEPS: usize = 126;
 /// The size of a workspace. It fits one of the kernel's cheap allocations.
 const SIZE: usize = 32 << 10;
 /// The size of its body.

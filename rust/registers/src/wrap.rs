@@ -9,6 +9,7 @@ use core::hint::black_box;
 use core::mem::offset_of;
 use core::ops::Range;
 use tinkey_core::key::{Draft, Nonce, Public, Tag, WrappedKey, MAX_ASSOCIATED_LEN};
+use tinkey_core::policy::Terms;
 use tinkey_core::{Error, MasterKey, VaultId};
 
 const BLOCK: usize = size_of::<Block>();
@@ -20,6 +21,12 @@ pub(crate) const MAX_PUBLIC_BYTES: usize = size_of::<MasterKey>()
     + size_of::<Envelope>()
     + MAX_ASSOCIATED_LEN.next_multiple_of(BLOCK)
     + MAX_KEY_TILES * TILE_BYTES;
+
+/// Where a key is to be wrapped, and on what terms. Without any, it is of version 1.
+pub(crate) struct Destination<'o, 't> {
+    pub(crate) output: &'o mut [u8],
+    pub(crate) terms: Option<Terms<'t>>,
+}
 
 /// The master key that a key is wrapped under.
 #[derive(Clone, Copy)]
@@ -129,15 +136,15 @@ impl Machine<'_> {
         self.decrypt(Under::Host, key)
     }
 
-    /// Wraps a private part for the host's vault, into `output`.
+    /// Wraps a private part for the host's vault.
     pub(crate) fn wrap<'o>(
         &self,
         private: Sealed<'_>,
         public: &Public<'_>,
-        output: &'o mut [u8],
+        to: Destination<'o, '_>,
     ) -> Result<&'o [u8], Error> {
         let vault = self.queue().host.vault();
-        self.wrap_for((Under::Host, &vault), private, public, output)
+        self.wrap_for((Under::Host, &vault), private, public, to)
     }
 
     pub(crate) fn check_vault(&self, key: &WrappedKey<'_>) -> Result<(), Error> {
@@ -186,17 +193,17 @@ impl Machine<'_> {
         is_authentic.then_some(private).ok_or(Error::DamagedKey)
     }
 
-    /// Wraps a private part into `output`, under the master key of a vault, with a fresh nonce.
+    /// Wraps a private part under the master key of a vault, with a fresh nonce.
     pub(crate) fn wrap_for<'o>(
         &self,
         (under, vault): (Under<'_>, &VaultId),
         private: Sealed<'_>,
         public: &Public<'_>,
-        output: &'o mut [u8],
+        Destination { output, terms }: Destination<'o, '_>,
     ) -> Result<&'o [u8], Error> {
         let mut nonce = Nonce::default();
         self.queue().host.fill_fresh(&mut nonce);
-        let draft = Draft::new(output, vault, nonce, public)?;
+        let draft = Draft::new(output, vault, nonce, public, terms)?;
         let message = self.encrypt(under, &private, &nonce, draft.associated)?;
         let queue = &mut self.queue();
         if draft.ciphertext.len() != message.ciphertext.len() {

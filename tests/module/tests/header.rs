@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::mem::{offset_of, size_of_val};
 use std::process::{Command, Stdio};
-use tinkey_abi::{self as abi, backend, cpu_path, obstacle, operation, protection};
+use tinkey_abi::{self as abi, backend, cpu_path, hash, obstacle, operation, policy};
+use tinkey_abi::{protection, refusal, uses};
 
 const HEADER: &str = include_str!("../../../ffi/tinkey.h");
 const CRATE: &str = include_str!("../../../ffi/abi/src/lib.rs");
@@ -39,11 +40,17 @@ macro_rules! layout {
 
 fn constants() -> Vec<Fact> {
     constants! {
-        abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT;
+        abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT MAX_PRINCIPALS MAX_REVOKED;
         abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP IOC_CPU_PATH;
-        abi as "": IOC_BREAKPOINT_USER IOC_OBSERVE;
+        abi as "": IOC_BREAKPOINT_USER IOC_OBSERVE IOC_REVOKE IOC_UNLOCK_STORE IOC_COUNTERS;
         cpu_path as "CPU_PATH_": BASELINE VAES AVX512;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
+        operation as "OPERATION_":
+            IMPORT_WITH_POLICY GENERATE_WITH_POLICY RESTRICT RSA_SIGN RSA_DECRYPT CHECK;
+        uses as "USE_": SIGN DECRYPT DERIVE ENCRYPT MAC WRAP UNWRAP;
+        policy as "POLICY_": AUDIT;
+        hash as "HASH_": SHA1 SHA224 SHA256 SHA384 SHA512 SHA512_224 SHA512_256;
+        refusal as "REFUSAL_": USE USER EXPIRED REVOKED ENCODING WIDER PRIVILEGE;
         backend as "BACKEND_": REGISTER TSX COPKER;
         obstacle as "OBSTACLE_": NO_RTM TAA NO_COMMIT NOT_ENABLED HYPERVISOR SMT NOT_WRITE_BACK;
         protection as "PROTECTION_":
@@ -75,6 +82,9 @@ fn constants_and_layouts_agree() {
         layout!(Status as "tinkey_status": version unlocked cpus_online cpus_with_key protections
             backends vault abandoned_slices obstacles tsx_aborts tsx_commits reserved),
         layout!(Unlock as "tinkey_unlock": version reserved master_key vault),
+        layout!(Revocations as "tinkey_revocations": version count fingerprints reserved),
+        layout!(UnlockStore as "tinkey_unlock_store": unlock revoked),
+        layout!(Counters as "tinkey_counters": version auditing revoked_keys requests errors refusals),
         layout!(Request as "tinkey_request": version operation backend key_len input_len output_len
             key input output progress reserved),
         layout!(Rewrap as "tinkey_rewrap": version backend key_len output_len key output master_key

@@ -15,6 +15,9 @@ CONFIG_KPROBES=y
 CONFIG_PERF_EVENTS=y
 CONFIG_MITIGATION_RETHUNK=y
 CONFIG_SMP=y
+CONFIG_CRYPTO_LIB_SHA1=y
+CONFIG_CRYPTO_LIB_SHA256=y
+CONFIG_CRYPTO_LIB_SHA512=m
 ";
 
 /// Headers that pass. The right rustc is second on `PATH`, as Debian's is behind rustup's.

@@ -1,11 +1,13 @@
 //! Performs requests in this process, as the device would.
 
 use crate::features::{allowed_features, features};
+use crate::gate::ProcessGate;
 use crate::native::Native;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use tinkey_arena::{Arena, Job};
-use tinkey_core::{Backend, Error, Request, VaultId};
+use tinkey_core::key::Fingerprint;
+use tinkey_core::{gate, Backend, Error, Request, VaultId};
 use tinkey_registers::{Features, Host, Registers, Slice, Workspace};
 
 thread_local! {
@@ -18,6 +20,7 @@ pub struct Engine {
     native: Native,
     features: Features,
     count: AtomicU64,
+    gate: ProcessGate,
 }
 
 impl Engine {
@@ -39,7 +42,8 @@ impl Engine {
     ) -> Result<Self, Error> {
         let allowed = limit.min(features());
         let native = Native::new(master_key, vault)?;
-        let mut engine = Self { native, features: Features::Baseline, count: AtomicU64::new(0) };
+        let (count, gate) = Default::default();
+        let mut engine = Self { native, features: Features::Baseline, count, gate };
         engine.with_backend(None, |backend| backend.check_master_key())?;
         for features in Features::ALL.into_iter().rev().filter(|&features| features <= allowed) {
             engine.features = features;
@@ -66,6 +70,11 @@ impl Engine {
         passes
     }
 
+    /// Adds to the keys that it refuses.
+    pub fn revoke(&self, keys: impl IntoIterator<Item = Fingerprint>) {
+        self.gate.revoke(keys);
+    }
+
     /// Performs `request` as the device would. `progress` counts the candidates of key generation.
     pub fn perform(
         &self,
@@ -73,7 +82,9 @@ impl Engine {
         output: &mut [u8],
         progress: Option<&AtomicU32>,
     ) -> Result<usize, Error> {
-        self.with_backend(progress, |backend| backend.perform(request, output))
+        gate::pass(&self.gate, request, output, |request, output| {
+            self.with_backend(progress, |backend| backend.perform(request, output))
+        })
     }
 
     /// Performs `request` with the code of the tsx and copker backends, on this thread's stack.
@@ -82,6 +93,10 @@ impl Engine {
         request: &Request<'_>,
         output: &mut [u8],
     ) -> Result<usize, Error> {
+        gate::pass(&self.gate, request, output, |request, output| self.in_arena(request, output))
+    }
+
+    fn in_arena(&self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error> {
         let mut fresh = [0; 15];
         getrandom::fill(&mut fresh).map_err(|_| Error::Fault)?;
         let count = self.count.fetch_add(1, Ordering::Relaxed);

@@ -6,10 +6,12 @@
 
 mod engine;
 mod features;
+mod gate;
 #[allow(unsafe_code)]
 mod native;
 
 pub use engine::Engine;
 pub use features::{allowed_features, features, has_vaes, missing_cpu_feature, UnknownFeatures};
+pub use gate::{fingerprint, ProcessGate};
 pub use native::{tinkey_slice, tinkey_slice_offsets, Native};
 pub use tinkey_registers::Features;

@@ -79,6 +79,8 @@ pub(crate) fn run(
         | Request::ImportOnCurve { .. }
         | Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
+        | Request::Restrict { .. }
+        | Request::Check { .. }
         | Request::Rewrap { .. } => Err(Error::ArenaNewKey),
     }
 }

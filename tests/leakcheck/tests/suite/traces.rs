@@ -286,6 +286,7 @@ fn rewrapping(tracer: &mut Tracer<'_>) {
     for key in rsa.iter().chain(&curves) {
         rewrap::moves(tracer, key);
         rewrap::refusals(tracer, key);
+        rewrap::restricts(tracer, key);
     }
 }
 
