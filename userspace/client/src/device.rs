@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use crate::{Backend, Error, MasterKey, Observer, Result, Status};
+use crate::{
+    Backend, Counters, Error, Fingerprint, MasterKey, Observer, Result, Revocations, Status,
+};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU32;
@@ -38,6 +41,14 @@ impl Device {
         Ok(Status(status))
     }
 
+    /// What the module has counted since it was loaded.
+    pub fn counters(&self) -> Result<Counters> {
+        let mut counters = abi::Counters { version: abi::VERSION, ..Default::default() };
+        // SAFETY: this command takes `Counters`, which hold no address.
+        unsafe { self.ioctl(abi::IOC_COUNTERS, &mut counters) }?;
+        Ok(Counters(counters))
+    }
+
     /// The name of the CPU features that the register backend uses: `baseline`, `vaes` or `avx512`.
     /// A module of an earlier or a later release may not say.
     pub fn cpu_path(&self) -> Option<&'static str> {
@@ -47,15 +58,37 @@ impl Device {
     }
 
     /// Loads the master key into every CPU, in place of any other. Needs `CAP_SYS_ADMIN`.
+    ///
+    /// If the key came from a [`Store`](crate::Store)'s vault, that store's list of revoked keys is
+    /// loaded first. If the list is damaged, nothing is.
     pub fn unlock(&self, master_key: &MasterKey) -> Result<()> {
+        let list = master_key.revocations.as_deref().map(Revocations::read).transpose()?;
+        let keys: Vec<_> = list.iter().flat_map(Revocations::iter).map(|key| key.0).collect();
         let mut unlock = abi::Unlock {
             version: abi::VERSION,
             reserved: 0,
             master_key: address(master_key.expose().as_ptr()),
             vault: *master_key.vault_id().as_bytes(),
         };
-        // SAFETY: this command takes an `Unlock`, and reads the 32 borrowed bytes that it names.
-        unsafe { self.ioctl(abi::IOC_UNLOCK, &mut unlock) }.map(drop)
+        // The module of an earlier release, which stays loaded after an upgrade, knows only this command.
+        if keys.is_empty() {
+            // SAFETY: this command takes an `Unlock`, and reads the 32 borrowed bytes that it names.
+            return unsafe { self.ioctl(abi::IOC_UNLOCK, &mut unlock) }.map(drop);
+        }
+        let mut both = abi::UnlockStore { unlock, revoked: revocations(&keys) };
+        // SAFETY: this command takes an `UnlockStore`, and reads only the borrowed bytes that it names.
+        unsafe { self.ioctl(abi::IOC_UNLOCK_STORE, &mut both) }.map(drop)
+    }
+
+    /// Makes the module refuse these keys until the next [`Device::lock`]. Needs `CAP_SYS_ADMIN`.
+    /// [`Store::revoke`](crate::Store::revoke) ends a key for good.
+    pub fn revoke(&self, keys: impl IntoIterator<Item = Fingerprint>) -> Result<()> {
+        let keys: Vec<_> = BTreeSet::from_iter(keys).into_iter().map(|key| key.0).collect();
+        // SAFETY: this command takes `Revocations`, and reads the borrowed fingerprints that they name.
+        match unsafe { self.ioctl(abi::IOC_REVOKE, &mut revocations(&keys)) } {
+            Err(Error::NotAdministrator) => Err(Error::RevokeDenied),
+            result => result.map(drop),
+        }
     }
 
     /// The threads that have a hardware breakpoint, and so cause [`Error::BreakpointInUse`]. Each can be
@@ -73,7 +106,7 @@ impl Device {
         }
     }
 
-    /// Clears the master key from every CPU. Needs `CAP_SYS_ADMIN`.
+    /// Clears the master key from every CPU, and empties the module's list of revoked keys. Needs `CAP_SYS_ADMIN`.
     pub fn lock(&self) -> Result<()> {
         // SAFETY: this command takes no argument.
         unsafe { self.ioctl(abi::IOC_LOCK, ptr::null_mut::<()>()) }.map(drop)
@@ -109,7 +142,13 @@ impl Device {
         }
         // SAFETY: this command takes a `Request`. Each address and length is that of a borrow that
         // outlasts the call, and only `output`, which is exclusive, and the atomic are written.
-        unsafe { self.ioctl(abi::IOC_REQUEST, &mut request) }
+        match unsafe { self.ioctl(abi::IOC_REQUEST, &mut request) } {
+            // The first release's module has no later operation, and no counters either.
+            Err(error @ Error::Unsupported(_)) if operation > abi::operation::DERIVE => {
+                self.counters().and(Err(error))
+            }
+            result => result,
+        }
     }
 
     pub(crate) fn rewrap(
@@ -146,9 +185,18 @@ impl Device {
     }
 }
 
+fn revocations(keys: &[[u8; 16]]) -> abi::Revocations {
+    abi::Revocations {
+        version: abi::VERSION,
+        count: length(keys),
+        fingerprints: address(keys.as_ptr()),
+        reserved: 0,
+    }
+}
+
 /// The device refuses a length that had to be capped, or needs less room than that.
-fn length(bytes: &[u8]) -> u32 {
-    u32::try_from(bytes.len()).unwrap_or(u32::MAX)
+fn length<T>(items: &[T]) -> u32 {
+    u32::try_from(items.len()).unwrap_or(u32::MAX)
 }
 
 fn address<T>(pointer: *const T) -> u64 {
@@ -159,6 +207,7 @@ fn explain(error: io::Error) -> Error {
     match error.raw_os_error() {
         Some(libc::EPERM) => Error::NotAdministrator,
         Some(errno::EBUSY) => Error::BreakpointInUse,
+        Some(errno::ENOSPC) => Error::RevocationsFull,
         Some(errno::ENOLINK) => Error::ProtectionMissing,
         Some(errno::EPROTO | libc::ENOTTY) => Error::AbiVersion,
         number => number

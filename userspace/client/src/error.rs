@@ -1,6 +1,7 @@
 //! What can go wrong. Each message names the cause and, where there is one, the fix.
 
-use crate::KeyType;
+use crate::{KeyType, Policy, Refusal, Use};
+use pkcs8::der::DateTime;
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -63,6 +64,28 @@ pub enum Error {
     #[error(transparent)]
     Import(#[from] ImportError),
 
+    /// A rule forbids the request. `reason` says so in words.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Refused { rule: Refusal, reason: String },
+    #[error("a policy must allow at least one use")]
+    NoUse,
+    #[error("a policy names at most {} users and groups: use a group", Policy::MAX_PRINCIPALS)]
+    TooManyPrincipals,
+    #[error("revoking needs CAP_SYS_ADMIN: run this as root")]
+    RevokeDenied,
+    #[error("{0} has no vault, so no unlock would load its list: have the key revoked in the vault's own store")]
+    RevokeElsewhere(PathBuf),
+    #[error("the key is revoked only until the next lock, so revoke it again")]
+    RevokedUntilLock(#[source] Box<Error>),
+    #[error("a fingerprint has 32 hexadecimal digits")]
+    Fingerprint,
+    #[error("the list of revoked keys is full: it holds {} at most", tinkey_abi::MAX_REVOKED)]
+    RevocationsFull,
+    #[error("the list of revoked keys, {path}, is damaged ({fault}): restore it from a backup, or run `tinkey revoke --repair`")]
+    #[non_exhaustive]
+    DamagedRevocations { path: PathBuf, fault: String },
+
     #[error("the {what} has {actual} bytes, but must have {expected}")]
     #[non_exhaustive]
     Length { what: &'static str, expected: usize, actual: usize },
@@ -102,6 +125,8 @@ pub enum Error {
     KeyMissing { name: String, store: PathBuf },
     #[error("the key {0:?} already exists: choose another name, or delete it first")]
     KeyExists(String),
+    #[error("{0} is a link: name the key that it leads to")]
+    KeyIsLink(PathBuf),
     #[error("there is no vault in {0}: run `tinkey init`, or name another store with --store")]
     VaultMissing(PathBuf),
     #[error("{0} already has a vault: for a new one, name another store with --store")]
@@ -202,10 +227,34 @@ impl Error {
         Self::Unsupported(format!("the {what} is in a later release's format: upgrade tinkey"))
     }
 
+    /// Adds to a refusal what the policy says on that rule.
+    pub(crate) fn with_details_of(mut self, policy: &Policy) -> Self {
+        if let Self::Refused { rule, reason } = &mut self {
+            let end = policy.not_after().and_then(|end| DateTime::from_system_time(end).ok());
+            match (*rule, policy.uses, end) {
+                (Refusal::Use, Some(uses), _) => {
+                    let uses = List { items: Use::in_bits(uses), conjunction: "and" };
+                    *reason += &format!(": it may only {uses}");
+                }
+                (Refusal::Expired, _, Some(end)) => *reason += &format!(" ({end})"),
+                _ => {}
+            }
+        }
+        self
+    }
+
     #[expect(clippy::wildcard_enum_match_arm, reason = "any other error keeps its own message")]
     pub(crate) fn from_backend(error: tinkey_core::Error) -> Self {
         use tinkey_core::Error as Core;
+        let refused = |rule| Self::Refused { rule, reason: error.to_string() };
         match error {
+            Core::UseDenied => refused(Refusal::Use),
+            Core::UserDenied => refused(Refusal::User),
+            Core::Expired => refused(Refusal::Expired),
+            Core::Revoked => refused(Refusal::Revoked),
+            Core::NoSignature => refused(Refusal::Encoding),
+            Core::NoMessage => refused(Refusal::Padding),
+            Core::Wider => refused(Refusal::Wider),
             Core::InputOutOfRange => Self::InputOutOfRange,
             Core::InvalidPoint => Self::InvalidPoint,
             Core::DamagedKey => Self::DamagedKey("it fails authentication"),

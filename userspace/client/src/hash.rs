@@ -4,6 +4,7 @@ use sha2::digest::const_oid::{AssociatedOid, ObjectIdentifier};
 use sha2::digest::DynDigest;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
+use tinkey_abi::hash;
 use tinkey_core::descriptor::Sha2;
 
 /// A hash function. Parses from and prints as OpenSSL's name for it, such as `sha256`.
@@ -65,6 +66,19 @@ impl Hash {
 
     pub(crate) fn len(self) -> usize {
         self.hasher().output_size()
+    }
+
+    /// Its number in the device's ABI.
+    pub(crate) fn number(self) -> u8 {
+        match self {
+            Self::Sha1 => hash::SHA1,
+            Self::Sha224 => hash::SHA224,
+            Self::Sha256 => hash::SHA256,
+            Self::Sha384 => hash::SHA384,
+            Self::Sha512 => hash::SHA512,
+            Self::Sha512_224 => hash::SHA512_224,
+            Self::Sha512_256 => hash::SHA512_256,
+        }
     }
 
     pub(crate) fn oid(self) -> ObjectIdentifier {

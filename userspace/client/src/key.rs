@@ -1,17 +1,23 @@
 //! Wrapped keys and their files.
 
-use crate::{armour, Error, PublicKey, Result, VaultId};
+use crate::{armour, policy, Error, Origin, Policy, PublicKey, Result, VaultId};
 use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
 use tinkey_core::key::WrappedKey;
+use tinkey_core::policy::Origin as Stored;
 
 pub(crate) const LABEL: &str = "TINKEY WRAPPED KEY";
 
 /// A private key, wrapped under a vault's master key, with its public key.
+///
+/// What it says of itself is proven only when it is used, or by [`Hsm::check`](crate::Hsm::check).
 #[derive(Clone, PartialEq, Eq)]
 pub struct Key {
     wrapped: Vec<u8>,
     vault: VaultId,
     public: PublicKey,
+    policy: Policy,
 }
 
 impl Key {
@@ -37,6 +43,7 @@ impl Key {
             wrapped: bytes.into(),
             vault: VaultId(*key.vault),
             public: PublicKey::new(key.public),
+            policy: Policy::of_key(key.policy(), key.public.encoding().0.descriptor().uses()),
         })
     }
 
@@ -53,6 +60,79 @@ impl Key {
     /// The public key.
     pub fn public_key(&self) -> &PublicKey {
         &self.public
+    }
+
+    /// Its name in the list of revoked keys and in audit records.
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint(tinkey_engine::fingerprint(&self.parsed().public))
+    }
+
+    /// The version of its format: 1 or 2.
+    pub fn format(&self) -> u8 {
+        1 + u8::from(self.parsed().terms.is_some())
+    }
+
+    /// Its rules. A key of format 1 has every use of its type, and no other rule.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// How it came to be wrapped.
+    pub fn origin(&self) -> Origin {
+        match self.parsed().terms.map(|terms| terms.origin) {
+            None | Some(Stored::Unknown) => Origin::Unknown,
+            Some(Stored::Generated | Stored::GeneratedUnprotected) => Origin::Generated,
+            Some(Stored::Imported) => Origin::Imported,
+        }
+    }
+
+    /// Whether the unprotected engine generated it, and so not the module.
+    pub fn was_generated_unprotected(&self) -> bool {
+        self.parsed().terms.is_some_and(|terms| terms.origin == Stored::GeneratedUnprotected)
+    }
+
+    /// When it was generated or imported, unless its origin is unknown.
+    pub fn created(&self) -> Option<SystemTime> {
+        let terms = self.parsed().terms.filter(|terms| terms.origin != Stored::Unknown)?;
+        Some(policy::time(terms.created))
+    }
+
+    pub(crate) fn parsed(&self) -> WrappedKey<'_> {
+        WrappedKey::parse(&self.wrapped).expect("these bytes have parsed before")
+    }
+}
+
+/// Identifies a key by its public key, so that all its copies have the same one, whatever their policy
+/// and their vault. It is public, and parses from and prints as hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fingerprint(pub(crate) tinkey_core::key::Fingerprint);
+
+impl Fingerprint {
+    /// The fingerprint as the device takes it.
+    pub fn as_bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = Error;
+
+    fn from_str(digits: &str) -> Result<Self> {
+        let bytes =
+            base16ct::mixed::decode_vec(digits).ok().and_then(|bytes| bytes.try_into().ok());
+        bytes.map(Self).ok_or(Error::Fingerprint)
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+impl fmt::Debug for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! An [`Hsm`] computes with private keys. A [`Key`] is a private key wrapped under the master key of
 //! a [`Vault`], and is useless without it. A [`Store`] is a directory with a vault and key files.
-//! Every type here is `Send` and `Sync`.
+//! A key's [`Policy`] limits what it may do. Every type here is `Send` and `Sync`.
 //!
 //! ```no_run
 //! use tinkey::{Hash, Hsm, Scheme, Store};
@@ -53,9 +53,11 @@ mod key_type;
 mod master_key;
 mod names;
 mod observer;
+mod policy;
 mod private_key;
 mod public_key;
 mod random;
+mod revocations;
 mod rsa;
 #[cfg(feature = "rustls")]
 pub mod rustls;
@@ -72,13 +74,15 @@ pub use device::Device;
 pub use error::{Error, ImportError, Result};
 pub use hash::Hash;
 pub use hsm::Hsm;
-pub use key::Key;
+pub use key::{Fingerprint, Key};
 pub use key_type::KeyType;
 pub use master_key::{MasterKey, VaultId};
 #[doc(hidden)]
 pub use observer::Observer;
+pub use policy::{Origin, Policy, Refusal, Use};
 pub use private_key::PrivateKey;
 pub use public_key::PublicKey;
+pub use revocations::Revocations;
 /// Only for the timing test, and no part of the API.
 #[doc(hidden)]
 pub use rsa::encryption as rsa_encryption;
@@ -86,7 +90,7 @@ pub use scheme::{Oaep, Padding, Scheme};
 pub use scrub::scrubbed;
 pub use signature;
 pub use signer::{Signature, SigningKey, VerifyingKey};
-pub use status::{Protection, Status, Transactions};
+pub use status::{Counters, Protection, Status, Transactions};
 pub use store::Store;
 pub use vault::{passphrase_in_file, KdfCost, Vault};
 pub use zeroize::Zeroizing;

@@ -3,6 +3,7 @@
 use crate::{random, scrubbed, Result};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use std::fmt;
+use std::path::PathBuf;
 use tinkey_core::subkey;
 use zeroize::Zeroizing;
 
@@ -10,6 +11,8 @@ use zeroize::Zeroizing;
 pub struct MasterKey {
     bytes: Box<Zeroizing<[u8; 32]>>,
     vault: VaultId,
+    /// The list of revoked keys that goes wherever this key does: that of the store that it came from.
+    pub(crate) revocations: Option<PathBuf>,
 }
 
 impl MasterKey {
@@ -25,7 +28,7 @@ impl MasterKey {
             fill(&mut bytes)?;
             // declassify: the vault's identifier.
             let vault = VaultId(encrypt(&bytes, subkey::block(subkey::VAULT_ID)));
-            Ok(Self { bytes, vault })
+            Ok(Self { bytes, vault, revocations: None })
         })
     }
 

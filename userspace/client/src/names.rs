@@ -1,6 +1,6 @@
-//! Reads backends, hashes and key types from the names that they print as.
+//! Reads backends, hashes, key types and uses from the names that they print as.
 
-use crate::{Backend, Error, Hash, KeyType, Result};
+use crate::{Backend, Error, Hash, KeyType, Result, Use};
 use std::str::FromStr;
 
 impl FromStr for Backend {
@@ -24,6 +24,14 @@ impl FromStr for KeyType {
 
     fn from_str(name: &str) -> Result<Self> {
         by_name("key type", Self::GENERATED, name)
+    }
+}
+
+impl FromStr for Use {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        by_name("use", Self::ALL, name)
     }
 }
 

@@ -1,11 +1,13 @@
 //! A private key on its way to the import request. The `import` module reads one from a file.
 
+use crate::KeyType;
 use std::fmt;
 use zeroize::Zeroizing;
 
 /// A private key in plaintext, checked and ready for [`Hsm::import`](crate::Hsm::import). It is
 /// wiped on drop.
 pub struct PrivateKey {
+    pub(crate) key_type: KeyType,
     /// The algorithm byte, then the public part.
     pub(crate) public: Vec<u8>,
     pub(crate) private: Zeroizing<Vec<u8>>,

@@ -138,6 +138,39 @@ pub struct Transactions {
     pub other_aborts: u64,
 }
 
+/// What the module has counted since it was loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Counters(pub(crate) abi::Counters);
+
+impl Counters {
+    /// How many requests have ended, in whatever way.
+    pub fn requests(&self) -> u64 {
+        self.0.requests
+    }
+
+    /// How many of them failed, other than by a refusal.
+    pub fn errors(&self) -> u64 {
+        self.0.errors
+    }
+
+    /// The name of each rule, as in audit records, and how often it has refused. Bad padding is not
+    /// counted, because anyone could use that count as a padding oracle.
+    pub fn refusals(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let rules = tinkey_core::REFUSALS.into_iter().map(|(_, name)| name).chain(["privilege"]);
+        rules.zip(self.0.refusals)
+    }
+
+    /// How many keys the module's list of revoked keys holds now.
+    pub fn revoked_keys(&self) -> u64 {
+        self.0.revoked_keys
+    }
+
+    /// Whether the kernel's audit system is taking records now.
+    pub fn is_auditing(&self) -> bool {
+        self.0.auditing != 0
+    }
+}
+
 fn describe(obstacle: u8) -> &'static str {
     match obstacle {
         obstacle::NO_RTM => "the CPU lacks RTM, or has it switched off",

@@ -3,6 +3,7 @@
 use crate::{armour, random, scrubbed, Error, MasterKey, Result, VaultId};
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
 use argon2::{Algorithm, Argon2, Block, Params, Version};
+use std::path::PathBuf;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
@@ -11,7 +12,7 @@ const VERSION: u8 = 1;
 const MALFORMED: Error = Error::DamagedVault("its fields are malformed");
 
 /// A master key, encrypted with AES-256-GCM-SIV under Argon2id of a passphrase.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Vault {
     id: VaultId,
     cost: KdfCost,
@@ -19,6 +20,15 @@ pub struct Vault {
     nonce: [u8; 12],
     ciphertext: [u8; 32],
     tag: [u8; 16],
+    /// The list of revoked keys in the store that it was read from.
+    revocations: Option<PathBuf>,
+}
+
+/// Where a vault was read from makes no difference.
+impl PartialEq for Vault {
+    fn eq(&self, other: &Self) -> bool {
+        (self.header(), self.ciphertext, self.tag) == (other.header(), other.ciphertext, other.tag)
+    }
 }
 
 impl Vault {
@@ -48,7 +58,8 @@ impl Vault {
     ) -> Result<Self> {
         let (id, mut nonce) = (master_key.vault_id(), [0; 12]);
         random::fill(&mut nonce)?;
-        let header = Self { id, cost, salt, nonce, ciphertext: [0; 32], tag: [0; 16] };
+        let header =
+            Self { id, cost, salt, nonce, ciphertext: [0; 32], tag: [0; 16], revocations: None };
         scrubbed(|| {
             let cipher = header.cipher(passphrase)?;
             let mut ciphertext = *master_key.expose();
@@ -64,9 +75,16 @@ impl Vault {
         })
     }
 
+    pub(crate) fn with_revocations(self, list: PathBuf) -> Self {
+        Self { revocations: Some(list), ..self }
+    }
+
     /// Decrypts the master key, or fails with [`Error::WrongPassphrase`].
+    ///
+    /// If the vault came from a [`Store`](crate::Store), then whatever is given this master key gets the
+    /// store's list of revoked keys too.
     pub fn open(&self, passphrase: &[u8]) -> Result<MasterKey> {
-        let master_key = MasterKey::fill(|bytes| {
+        let mut master_key = MasterKey::fill(|bytes| {
             *bytes = self.ciphertext;
             let (nonce, tag) = (self.nonce.into(), self.tag.into());
             self.cipher(passphrase)?
@@ -76,6 +94,7 @@ impl Vault {
         if master_key.vault_id() != self.id {
             return Err(Error::DamagedVault("its identifier is not its master key's"));
         }
+        master_key.revocations.clone_from(&self.revocations);
         Ok(master_key)
     }
 
@@ -100,7 +119,8 @@ impl Vault {
         let mut number = || take(rest).map(u32::from_le_bytes);
         let cost = KdfCost::new(number()?, number()?, number()?)?;
         let (salt, nonce, ciphertext, tag) = (take(rest)?, take(rest)?, take(rest)?, take(rest)?);
-        rest.is_empty().then_some(Self { id, cost, salt, nonce, ciphertext, tag }).ok_or(MALFORMED)
+        let vault = Self { id, cost, salt, nonce, ciphertext, tag, revocations: None };
+        rest.is_empty().then_some(vault).ok_or(MALFORMED)
     }
 
     /// The text of the vault file.

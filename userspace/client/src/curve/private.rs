@@ -2,7 +2,7 @@
 //! scalar's range, and that the public key is the scalar's.
 
 use super::{identify, Public, EC};
-use crate::{Error, ImportError, PrivateKey, Result};
+use crate::{Error, ImportError, KeyType, PrivateKey, Result};
 use pkcs8::der::asn1::{AnyRef, OctetStringRef};
 use pkcs8::der::{Decode, Tag, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
@@ -88,6 +88,7 @@ pub fn new<'a>(
         return Err(ImportError::Inconsistent("it has two public keys").into());
     }
     Ok(PrivateKey {
+        key_type: KeyType::on(curve),
         public: [vec![Algorithm::from(curve) as u8], points.concat()].concat(),
         private,
     })

@@ -1,6 +1,6 @@
 //! Checks an RSA private key, and lays it out as the import request wants it.
 
-use crate::{ImportError, PrivateKey};
+use crate::{ImportError, KeyType, PrivateKey};
 use crypto_bigint::{BoxedUint, ConcatenatingMul, NonZero, Resize};
 use pkcs1::der::Decode;
 use pkcs1::{RsaPrivateKeyRef, UintRef};
@@ -65,7 +65,8 @@ fn lay_out(key: &RsaPrivateKeyRef<'_>) -> Result<PrivateKey, ImportError> {
     } else {
         (Algorithm::RsaPlain, little_endian(&[key.private_exponent], public.modulus_width()))
     };
-    Ok(PrivateKey { public: [&[algorithm as u8], public.as_bytes()].concat(), private })
+    let key_type = KeyType::Rsa { bits: public.bits() };
+    Ok(PrivateKey { key_type, public: [&[algorithm as u8], public.as_bytes()].concat(), private })
 }
 
 fn little_endian(parts: &[UintRef<'_>], width: usize) -> Zeroizing<Vec<u8>> {

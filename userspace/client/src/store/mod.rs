@@ -1,8 +1,10 @@
 //! The directory that holds a vault and key files.
 
+mod change;
 mod files;
 mod original;
 mod rekey;
+mod revoke;
 mod writer;
 
 use crate::{Certificate, Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
@@ -18,17 +20,18 @@ const VAULT: &str = "vault";
 /// The file that holds the new vault during a rekey, from before the first key file is replaced
 /// until after the last.
 const SUCCESSOR: &str = "vault.rekey";
+const REVOKED: &str = "revoked";
 const KEY_SUFFIX: &str = ".key";
 const CERTIFICATE_EXTENSION: &str = "crt";
 const MAX_NAME_LEN: usize = 200;
 
 /// A directory with the file `vault`, a file `NAME.key` for each key, and a file `NAME.crt` for
-/// each key that has a certificate.
+/// each key that has a certificate. The file `revoked` lists the keys that are revoked.
 ///
 /// Every write is atomic and synced, and creates its file with mode 0600, or 0644 for a
-/// certificate. Only [`Store::rekey`] replaces a key, and only that and
+/// certificate. Only [`Store::restrict`] and [`Store::rekey`] replace a key, and only the latter and
 /// [`Store::change_passphrase`] replace the vault. Writers in any process take turns.
-/// One that was given a passphrase waits ten seconds at most, and then fails with [`Error::StoreBusy`].
+/// One that was given a passphrase, or that revokes, waits ten seconds at most, and then fails with [`Error::StoreBusy`].
 #[derive(Clone, Debug)]
 pub struct Store {
     dir: PathBuf,
@@ -58,13 +61,19 @@ impl Store {
         self.create_dir()?;
         let exists = Error::VaultExists(self.dir.clone());
         Writer::impatient(&self.dir)?.create(&self.dir.join(VAULT), &vault.to_pem(), exists)?;
-        Ok(vault)
+        Ok(self.own(vault))
     }
 
     /// Reads the vault.
     pub fn vault(&self) -> Result<Vault> {
         let text = read(&self.dir.join(VAULT))?;
         Vault::from_pem(text.ok_or_else(|| Error::VaultMissing(self.dir.clone()))?)
+            .map(|vault| self.own(vault))
+    }
+
+    /// Ties a vault to this store's list of revoked keys.
+    fn own(&self, vault: Vault) -> Vault {
+        vault.with_revocations(self.dir.join(REVOKED))
     }
 
     /// Puts the master key under a new passphrase, and a new cost if one is given. Key files stay
@@ -179,21 +188,43 @@ impl Store {
 
     /// Deletes the file of a key, damaged or not, its certificates and its ID.
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.check_exists(name)?;
+        self.delete(&self.writer()?, name)
+    }
+
+    fn delete(&self, writer: &Writer<'_>, name: &str) -> Result<()> {
+        // In this order, no crash leaves a certificate for a later key of the same name to inherit.
+        for file in self.side_files(name)? {
+            remove_if_present(&file).map_err(Error::io("delete", &file))?;
+        }
         let path = self.key_path(name)?;
-        let failed = |error: io::Error| {
+        fs::remove_file(&path).map_err(self.key_error("delete", name, &path))?;
+        writer.sync()
+    }
+
+    /// Where the files that belong to a key are, or would be.
+    fn side_files(&self, name: &str) -> Result<[PathBuf; 2]> {
+        Ok([self.certificate_path(name)?, self.id_path(name)?])
+    }
+
+    /// Fails if the key has no file, but not if that is damaged.
+    fn check_exists(&self, name: &str) -> Result<()> {
+        let path = self.key_path(name)?;
+        path.symlink_metadata().map(drop).map_err(self.key_error("find", name, &path))
+    }
+
+    fn key_error<'a>(
+        &'a self,
+        action: &'static str,
+        name: &'a str,
+        path: &'a Path,
+    ) -> impl Fn(io::Error) -> Error + 'a {
+        move |error| {
             if error.kind() == ErrorKind::NotFound {
                 return self.key_missing(name);
             }
-            Error::io("delete", &path)(error)
-        };
-        path.symlink_metadata().map_err(failed)?;
-        let writer = self.writer()?;
-        // In this order, no crash leaves a certificate for a later key of the same name to inherit.
-        for companion in [self.certificate_path(name)?, self.id_path(name)?] {
-            remove_if_present(&companion).map_err(Error::io("delete", &companion))?;
+            Error::io(action, path)(error)
         }
-        fs::remove_file(&path).map_err(failed)?;
-        writer.sync()
     }
 
     /// Whether a [`Store::rekey`] is under way or was cut short. Until it is finished, some keys may

@@ -26,11 +26,12 @@ impl Store {
         let (vault_path, successor_path) = (self.dir.join(VAULT), self.dir.join(SUCCESSOR));
         let original = Original::read(&vault_path)?;
         self.check_writers(&original)?;
-        let (vault, begun) = (Vault::from_pem(&original.text)?, self.successor()?);
+        let (vault, begun) = (self.own(Vault::from_pem(&original.text)?), self.successor()?);
+        self.revocations()?;
         let holds_successor = self.check_master_key(hsm, &vault, begun.as_ref())?;
         let current = vault.open(passphrase)?;
         let is_begun = begun.is_some();
-        let successor = begun.map_or_else(|| vault.successor(&current, passphrase), Ok)?;
+        let successor = self.own(begun.map_or_else(|| vault.successor(&current, passphrase), Ok)?);
         // Planted here, an earlier vault would bring back a master key that was given up.
         if !successor.succeeds(&current) {
             return Err(Error::ForeignSuccessor(successor_path));

@@ -82,7 +82,9 @@ fn unwrap(key: &Key) -> Vec<u8> {
 pub fn unwrap_in(store: &Store, key: &Key) -> Vec<u8> {
     let bytes = key.as_bytes();
     let public_len = usize::from(u16::from_le_bytes([bytes[36], bytes[37]]));
-    open(&wrapping_key(store), &bytes[24..36], bytes, 38 + public_len)
+    let terms = &bytes[38 + public_len..];
+    let terms_len = if bytes[6] == 2 { 21 + 4 * usize::from(terms[11] + terms[12]) } else { 0 };
+    open(&wrapping_key(store), &bytes[24..36], bytes, 38 + public_len + terms_len)
 }
 
 fn wrap(algorithm: u8, parts: &[BigNum], mut private: Vec<u8>) -> Key {

@@ -14,8 +14,12 @@ use tinkey::{Error, Hsm, MasterKey, Store};
 const ACL: &str = "system.posix_acl_access";
 
 fn copy_of_fixture() -> (TempDir, Store) {
+    copy_of(&fixture())
+}
+
+pub fn copy_of(store: &Store) -> (TempDir, Store) {
     let dir = tempfile::tempdir().unwrap();
-    for (name, contents) in files(&fixture()) {
+    for (name, contents) in files(store) {
         fs::write(dir.path().join(name), contents).unwrap();
     }
     let store = Store::new(dir.path());

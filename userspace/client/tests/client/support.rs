@@ -6,7 +6,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::rsa::Padding;
 use pkcs1::der::Encode;
 use pkcs1::{OtherPrimeInfo, RsaPrivateKey, UintRef};
-use tinkey::{Hsm, Key, MasterKey, PrivateKey};
+use tinkey::{Error, Hsm, Key, MasterKey, PrivateKey, Refusal};
 
 /// Asserts that a result is an error of this pattern.
 macro_rules! assert_fails {
@@ -18,6 +18,11 @@ macro_rules! assert_fails {
     };
 }
 pub(crate) use assert_fails;
+
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(result: tinkey::Result<T>, expected: Refusal) {
+    assert!(matches!(result, Err(Error::Refused { rule, .. }) if rule == expected), "{result:?}");
+}
 
 pub fn hsm() -> Hsm {
     Hsm::unprotected(&MasterKey::generate().unwrap()).unwrap()
