@@ -1,11 +1,12 @@
 //! The command line. Scripts are written against it: add to it, but change nothing.
 
+use crate::policy::Rules;
 use anyhow::{bail, ensure, Context, Result};
 use clap::{Parser, Subcommand, ValueEnum};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
-use tinkey::{Backend, Hash, KdfCost, KeyType};
+use tinkey::{Backend, Fingerprint, Hash, KdfCost, KeyType};
 use tinkey_core::List;
 use x509_cert::der::asn1::Ia5String;
 use x509_cert::{ext::pkix::name::GeneralName, name::Name};
@@ -63,11 +64,7 @@ pub enum Command {
     /// Key files of this vault that lie in other stores stop working: bring them into this one first.
     Rekey,
     /// Show the device's state, its protections, and what weakens them here
-    Status {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Status(Status),
     /// Check tinkey on this machine, with throwaway keys
     ///
     /// It is safe on a machine in service: it neither locks nor unlocks, and opens no store. It says
@@ -77,8 +74,10 @@ pub enum Command {
     Keygen {
         /// The new key's name
         name: String,
-        #[arg(long = "type", value_name = "TYPE", help = key_types())]
+        #[arg(long = "type", value_name = "TYPE", help = key_types(), default_value_t = KeyType::P256)]
         key_type: KeyType,
+        #[command(flatten)]
+        rules: Rules,
     },
     /// Wrap an existing private key into the store
     Import {
@@ -89,6 +88,36 @@ pub enum Command {
         /// Read the passphrase of an encrypted FILE from this file instead of the terminal
         #[arg(long, value_name = "FILE")]
         key_passphrase_file: Option<PathBuf>,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// Narrow a key's policy, for good
+    ///
+    /// Each rule that is given replaces the key's own, and must be as narrow. Older copies of the key's
+    /// file stay as wide as they were, until `tinkey rekey` ends them.
+    #[command(mut_group("policy", |group| group.required(true)))]
+    Restrict {
+        /// The key's name
+        name: String,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// End every copy of a key, for good (needs root)
+    Revoke(Revoke),
+    /// Show a key's origin, its policy, and whether it is revoked
+    Show {
+        /// The key's name
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Give a key, its certificate and its ID another name
+    Rename {
+        /// The key's name
+        old: String,
+        /// A name that is free
+        new: String,
     },
     /// List the store's keys
     List {
@@ -194,6 +223,32 @@ pub enum Cert {
         #[command(flatten)]
         output: Output,
     },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Revoke {
+    /// The key's name
+    pub name: Option<String>,
+    /// Name the key by its fingerprint instead, if its file is not in the store
+    #[arg(long, value_name = "HEX")]
+    pub fingerprint: Option<Fingerprint>,
+    /// Revoke nothing, but rewrite a damaged list of revoked keys with the lines that are whole
+    #[arg(long)]
+    pub repair: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Fail unless this store's keys can be used now
+    #[arg(long)]
+    pub check: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print metrics, in Prometheus's text format
+    #[arg(long, conflicts_with = "json")]
+    pub prometheus: bool,
 }
 
 #[derive(clap::Args)]

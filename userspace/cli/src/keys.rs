@@ -1,9 +1,9 @@
-//! The commands that manage keys: `keygen`, `import`, `list`, `pubkey` and `delete`.
+//! The commands that manage keys: `keygen`, `import`, `list`, `pubkey`, `rename` and `delete`.
 
 use crate::args::{Format, Output};
 use crate::passphrase::{explain, Source};
 use crate::session::Session;
-use crate::{files, process};
+use crate::{files, policy, process};
 use anyhow::{ensure, Context, Result};
 use serde_json::{json, Value};
 use std::io::{self, IsTerminal, Write};
@@ -12,15 +12,23 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
-use tinkey::{Error, Hsm, ImportError, Key, KeyType, PrivateKey, Store};
+use tinkey::{Error, Hsm, ImportError, Key, KeyType, Policy, PrivateKey, Store};
 use tinkey_core::{KeyKind, List};
 
-pub fn keygen(session: &Session, name: &str, key_type: KeyType) -> Result<()> {
+pub fn keygen(session: &Session, name: &str, key_type: KeyType, policy: &Policy) -> Result<()> {
     let (store, hsm) = prepare_new_key(session, name)?;
-    store.insert(name, &generate(&hsm, key_type)?)?;
+    let key = generate(&hsm, key_type, policy)?;
+    store.insert(name, &key)?;
     files::note(format_args!("Generated the {key_type} key {name:?}."));
     warn_if_weak(key_type);
+    warn_if_expired(&key);
     Ok(())
+}
+
+pub fn warn_if_expired(key: &Key) {
+    if policy::has_expired(key.policy()) {
+        files::note("warning: the key's end date has passed already, so it cannot be used");
+    }
 }
 
 fn warn_if_weak(key_type: KeyType) {
@@ -43,15 +51,15 @@ pub fn type_width() -> usize {
 }
 
 /// Generates a key. Only RSA's search for primes takes long enough to need a display of progress.
-pub fn generate(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
+pub fn generate(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Result<Key> {
     match key_type.kind() {
-        KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type),
-        KeyKind::Curve(_) => Ok(hsm.generate(key_type)?),
+        KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type, policy),
+        KeyKind::Curve(_) => Ok(hsm.generate_with_policy(key_type, policy, None)?),
     }
 }
 
 /// On a terminal, the progress is one line that is rewritten. Elsewhere it is a new line now and then.
-fn generate_with_progress(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
+fn generate_with_progress(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Result<Key> {
     let progress = &AtomicU32::new(0);
     let in_place = io::stderr().is_terminal();
     let (period, end) = if in_place { (100, '\r') } else { (2000, '\n') };
@@ -70,13 +78,19 @@ fn generate_with_progress(hsm: &Hsm, key_type: KeyType) -> Result<Key> {
                 show(end);
             }
         })?;
-        Ok(hsm.generate_with_progress(key_type, progress)?)
+        Ok(hsm.generate_with_policy(key_type, policy, Some(progress))?)
     });
     show('\n');
     key
 }
 
-pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -> Result<()> {
+pub fn import(
+    session: &Session,
+    name: &str,
+    path: &Path,
+    key_file: Option<&Path>,
+    policy: &Policy,
+) -> Result<()> {
     let (store, hsm) = prepare_new_key(session, name)?;
     let source = Source { file: key_file, option: "--key-passphrase-file" };
     let failed = || format!("cannot import {}", files::name(path));
@@ -93,12 +107,14 @@ pub fn import(session: &Session, name: &str, path: &Path, key_file: Option<&Path
         private => (private.map_err(Into::into), false),
     };
     process::finish_undisturbed();
-    let key = hsm.import(&private.with_context(failed)?).with_context(failed)?;
+    let key =
+        hsm.import_with_policy(&private.with_context(failed)?, policy).with_context(failed)?;
     // The store may make us wait.
     drop(file);
     store.insert(name, &key)?;
     files::note(format_args!("Imported the {} key {name:?}.", key.public_key().key_type()));
     warn_if_weak(key.public_key().key_type());
+    warn_if_expired(&key);
     files::note(format_args!(
         "warning: the {} key is still in {} and in the page cache: move it offline or shred it",
         if encrypted { "encrypted" } else { "plaintext" },
@@ -155,6 +171,15 @@ pub fn pubkey(session: &Session, name: &str, format: Format, output: &Output) ->
         Format::Ssh => format!("{} {name}\n", key.public_key().to_openssh()?).into(),
     };
     files::write(&output.path, &bytes, 0o666)
+}
+
+pub fn rename(session: &Session, old: &str, new: &str) -> Result<()> {
+    session.store()?.rename(old, new)?;
+    files::note(format_args!(
+        "Renamed the key {old:?} to {new:?}. Its URI is now {}",
+        Store::pkcs11_uri(new)
+    ));
+    Ok(())
 }
 
 pub fn delete(session: &Session, name: &str) -> Result<()> {

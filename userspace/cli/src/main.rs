@@ -7,6 +7,7 @@
 mod agent;
 mod args;
 mod cert;
+mod control;
 mod cpuinfo;
 mod debuggers;
 mod files;
@@ -14,11 +15,14 @@ mod flaws;
 mod keys;
 mod machine;
 mod manual;
+mod monitor;
 mod operations;
 mod passphrase;
+mod policy;
 mod process;
 mod selftest;
 mod session;
+mod show;
 mod speed;
 mod status;
 mod vault;
@@ -52,12 +56,18 @@ fn run(session: &Session, command: Command) -> Result<()> {
             vault::passwd(session, new_passphrase_file.as_deref(), kdf_memory)
         }
         Command::Rekey => vault::rekey(session),
-        Command::Status { json } => status::status(session, json),
+        Command::Status(args) => status::status(session, &args),
         Command::Selftest(args) => selftest::selftest(session, &args),
-        Command::Keygen { name, key_type } => keys::keygen(session, &name, key_type),
-        Command::Import { name, file, key_passphrase_file } => {
-            keys::import(session, &name, &file, key_passphrase_file.as_deref())
+        Command::Keygen { name, key_type, rules } => {
+            keys::keygen(session, &name, key_type, &rules.policy())
         }
+        Command::Import { name, file, key_passphrase_file, rules } => {
+            keys::import(session, &name, &file, key_passphrase_file.as_deref(), &rules.policy())
+        }
+        Command::Restrict { name, rules } => control::restrict(session, &name, &rules.policy()),
+        Command::Revoke(args) => control::revoke(session, &args),
+        Command::Show { name, json } => show::show(session, &name, json),
+        Command::Rename { old, new } => keys::rename(session, &old, &new),
         Command::List { json } => keys::list(session, json),
         Command::Pubkey { name, format, output } => keys::pubkey(session, &name, format, &output),
         Command::Delete { name } => keys::delete(session, &name),

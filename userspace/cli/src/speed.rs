@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{json, Value};
 use std::time::Instant;
 use std::{io, panic, thread};
-use tinkey::{Backend, Hash, KeyType, MasterKey};
+use tinkey::{Backend, Hash, KeyType, MasterKey, Policy};
 
 pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
@@ -23,7 +23,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
             files::note(format_args!("{key_type} is left out: only the register backend has it"));
             continue;
         }
-        let key = keys::generate(&maker, key_type)?;
+        let key = keys::generate(&maker, key_type, &Policy::new())?;
         let mut report = |op: &str, rate: f64| {
             if args.json {
                 results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));

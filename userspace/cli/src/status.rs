@@ -1,18 +1,21 @@
-//! `status`: reports, and succeeds, whatever state the device and the store are in.
+//! `status`: reports whatever state the device and the store are in. Only `--check` makes it fail.
 
-use crate::files;
 use crate::flaws::{self, Flaw};
 use crate::machine::{self, Weakness};
 use crate::session::Session;
+use crate::{args, files, monitor};
 use anyhow::Result;
 use serde_json::{json, Value};
 use std::fmt::Display;
-use tinkey::{Backend, Device, Error, Hsm, MasterKey, Protection, Status, Store, VaultId};
+use tinkey::{
+    Backend, Counters, Device, Error, Hsm, MasterKey, Protection, Status, Store, VaultId,
+};
 
-pub fn status(session: &Session, json: bool) -> Result<()> {
+pub fn status(session: &Session, args: &args::Status) -> Result<()> {
     let store = session.store()?;
     let report = Report {
         device: Device::open().and_then(|device| device.status()),
+        counters: Device::open().and_then(|device| device.counters()).ok(),
         unprotected: session.is_unprotected(),
         cpu_path: cpu_path(session),
         store_vault: store.vault().map(|vault| vault.id()),
@@ -20,7 +23,24 @@ pub fn status(session: &Session, json: bool) -> Result<()> {
         weaknesses: machine::weaknesses().into(),
         flaws: flaws::flaws(),
     };
-    files::print(if json { format!("{:#}\n", report.json()) } else { report.text() })
+    files::print(match (args.json, args.prometheus) {
+        (true, _) => format!("{:#}\n", report.json()),
+        (_, true) => monitor::prometheus(
+            session,
+            report.state(),
+            report.device.as_ref().ok(),
+            report.counters.as_ref(),
+        ),
+        _ => report.text(),
+    })?;
+    if args.check {
+        for name in monitor::check(session)? {
+            files::note(format_args!("warning: the key {name:?} has expired"));
+        }
+        // The unprotected engine also needs the right passphrase.
+        session.hsm()?;
+    }
+    Ok(())
 }
 
 /// The CPU path that commands take. It does not depend on the master key, so any will do to ask.
@@ -35,6 +55,7 @@ fn cpu_path(session: &Session) -> Option<&'static str> {
 
 struct Report {
     device: tinkey::Result<Status>,
+    counters: Option<Counters>,
     unprotected: bool,
     cpu_path: Option<&'static str>,
     store: Store,
@@ -86,6 +107,11 @@ impl Report {
                 "capacity_aborts": counts.capacity_aborts,
                 "other_aborts": counts.other_aborts,
             })),
+            "requests": self.counters.map(|counters| counters.requests()),
+            "errors": self.counters.map(|counters| counters.errors()),
+            "refusals": self.counters.map(|counters| Value::from_iter(counters.refusals())),
+            "revoked_keys": self.counters.map(|counters| counters.revoked_keys()),
+            "auditing": self.counters.map(|counters| counters.is_auditing()),
             "protections": status.map(protections),
             "store": {
                 "path": self.store.dir().to_string_lossy(),
@@ -127,6 +153,9 @@ impl Report {
         }
         if let Some(path) = self.cpu_path {
             text.row("CPU path", path);
+        }
+        if let Some(counters) = &self.counters {
+            text.counters(counters);
         }
         if let Ok(status) = &self.device {
             text.device(status);
@@ -180,6 +209,21 @@ impl Text {
             };
             self.item(protection, state);
         }
+    }
+
+    fn counters(&mut self, counters: &Counters) {
+        self.row("requests", counters.requests());
+        self.row("errors", counters.errors());
+        self.row("refusals", counters.refusals().map(|(_, count)| count).sum::<u64>());
+        self.row("revoked keys", counters.revoked_keys());
+        self.row(
+            "audit",
+            if counters.is_auditing() {
+                "on"
+            } else {
+                "off: nothing is recorded until auditd runs"
+            },
+        );
     }
 
     fn heading(&mut self, title: &str) {

@@ -31,6 +31,8 @@ pub fn unlock(session: &Session) -> Result<()> {
     let device = Device::open()?;
     let store = session.store()?;
     store.vault()?;
+    // The unlock reads it again, but nobody should type the passphrase in vain.
+    store.revocations()?;
     flaws().iter().filter_map(Flaw::warning).for_each(files::note);
     process::avoid_swap();
     let passphrase = session.passphrase().read("Passphrase: ")?;

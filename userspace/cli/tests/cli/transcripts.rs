@@ -56,6 +56,26 @@ fn keys() {
 }
 
 #[test]
+fn policy() {
+    replay("policy", Sandbox::with_key());
+}
+
+#[test]
+fn revoke() {
+    replay("revoke", Sandbox::with_key());
+}
+
+#[test]
+fn rename() {
+    replay("rename", Sandbox::with_key());
+}
+
+#[test]
+fn monitoring() {
+    replay("monitoring", Sandbox::with_key());
+}
+
+#[test]
 fn import() {
     replay("import", Sandbox::with_key());
 }
