@@ -5,9 +5,10 @@ use ssh_agent_lib::proto::Identity;
 use ssh_agent_lib::ssh_key::{public::KeyData, PublicKey};
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use tinkey::{Error, Key, Store};
+use tinkey::{Error, Hsm, Key, Store, Use};
 
 pub struct Keys {
+    hsm: Hsm,
     store: Store,
     /// If empty, all.
     chosen: Vec<String>,
@@ -18,8 +19,13 @@ pub struct Keys {
 
 impl Keys {
     /// Fails if the store or a chosen key cannot be used.
-    pub fn new(store: Store, chosen: Vec<String>, report: fn(&anyhow::Error)) -> Result<Self> {
-        let keys = Self { store, chosen, names: Mutex::default(), report };
+    pub fn new(
+        hsm: Hsm,
+        store: Store,
+        chosen: Vec<String>,
+        report: fn(&anyhow::Error),
+    ) -> Result<Self> {
+        let keys = Self { hsm, store, chosen, names: Mutex::default(), report };
         keys.chosen.iter().try_for_each(|name| keys.read(name).map(drop))?;
         if keys.chosen.is_empty() {
             keys.store.names()?;
@@ -27,13 +33,15 @@ impl Keys {
         Ok(keys)
     }
 
-    /// A key that cannot be read is reported, and hides no other.
+    /// A key that cannot be read is reported, and hides no other. One that may not sign is left out, as
+    /// a server counts each key that is offered as an attempt.
     pub fn identities(&self) -> Result<Vec<Identity>> {
         let names = if self.chosen.is_empty() { self.store.names()? } else { self.chosen.clone() };
         let mut found = Vec::new();
         for name in names {
             match self.read(&name) {
-                Ok((public, _)) => found.push((public, name)),
+                Ok((public, key)) if self.may_sign(&key) => found.push((public, name)),
+                Ok(_) => {}
                 Err(error) if matches!(error.downcast_ref(), Some(Error::WrongKeyType { .. })) => {}
                 Err(error) => (self.report)(&error),
             }
@@ -58,6 +66,10 @@ impl Keys {
         remembered().with_context(|| {
             format!("the agent has no key {}", public.fingerprint(Default::default()))
         })
+    }
+
+    fn may_sign(&self, key: &Key) -> bool {
+        key.policy().allows(Use::Sign) && !matches!(self.hsm.check(key), Err(Error::Refused { .. }))
     }
 
     fn read(&self, name: &str) -> Result<(KeyData, Key)> {

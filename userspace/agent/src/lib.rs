@@ -44,7 +44,7 @@ impl Agent {
         names: Vec<String>,
         report: fn(&anyhow::Error),
     ) -> Result<Self> {
-        Ok(Self { hsm, keys: Keys::new(store, names, report)?, report })
+        Ok(Self { keys: Keys::new(hsm.clone(), store, names, report)?, hsm, report })
     }
 
     /// Starts to serve connections, each on a thread of its own, until the process ends.

@@ -3,7 +3,7 @@
 use openssl::{bn::BigNum, ecdsa::EcdsaSig, hash::MessageDigest, pkey::PKey, sign::Verifier};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use tinkey::{Hsm, Key, KeyType, MasterKey, Store};
+use tinkey::{Hsm, Key, KeyType, MasterKey, Policy, Store, Use};
 use tinkey_agent::{Agent, Socket};
 
 const FAILURE: [u8; 1] = [5];
@@ -140,6 +140,23 @@ fn the_list_follows_the_store() {
     }
     assert_eq!(ask(stream, &LIST), FAILURE);
     sign(stream, &successor, b"", 0);
+}
+
+#[test]
+fn keys_that_may_not_sign_are_not_offered() {
+    let rig = Rig::new();
+    let stream = &mut rig.connect();
+    let policies = [
+        Policy::new().with_uses([Use::Derive]),
+        Policy::new().with_not_after(std::time::UNIX_EPOCH),
+    ];
+    for (name, policy) in ["derives", "expired"].into_iter().zip(policies) {
+        let key = rig.hsm.generate_with_policy(KeyType::P256, &policy, None).unwrap();
+        rig.store.insert(name, &key).unwrap();
+        assert_eq!(ask(stream, &sign_request(&key, b"", 0)), FAILURE);
+    }
+    rig.add(KeyType::P256);
+    assert!(ask(stream, &LIST).starts_with(&[12, 0, 0, 0, 1]));
 }
 
 #[test]

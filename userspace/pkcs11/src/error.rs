@@ -3,7 +3,7 @@
 use crate::process;
 use cryptoki_sys::*;
 use std::error::Error as _;
-use tinkey::Error;
+use tinkey::{Error, Refusal};
 
 pub type Result<T = ()> = std::result::Result<T, CK_RV>;
 
@@ -25,10 +25,13 @@ pub fn explain(error: Error) -> CK_RV {
         Error::InputOutOfRange => return CKR_DATA_INVALID,
         Error::InvalidPoint => return CKR_MECHANISM_PARAM_INVALID,
         Error::BadSignature => return CKR_SIGNATURE_INVALID,
-        Error::Decryption => return CKR_ENCRYPTED_DATA_INVALID,
+        Error::Decryption | Error::Refused { rule: Refusal::Padding, .. } => {
+            return CKR_ENCRYPTED_DATA_INVALID
+        }
 
         Error::WrongPassphrase | Error::EmptyPassphrase => CKR_PIN_INCORRECT,
         Error::KeyName(_) | Error::KeyExists(_) => CKR_ATTRIBUTE_VALUE_INVALID,
+        Error::Refused { .. } => CKR_KEY_FUNCTION_NOT_PERMITTED,
         Error::Interrupted => CKR_FUNCTION_CANCELED,
         Error::OtherVault => {
             process::say(format_args!(

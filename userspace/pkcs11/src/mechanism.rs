@@ -82,6 +82,14 @@ pub fn taking(key: KeyType) -> impl Iterator<Item = &'static Mechanism> {
     ALL.iter().filter(move |mechanism| mechanism.takes(key))
 }
 
+/// The mechanism that makes keys of this type.
+pub fn generating(key: KeyType) -> Option<CK_MECHANISM_TYPE> {
+    let makes = |mechanism: &&Mechanism| {
+        mechanism.serves(CKF_GENERATE_KEY_PAIR) && mechanism.covers(key.kind())
+    };
+    ALL.iter().find(makes).map(|mechanism| mechanism.kind)
+}
+
 const HASHES: [(CK_MECHANISM_TYPE, CK_RSA_PKCS_MGF_TYPE, Hash); 5] = [
     (CKM_SHA_1, CKG_MGF1_SHA1, Sha1),
     (CKM_SHA224, CKG_MGF1_SHA224, Sha224),

@@ -5,8 +5,10 @@ use crate::error::{ensure, Result};
 use crate::family::Family;
 use crate::mechanism::{self, Mechanism};
 use cryptoki_sys::*;
+use der::DateTime;
 use std::sync::Arc;
-use tinkey::{Certificate, Key, KeyType, Zeroizing};
+use std::time::SystemTime;
+use tinkey::{Certificate, Key, KeyType, Origin, Use, Zeroizing};
 use tinkey_core::KeyKind;
 
 /// A key of the store or of a session. Its objects share the label and the ID.
@@ -52,20 +54,28 @@ impl Pair {
         kinds.into_iter().take(count).map(|object| object(self.clone()))
     }
 
-    fn can(&self, purpose: CK_FLAGS) -> Value {
-        flag(mechanism::taking(self.key_type()).any(|mechanism| mechanism.serves(purpose)))
+    fn can(&self, wanted: Use) -> Value {
+        flag(self.key.policy().allows(wanted))
+    }
+
+    fn is_generated(&self) -> bool {
+        self.key.origin() == Origin::Generated
+    }
+
+    /// The mechanism that makes such keys, if this one was generated.
+    fn generator(&self) -> Option<CK_MECHANISM_TYPE> {
+        mechanism::generating(self.key_type()).filter(|_| self.is_generated())
     }
 
     fn private_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
         match kind {
             CKA_CLASS => number(CKO_PRIVATE_KEY),
             CKA_PRIVATE | CKA_SENSITIVE => flag(true),
-            CKA_SIGN => self.can(CKF_SIGN),
-            CKA_DECRYPT => self.can(CKF_DECRYPT),
+            CKA_SIGN => self.can(Use::Sign),
+            CKA_DECRYPT => self.can(Use::Decrypt),
             CKA_EXTRACTABLE | CKA_SIGN_RECOVER | CKA_UNWRAP => flag(false),
             CKA_WRAP_WITH_TRUSTED | CKA_ALWAYS_AUTHENTICATE => flag(false),
-            // A key file does not record whether its key was imported.
-            CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(!self.stored),
+            CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(self.is_generated()),
             _ => self.key_attribute(kind),
         }
     }
@@ -73,7 +83,7 @@ impl Pair {
     fn public_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
         match kind {
             CKA_CLASS => number(CKO_PUBLIC_KEY),
-            CKA_VERIFY => self.can(CKF_VERIFY),
+            CKA_VERIFY => flag(self.key_type().descriptor().signing.is_some()),
             CKA_PRIVATE | CKA_TRUSTED | CKA_ENCRYPT | CKA_VERIFY_RECOVER | CKA_WRAP => flag(false),
             _ => self.key_attribute(kind),
         }
@@ -83,9 +93,11 @@ impl Pair {
         let (public, key_type) = (self.key.public_key(), self.key_type());
         match kind {
             CKA_KEY_TYPE => number(Family::of(key_type.kind()).number()),
-            CKA_DERIVE => self.can(CKF_DERIVE),
-            CKA_LOCAL => flag(!self.stored),
-            CKA_KEY_GEN_MECHANISM => number(CK_UNAVAILABLE_INFORMATION),
+            CKA_DERIVE => self.can(Use::Derive),
+            CKA_LOCAL => flag(self.is_generated()),
+            CKA_KEY_GEN_MECHANISM => number(self.generator().unwrap_or(CK_UNAVAILABLE_INFORMATION)),
+            CKA_START_DATE => date(self.key.created()),
+            CKA_END_DATE => date(self.key.policy().not_after()),
             CKA_ALLOWED_MECHANISMS => {
                 Some(mechanism::taking(key_type).flat_map(|m| m.kind.to_ne_bytes()).collect())
             }
@@ -200,11 +212,24 @@ pub fn key_for(
             return Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
         }
     };
-    mechanism.takes(pair.key_type()).then_some(pair).ok_or(CKR_KEY_TYPE_INCONSISTENT)
+    ensure(mechanism.takes(pair.key_type()), CKR_KEY_TYPE_INCONSISTENT)?;
+    // The module would refuse too, but callers expect to hear of it when they start an operation.
+    let uses = [(CKF_SIGN, Use::Sign), (CKF_DECRYPT, Use::Decrypt), (CKF_DERIVE, Use::Derive)];
+    let is_allowed =
+        uses.into_iter().all(|(own, needed)| own != purpose || pair.key.policy().allows(needed));
+    is_allowed.then_some(pair).ok_or(CKR_KEY_FUNCTION_NOT_PERMITTED)
 }
 
 fn flag(value: bool) -> Value {
     Some(vec![value.into()])
+}
+
+/// A `CK_DATE` in UTC, or the empty value that stands for no date.
+fn date(time: Option<SystemTime>) -> Value {
+    let day = time.and_then(|time| DateTime::from_system_time(time).ok());
+    Some(day.map_or(Vec::new(), |day| {
+        format!("{:04}{:02}{:02}", day.year(), day.month(), day.day()).into()
+    }))
 }
 
 fn number(value: CK_ULONG) -> Value {

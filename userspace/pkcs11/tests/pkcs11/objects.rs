@@ -8,7 +8,8 @@ use openssl::nid::Nid;
 use openssl::pkey::PKey;
 use openssl::x509::{X509Builder, X509NameBuilder, X509};
 use std::fs;
-use tinkey::{Certificate, KeyType};
+use std::time::{Duration, UNIX_EPOCH};
+use tinkey::{Certificate, KeyType, Policy, Use};
 
 const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
 const ED25519: [&[u8]; 2] = [b"\x06\x03\x2b\x65\x70", b"\x13\x0cedwards25519"];
@@ -60,6 +61,44 @@ fn private_keys_are_sensitive_and_stay() {
         assert_eq!(call!(C_DestroyObject(session.0, key)), Err(CKR_ACTION_PROHIBITED));
     }
     assert_eq!(session.find(&[flag(CKA_SENSITIVE, true), flag(CKA_EXTRACTABLE, false)]).len(), 6);
+}
+
+#[test]
+fn attributes_tell_a_keys_origin_and_policy() {
+    let (token, session) = Token::start();
+    let policy = Policy::new()
+        .with_uses([Use::Sign])
+        .with_not_after(UNIX_EPOCH + Duration::from_secs(86_400));
+    let generated = token.hsm.generate_with_policy(KeyType::P256, &policy, None).unwrap();
+    token.store.insert("generated", &generated).unwrap();
+    let [generated, imported] = ["generated", "rsa"].map(|label| session.key(label));
+    for kind in [CKA_LOCAL, CKA_ALWAYS_SENSITIVE, CKA_NEVER_EXTRACTABLE] {
+        assert_eq!([generated, imported].map(|key| session.get(key, kind).unwrap()), [[1], [0]]);
+    }
+    let get = |key, kind| session.get(key, kind).unwrap();
+    assert_eq!(get(generated, CKA_KEY_GEN_MECHANISM), CKM_EC_KEY_PAIR_GEN.to_ne_bytes());
+    assert_eq!(get(imported, CKA_KEY_GEN_MECHANISM), CK_UNAVAILABLE_INFORMATION.to_ne_bytes());
+    assert!(get(imported, CKA_START_DATE).len() == 8 && get(imported, CKA_END_DATE).is_empty());
+    assert_eq!(get(generated, CKA_END_DATE), b"19700102");
+    assert_eq!([CKA_SIGN, CKA_DERIVE].map(|kind| get(generated, kind)), [[1], [0]]);
+    assert_eq!(
+        session.sign(plain(CKM_ECDSA), generated, &[1; 32]),
+        Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
+    );
+    assert!(token.said().contains("the key has expired"));
+}
+
+#[test]
+fn a_use_that_the_policy_lacks_is_refused_as_it_starts() {
+    let (token, session) = Token::start();
+    token.store.restrict(&token.hsm, "rsa", &Policy::new().with_uses([Use::Sign])).unwrap();
+    let (key, mut mechanism) = (session.key("rsa"), plain(CKM_RSA_X_509));
+    assert_eq!(
+        call!(C_DecryptInit(session.0, &mut mechanism, key)),
+        Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
+    );
+    assert_eq!(session.sign(mechanism, key, &[1; 256]), Err(CKR_KEY_FUNCTION_NOT_PERMITTED));
+    session.assert_signs(key, b"data");
 }
 
 #[test]
