@@ -1,11 +1,12 @@
-//! tinkey beside itself, on its best path: with more threads, and with a larger store.
+//! tinkey beside itself, on its best path: with more threads, a larger store, and revoked keys.
 
 use crate::case::{Case, Work, MESSAGE};
 use crate::ours;
+use openssl::sha::sha256;
 use std::hint::black_box;
 use std::time::Instant;
 use std::{fs, thread};
-use tinkey::{Hash, Hsm, KeyType, MasterKey, Scheme, Store};
+use tinkey::{Hash, Hsm, KdfCost, KeyType, MasterKey, Scheme, Store};
 use tinkey_benches::{cpu_paths, timer, Pace, Timer};
 
 const THREADS: &str = "two threads to one";
@@ -20,7 +21,7 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self {
             name: "rsa2048 threads",
             compared: THREADS,
@@ -29,6 +30,11 @@ impl Scaling {
         Self { name: "p256 threads", compared: THREADS, contenders: || threads(KeyType::P256) },
         Self { name: "store lookup", compared: STORES, contenders: || stores(sign_by_name) },
         Self { name: "store list", compared: STORES, contenders: || stores(list) },
+        Self {
+            name: "p256 revoked",
+            compared: "100,000 revoked keys to none",
+            contenders: revoked,
+        },
     ];
 }
 
@@ -36,7 +42,7 @@ pub fn report(rows: &[&Scaling]) {
     println!("\n| rate of | compared | ratio |\n|---|---|---:|");
     for Scaling { name, compared, contenders } in rows {
         let rates = Pace::LONG.measure(contenders().into());
-        println!("| {name:15} | {compared:36} | {:.2} |", rates[0].ratio_to(&rates[1]));
+        println!("| {name:15} | {compared:36} | {:.3} |", rates[0].ratio_to(&rates[1]));
     }
 }
 
@@ -68,6 +74,28 @@ fn stores(work: fn(&Hsm, &Store, usize)) -> [Timer; 2] {
             fs::write(dir.path().join(format!("{index}.key")), &key).unwrap();
         }
         timer(move || work(&hsm, &Store::new(dir.path()), count))
+    })
+}
+
+/// The list is written as docs/formats.md describes it, with made-up fingerprints.
+fn revoked() -> [Timer; 2] {
+    [100_000u32, 0].map(|count| {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::new(dir.path());
+        let line = |index| {
+            let entry = format!("{:032x} \"\"", u128::MAX / 100_000 * u128::from(index));
+            let sum = u32::from_be_bytes(*sha256(entry.as_bytes()).first_chunk().unwrap());
+            format!("{entry} {sum:08x}\n")
+        };
+        let list: String = (0..count).map(line).chain([format!("end {count}\n")]).collect();
+        fs::write(dir.path().join("revoked"), list).unwrap();
+        let vault = store.init(MESSAGE, KdfCost::with_memory(1).unwrap()).unwrap();
+        let hsm = Hsm::unprotected(&vault.open(MESSAGE).unwrap()).unwrap();
+        let key = hsm.generate(KeyType::P256).unwrap();
+        timer(move || {
+            let _list_stays = &dir;
+            hsm.sign(&key, Scheme::Ecdsa(Hash::Sha256), MESSAGE).unwrap()
+        })
     })
 }
 

@@ -1,4 +1,4 @@
-//! The client's checks of a decrypted block.
+//! The client's and the gate's checks of a decrypted block.
 //!
 //! Each kind of block is set against one without a separator. That is the kind on which a careless
 //! check works longest, so the planted leak shows in every row.
@@ -12,6 +12,9 @@ use std::hint::black_box;
 use std::slice::Chunks;
 use tinkey::rsa_encryption::{check, decode};
 use tinkey::{Hash, Oaep, Padding};
+use tinkey_core::gate::Gate;
+use tinkey_core::padding::{is_message, Scheme};
+use tinkey_engine::ProcessGate;
 
 /// The length of a block of RSA-2048.
 const LEN: usize = 256;
@@ -54,16 +57,23 @@ pub fn rows() -> Vec<Row> {
             ("valid", Kind::Valid(MESSAGE_LEN)),
             ("valid and longest", Kind::Valid(longest)),
         ];
-        kinds.map(|(what, kind)| {
+        let row = move |(what, kind): (&str, Kind), (checker, by_gate)| {
             let padding = padding.clone();
-            Row::new(format!("padding {name}, {what}"), move |rng| Check::new(padding, kind, rng))
-        })
+            Row::new(format!("{checker} {name}, {what}"), move |rng| Check {
+                by_gate,
+                ..Check::new(padding, kind, rng)
+            })
+        };
+        [("padding", false), ("gate", true)]
+            .into_iter()
+            .flat_map(move |checker| kinds.map(|kind| row(kind, checker)))
     });
     rows.collect()
 }
 
 struct Check {
     padding: Padding,
+    by_gate: bool,
     /// The kind of each class.
     kinds: [Kind; 2],
     label_hash: [u8; HASH_LEN],
@@ -77,6 +87,7 @@ impl Check {
     fn new(padding: Padding, kind: Kind, rng: &mut Rng) -> Self {
         let mut subject = Self {
             padding,
+            by_gate: false,
             kinds: [kind, Kind::NoSeparator],
             label_hash: sha256(b""),
             batch: Vec::new(),
@@ -141,7 +152,12 @@ impl Subject for Check {
     fn time(&mut self, input: usize, _: usize) -> i64 {
         self.block = self.batch[input];
         let block = &mut self.block[..];
-        if matches!(self.kinds[0], Kind::Valid(_)) {
+        if self.by_gate {
+            clock::time(|| {
+                black_box(is_message(ProcessGate::DIGEST, black_box(block), Scheme::Unnamed))
+            })
+            .0
+        } else if matches!(self.kinds[0], Kind::Valid(_)) {
             clock::time(|| black_box(check(&self.padding, black_box(block)))).0
         } else {
             clock::time(|| black_box(decode(&self.padding, black_box(block)))).0

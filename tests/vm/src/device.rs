@@ -31,8 +31,19 @@ impl Device {
 
     /// Sends a request whose addresses are right, and returns its output.
     pub fn perform(&self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, i32> {
+        self.perform_on(abi::backend::REGISTER, operation, key, input)
+    }
+
+    /// [`Device::perform`] on any backend.
+    pub fn perform_on(
+        &self,
+        backend: u32,
+        operation: u32,
+        key: &[u8],
+        input: &[u8],
+    ) -> Result<Vec<u8>, i32> {
         let mut output = vec![0; abi::MAX_OUTPUT];
-        let request = request(operation, key, input, &mut output);
+        let request = abi::Request { backend, ..request(operation, key, input, &mut output) };
         // SAFETY: only `output` is written.
         let length = unsafe { self.ioctl(abi::IOC_REQUEST, address(&request)) }?;
         Ok(output[..length].into())
@@ -72,6 +83,13 @@ pub fn rewrap(
         new_vault,
         ..Default::default()
     }
+}
+
+/// A policy without auditing, as docs/formats.md lays it out.
+pub fn policy(uses: u8, not_after: u64, users: &[u32], groups: &[u32]) -> Vec<u8> {
+    let start =
+        [uses, 0, users.len() as u8, groups.len() as u8].into_iter().chain(not_after.to_le_bytes());
+    start.chain(users.iter().chain(groups).flat_map(|id| id.to_le_bytes())).collect()
 }
 
 /// A pointer as the ABI holds it.

@@ -201,6 +201,11 @@ impl Guest {
         job.wait()
     }
 
+    /// Scripts run in a chroot, where the kernel makes no user namespace. This makes that the real root.
+    pub fn allow_user_namespaces(&self) {
+        self.run("chroot /proc/1/root /bin/mount --move /host /").ok();
+    }
+
     /// Runs `tinkey unlock`, and types the passphrase.
     pub fn try_unlock(&self, store: &Store) -> Output {
         self.converse(&format!("{store} unlock"), &[("Passphrase:", store.passphrase())])

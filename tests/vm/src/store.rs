@@ -12,6 +12,7 @@ use openssl::sign::Signer;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
+use tinkey_core::key::WrappedKey;
 
 /// A store in a guest's shared directory. It prints as the command that uses it there:
 /// `tinkey --store DIR`.
@@ -76,7 +77,8 @@ impl Store {
         let length = |at: usize| usize::from(u16::from_le_bytes([wrapped[at], wrapped[at + 1]]));
         let (nonce, public_end) = (&wrapped[24..36], 38 + length(36));
         let wrap_key = subkey(&self.master_key(), WRAP, &[0; 15]);
-        let private = open(&wrap_key, nonce, &wrapped, public_end);
+        let associated = WrappedKey::parse(&wrapped).unwrap().associated;
+        let private = open(&wrap_key, nonce, &wrapped, associated.len());
 
         let (n, e) = wrapped[40..public_end].split_at(length(38));
         let [n, e] = [n, e].map(|bytes| BigNum::from_slice(bytes).unwrap());

@@ -7,8 +7,7 @@ use tinkey_vm::{wait_for, Guest, Job, Store};
 
 fn boot(mib: u32) -> Rig {
     let rig = Rig::boot(Guest::options().memory(mib));
-    // Scripts run in a chroot, where the kernel makes no user namespace. This makes that the real root.
-    rig.run("chroot /proc/1/root /bin/mount --move /host /");
+    rig.guest.allow_user_namespaces();
     rig.unlock();
     rig
 }

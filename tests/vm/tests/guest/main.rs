@@ -6,6 +6,7 @@ mod curves;
 mod dumps;
 mod kunit;
 mod load;
+mod policy;
 mod rekey;
 mod runner;
 

@@ -1,5 +1,6 @@
 //! The guest's side of the tests.
 
+mod call;
 mod crowd;
 mod fuzz;
 mod repeat;
@@ -10,6 +11,14 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve"] => serve::serve(),
+        ["call", operation, backend, times] => {
+            call::call(
+                operation.parse().unwrap(),
+                backend.parse().unwrap(),
+                times.parse().unwrap(),
+            );
+        }
+        ["revoke", count] => call::revoke(count.parse().unwrap()),
         ["crowd", threads] => crowd::sign(threads.parse().unwrap()),
         ["fuzz", seed, count] => fuzz::fuzz(seed.parse().unwrap(), count.parse().unwrap()),
         ["repeat", operation] => repeat::repeat(operation.parse().unwrap()),

@@ -14,15 +14,19 @@ impl Fuzzer<'_> {
             IOC_UNLOCK,
             IOC_REQUEST,
             IOC_REWRAP,
+            abi::IOC_OBSERVE,
+            abi::IOC_REVOKE,
+            abi::IOC_UNLOCK_STORE,
+            abi::IOC_COUNTERS,
             IOC_LOCK,
             abi::IOC_CPU_PATH,
             abi::IOC_BREAKPOINT_USER,
         ];
         let bit = self.random.u32(..32);
-        let (command, argument) = (self.pick(&known) ^ 1 << bit, self.bad_address(32));
+        let (command, argument) = (self.pick(&known) ^ 1 << bit, self.bad_address(24));
         // The kernel itself answers commands of other types.
         if known.contains(&command) || (8..16).contains(&bit) {
-            let command = self.pick(&known[..4]);
+            let command = self.pick(&known[..8]);
             refused(self.call(command, argument), &[EFAULT], (command, argument));
         } else {
             refused(self.call(command, argument), &[ENOTTY], command);

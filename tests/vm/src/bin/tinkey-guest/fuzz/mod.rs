@@ -5,6 +5,7 @@ mod changing;
 mod control;
 mod observations;
 mod pages;
+mod policies;
 mod requests;
 mod rewraps;
 
@@ -39,7 +40,8 @@ impl Sample {
 
     /// The algorithm and the public part, as an import takes them.
     fn public(&self) -> Vec<u8> {
-        [&self.key[7..8], &self.key[38..self.key.len() - self.private.len() - 16]].concat()
+        let length = u16::from_le_bytes([self.key[36], self.key[37]]);
+        [&self.key[7..8], &self.key[38..][..length.into()]].concat()
     }
 
     fn unlock(&self) -> abi::Unlock {
@@ -108,7 +110,7 @@ impl Fuzzer<'_> {
     /// Sends `cheap` requests that are refused before any arithmetic, and `costly` of each other kind.
     fn round(&mut self, cheap: u32, costly: u32) {
         for _ in 0..cheap {
-            match self.random.u32(..100) {
+            match self.random.u32(..125) {
                 0..4 => self.bad_observation(),
                 4..25 => self.bad_field(),
                 25..39 => self.many_bad_fields(),
@@ -120,7 +122,12 @@ impl Fuzzer<'_> {
                 77..85 => self.bad_status(),
                 85..93 => self.bad_unlock(),
                 93..100 => self.bad_command(),
-                100.. => unreachable!("no such choice"),
+                100..108 => self.bad_policy(),
+                108..112 => self.forged_terms(),
+                112..118 => self.bad_purpose(),
+                118..123 => self.bad_list(),
+                123..125 => self.bad_counters(),
+                125.. => unreachable!("no such choice"),
             }
         }
         for _ in 0..costly {
@@ -130,6 +137,7 @@ impl Fuzzer<'_> {
             self.wrong_master_key();
             self.sound_requests();
             self.late_refusals_of_rewraps();
+            self.sound_policies();
             self.sound_rewrap();
             self.sound_observation();
         }

@@ -3,7 +3,7 @@
 use super::{refused, Fuzzer, CANARY};
 use libc::EFAULT;
 use tinkey_abi::errno::*;
-use tinkey_abi::operation::{GENERATE, IMPORT, RSA_PRIVATE};
+use tinkey_abi::operation::{GENERATE, IMPORT, RSA_DECRYPT, RSA_PRIVATE, RSA_SIGN};
 use tinkey_abi::{self as abi, Request, IOC_REQUEST, MAX_INPUT, MAX_KEY, MAX_OUTPUT};
 use tinkey_vm::device::{address, request};
 
@@ -19,13 +19,16 @@ pub(super) const ANY: &[i32] = &[
     EKEYREJECTED,
     EMEDIUMTYPE,
     ENOKEY,
+    EUSERS,
+    EKEYEXPIRED,
+    ENOMSG,
 ];
 
 impl Fuzzer<'_> {
     /// Sends a request once `spoil` has changed it and named the errors that are due. Checks that
     /// nothing was written.
     #[track_caller]
-    fn send(
+    pub(super) fn send(
         &mut self,
         (operation, key, input): (u32, &[u8], &[u8]),
         spoil: impl FnOnce(&mut Self, &mut Request) -> &'static [i32],
@@ -60,7 +63,10 @@ impl Fuzzer<'_> {
                 &[EOPNOTSUPP]
             }
             3 => {
-                request.operation = self.other_than(RSA_PRIVATE);
+                let other = self.other_than(RSA_PRIVATE);
+                // These two take the same key and input.
+                request.operation =
+                    if [RSA_SIGN, RSA_DECRYPT].contains(&other) { !other } else { other };
                 &[EOPNOTSUPP, EINVAL, EMEDIUMTYPE]
             }
             // A longer buffer may run past the end of the heap.
@@ -188,7 +194,10 @@ impl Fuzzer<'_> {
         self.sound_status();
         let sample = self.sample;
         let Some(key) = self.send_sound(IMPORT, &sample.public(), &sample.private) else { return };
-        assert_eq!(key.len(), sample.key.len());
+        assert_eq!(
+            (key[6], key.len()),
+            (1, 37 + sample.public().len() + sample.private.len() + 16)
+        );
         if let Some(result) = self.send_sound(RSA_PRIVATE, &key, &sample.input) {
             assert_eq!(result, sample.result);
         }
