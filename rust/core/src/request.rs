@@ -25,7 +25,7 @@ pub enum Request<'a> {
     /// Make an RSA key, wrap it, and try it out.
     #[non_exhaustive]
     GenerateRsa {
-        /// One of [`rsa::GENERATED_BITS`].
+        /// One of [`rsa::GENERATED_BITS`], or [`rsa::TRIAL_BITS`].
         bits: usize,
         /// The new key's terms, unless it is to be of version 1.
         terms: Option<Terms<'a>>,
@@ -210,7 +210,10 @@ impl<'a> Request<'a> {
             Family::RsaCrt => {
                 let bits = usize::from(bits?);
                 let request = Self::GenerateRsa { bits, terms };
-                rsa::GENERATED_BITS.contains(&bits).then_some(request).ok_or(Error::Unsupported)
+                let is_trial = bits == rsa::TRIAL_BITS && terms.is_some();
+                (is_trial || rsa::GENERATED_BITS.contains(&bits))
+                    .then_some(request)
+                    .ok_or(Error::Unsupported)
             }
             Family::RsaPlain => bits.and(Err(Error::Unsupported)),
             Family::Curve(curve) => size

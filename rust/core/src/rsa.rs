@@ -8,6 +8,9 @@ use core::ops::RangeInclusive;
 pub const BITS: RangeInclusive<usize> = 1024..=4096;
 /// The sizes that keys can be generated in, in bits.
 pub const GENERATED_BITS: [usize; 3] = [2048, 3072, 4096];
+/// One more size that a key with a policy can be generated in. It is too small to keep, but programs
+/// ask PKCS#11 for it to try a token out.
+pub const TRIAL_BITS: usize = 1024;
 /// The exponent of generated keys.
 pub const GENERATED_EXPONENT: u32 = 65537;
 /// The longest modulus, in bytes.

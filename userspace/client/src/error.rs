@@ -51,6 +51,8 @@ pub enum Error {
     DamagedKey(&'static str),
     #[error("the vault is damaged ({0}): restore it from a backup")]
     DamagedVault(&'static str),
+    #[error("the file of PKCS#11 objects is damaged ({0}): restore it from a backup")]
+    DamagedRecord(&'static str),
     #[error("the file is UTF-16 text: save it as UTF-8")]
     Utf16,
     #[error("wrong passphrase")]

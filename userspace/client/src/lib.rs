@@ -52,11 +52,14 @@ mod key;
 mod key_type;
 mod master_key;
 mod names;
+mod numbers;
 mod observer;
+mod plain_file;
 mod policy;
 mod private_key;
 mod public_key;
 mod random;
+mod record;
 mod revocations;
 mod rsa;
 #[cfg(feature = "rustls")]
@@ -92,5 +95,11 @@ pub use signature;
 pub use signer::{Signature, SigningKey, VerifyingKey};
 pub use status::{Counters, Protection, Status, Transactions};
 pub use store::Store;
+/// Only for tinkey's own PKCS#11 library, and no part of the API.
+#[doc(hidden)]
+pub mod token {
+    pub use crate::record::{Attributes, Record};
+    pub use crate::store::{Edit, Entry};
+}
 pub use vault::{passphrase_in_file, KdfCost, Vault};
 pub use zeroize::Zeroizing;

@@ -1,6 +1,6 @@
 //! Public keys: their encodings, and verification.
 
-use crate::{armour, curve, rsa, Error, KeyType, Result, Scheme};
+use crate::{armour, curve, rsa, Error, KeyType, Padding, Result, Scheme};
 
 use pkcs1::der::asn1::{AnyRef, BitStringRef};
 use pkcs1::der::{self, Decode, Encode};
@@ -115,6 +115,15 @@ impl PublicKey {
             Numbers::Rsa(key) => Some(key),
             Numbers::Curve(_) => None,
         }
+    }
+
+    /// Encrypts a message to an RSA key, for [`Hsm::decrypt`](crate::Hsm::decrypt).
+    pub fn encrypt(&self, padding: &Padding, message: &[u8]) -> Result<Vec<u8>> {
+        rsa::encryption::encrypt(
+            self.rsa().ok_or(self.key_type().cannot("encrypt"))?,
+            padding,
+            message,
+        )
     }
 
     /// Checks the signature of a message. A wrong one is [`Error::BadSignature`].

@@ -1,8 +1,9 @@
 //! The file that lists a store's revoked keys. docs/formats.md has its format.
 
+use crate::plain_file::open_plain;
 use crate::{Error, Fingerprint, Hash, Result};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
@@ -46,7 +47,7 @@ impl Revocations {
     /// The entries that are whole, and a description of each fault.
     pub(crate) fn salvage(path: &Path) -> Result<(Self, Vec<String>)> {
         let mut bytes = Vec::new();
-        match File::open(path).and_then(|file| file.take(MAX_FILE_LEN).read_to_end(&mut bytes)) {
+        match open_plain(path).and_then(|file| file.take(MAX_FILE_LEN).read_to_end(&mut bytes)) {
             // A link that leads nowhere has lost its list.
             Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
                 return Ok(Default::default())

@@ -14,9 +14,10 @@ pub fn parameters(curve: Curve) -> Option<Vec<u8>> {
 
 /// The curve that a caller's `CKA_EC_PARAMS` means.
 pub fn spelled(given: &[u8]) -> Option<Curve> {
-    Curve::ALL.into_iter().find(|&curve| {
+    let is_it = |&curve: &Curve| {
         names(curve).contains(&given) || parameters(curve).is_some_and(|own| own == given)
-    })
+    };
+    Curve::ALL.into_iter().find(is_it).or_else(|| KeyType::of_ec_parameters(given)?.kind().curve())
 }
 
 /// PKCS#11 also lets the 25519 curves go by a name, as a DER PrintableString. OpenSC 0.23 writes one

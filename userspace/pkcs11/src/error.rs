@@ -3,6 +3,7 @@
 use crate::process;
 use cryptoki_sys::*;
 use std::error::Error as _;
+use std::io::ErrorKind;
 use tinkey::{Error, Refusal};
 
 pub type Result<T = ()> = std::result::Result<T, CK_RV>;
@@ -21,6 +22,7 @@ pub fn describe(error: &Error) -> String {
 #[expect(clippy::wildcard_enum_match_arm, reason = "every arm is an error")]
 pub fn explain(error: Error) -> CK_RV {
     let value = match error {
+        Error::TooLong { what: "object", .. } => CKR_DEVICE_MEMORY,
         Error::Length { .. } | Error::TooLong { .. } => return CKR_DATA_LEN_RANGE,
         Error::InputOutOfRange => return CKR_DATA_INVALID,
         Error::InvalidPoint => return CKR_MECHANISM_PARAM_INVALID,
@@ -32,6 +34,13 @@ pub fn explain(error: Error) -> CK_RV {
         Error::WrongPassphrase | Error::EmptyPassphrase => CKR_PIN_INCORRECT,
         Error::KeyName(_) | Error::KeyExists(_) => CKR_ATTRIBUTE_VALUE_INVALID,
         Error::Refused { .. } => CKR_KEY_FUNCTION_NOT_PERMITTED,
+        Error::Io { ref source, .. } => match source.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => CKR_DEVICE_MEMORY,
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                CKR_TOKEN_WRITE_PROTECTED
+            }
+            _ => CKR_DEVICE_ERROR,
+        },
         Error::Interrupted => CKR_FUNCTION_CANCELED,
         Error::OtherVault => {
             process::say(format_args!(

@@ -3,66 +3,61 @@
 use crate::error::{ensure, explain, Result};
 use crate::family::Family;
 use crate::mechanism::{Mechanism, Method};
-use crate::object::{Object, Pair};
+use crate::object::{history, Material, Object};
+use crate::schema::{flag, Class};
+use crate::state::Access;
 use crate::template::Template;
-use crate::{curve, process, search, state, token};
+use crate::{curve, keep, rules, token};
 use cryptoki_sys::*;
-use std::sync::Arc;
-use tinkey::KeyType;
-use tinkey_core::rsa::GENERATED_EXPONENT;
-
-const MAX_ID_LEN: usize = 255;
+use tinkey::{KeyType, Policy};
+use tinkey_core::rsa::{GENERATED_EXPONENT, TRIAL_BITS};
 
 /// The handles of the new private and public key.
 pub fn key_pair(
-    session: CK_SESSION_HANDLE,
+    access: &Access,
     mechanism: &Mechanism,
-    private: &Template<'_>,
-    public: &Template<'_>,
+    private_template: &Template<'_>,
+    public_template: &Template<'_>,
 ) -> Result<[CK_OBJECT_HANDLE; 2]> {
-    let writable = state::with(|library| Ok(library.session(session)?.writable))?;
-    private.allows(CKA_CLASS, CKO_PRIVATE_KEY)?;
-    public.allows(CKA_CLASS, CKO_PUBLIC_KEY)?;
-    let exposed =
-        private.flag(CKA_SENSITIVE)? == Some(false) || private.flag(CKA_EXTRACTABLE)? == Some(true);
-    ensure(!exposed, CKR_TEMPLATE_INCONSISTENT)?;
-
-    let both = Template([&private.0[..], &public.0].concat());
-    let key_type = key_type(mechanism, &both)?;
-    let label = String::from_utf8(both.bytes(CKA_LABEL).unwrap_or_default().into());
-    let label = label.or(Err(CKR_ATTRIBUTE_VALUE_INVALID))?;
-    let id = both.bytes(CKA_ID).unwrap_or_default().to_vec();
-    ensure(id.len() <= MAX_ID_LEN, CKR_ATTRIBUTE_VALUE_INVALID)?;
-
-    if both.flag(CKA_TOKEN)? == Some(true) {
-        ensure(writable, CKR_SESSION_READ_ONLY)?;
-        let pair = generate_in_store(key_type, label, id)?;
-        let handles = state::with(|library| Ok(library.add_stored(pair)))?;
-        return handles.first_chunk().copied().ok_or(CKR_GENERAL_ERROR);
+    let (mut private, mut public) =
+        (private_template.choices(Class::Private)?, public_template.choices(Class::Public)?);
+    // What only one template says of these holds for both halves. An empty label or ID says nothing.
+    for kind in [CKA_TOKEN, CKA_LABEL, CKA_ID] {
+        let [ours, theirs] = [&mut private, &mut public]
+            .map(|half| half.remove(&kind).filter(|value| !value.is_empty()));
+        private.extend(ours.clone().or(theirs.clone()).map(|value| (kind, value)));
+        public.extend(theirs.or(ours).map(|value| (kind, value)));
     }
-    let key = token::hsm()?.generate(key_type).map_err(explain)?;
-    let pair = Arc::new(Pair { label, id, key, certificate: None, stored: false });
-    state::with(|library| {
-        let private = library.add_session_object(session, Object::Private(pair.clone()))?;
-        Ok([private, library.add_session_object(session, Object::Public(pair))?])
-    })
+    access.check_choices(&private).and(access.check_choices(&public))?;
+
+    let both = Template([&public_template.0[..], &private_template.0].concat());
+    let key_type = key_type(mechanism, &both, private.get(&CKA_TOKEN) == Some(&flag(true)))?;
+    let policy = rules::take_policy(&mut private, key_type, &Policy::new())?;
+    let key =
+        token::hsm(access.slot)?.generate_any_size(key_type, &policy, None).map_err(explain)?;
+
+    let public = Object {
+        implied: history(&key),
+        ..Object::new(Material::Public(key.public_key().clone()), public)
+    };
+    let private = Object::new(Material::Private(key), private);
+    private_template.check_rest(&private, &[]).and(public_template.check_rest(&public, &[]))?;
+    keep::pair(access, private, public)
 }
 
 /// The type of key that the mechanism and the template ask for.
-fn key_type(mechanism: &Mechanism, template: &Template<'_>) -> Result<KeyType> {
+fn key_type(mechanism: &Mechanism, template: &Template<'_>, is_kept: bool) -> Result<KeyType> {
     let Method::Generate(family) = mechanism.method else { return Err(CKR_MECHANISM_INVALID) };
-    template.allows(CKA_KEY_TYPE, family.number())?;
     match family {
-        Family::Rsa => rsa_type(template),
+        Family::Rsa => rsa_type(template, is_kept),
         Family::Ec | Family::Edwards | Family::Montgomery => {
-            let parameters = template.bytes(CKA_EC_PARAMS).ok_or(CKR_TEMPLATE_INCOMPLETE)?;
-            let key_type = curve::spelled(parameters).map(KeyType::on);
+            let key_type = curve::spelled(template.required(CKA_EC_PARAMS)?).map(KeyType::on);
             key_type.filter(|key| Family::of(key.kind()) == family).ok_or(CKR_CURVE_NOT_SUPPORTED)
         }
     }
 }
 
-fn rsa_type(template: &Template<'_>) -> Result<KeyType> {
+fn rsa_type(template: &Template<'_>, is_kept: bool) -> Result<KeyType> {
     if let Some(exponent) = template.bytes(CKA_PUBLIC_EXPONENT) {
         let shift_in = |number: u32, &byte| Some(number.checked_mul(256)? | u32::from(byte));
         let exponent = exponent.iter().try_fold(0, shift_in);
@@ -70,25 +65,6 @@ fn rsa_type(template: &Template<'_>) -> Result<KeyType> {
     }
     let bits = template.number(CKA_MODULUS_BITS)?.ok_or(CKR_TEMPLATE_INCOMPLETE)? as usize;
     let key_type = KeyType::Rsa { bits };
-    KeyType::GENERATED.contains(&key_type).then_some(key_type).ok_or(CKR_KEY_SIZE_RANGE)
-}
-
-/// The label is the key's name. An empty label or ID is filled in.
-fn generate_in_store(key_type: KeyType, label: String, id: Vec<u8>) -> Result<Pair> {
-    let (settings, hsm) = (state::settings()?, token::hsm()?);
-    let random_name = || getrandom::u64().map(|number| format!("{key_type}-{number:016x}"));
-    let label = if label.is_empty() { random_name().or(Err(CKR_FUNCTION_FAILED))? } else { label };
-    let id = if id.is_empty() { label.clone().into() } else { id };
-    settings.store.check_insert(&label, hsm.vault_id().map_err(explain)?).map_err(explain)?;
-    if let Some(other) = search::with_id(&settings, &id)?.first() {
-        process::say(format_args!("the key {other:?} already has this ID: choose another"));
-        return Err(CKR_ATTRIBUTE_VALUE_INVALID);
-    }
-
-    let key = hsm.generate(key_type).map_err(explain)?;
-    settings.store.insert(&label, &key).map_err(explain)?;
-    if id != label.as_bytes() {
-        settings.store.set_pkcs11_id(&label, &id).map_err(explain)?;
-    }
-    Ok(Pair { label, id, key, certificate: None, stored: true })
+    let is_offered = KeyType::GENERATED.contains(&key_type) || bits == TRIAL_BITS && !is_kept;
+    is_offered.then_some(key_type).ok_or(CKR_KEY_SIZE_RANGE)
 }

@@ -1,17 +1,19 @@
-//! How the library, its slot, its token and a session describe themselves.
+//! How the library, a slot, a token and a session describe themselves.
 
-use crate::library::{Library, Session};
+use crate::library::Library;
+use crate::settings::Settings;
+use crate::state::Access;
 use cryptoki_sys::*;
+use sha2::{Digest, Sha256};
 
-/// The one slot.
-pub const SLOT: CK_SLOT_ID = 0;
-/// The version of PKCS#11 whose function list this library has.
-pub const CRYPTOKI_VERSION: CK_VERSION = CK_VERSION { major: 2, minor: 40 };
+/// The versions of PKCS#11 whose function lists this library has.
+pub const VERSION_2: CK_VERSION = CK_VERSION { major: 2, minor: 40 };
+pub const VERSION_3: CK_VERSION = CK_VERSION { major: 3, minor: 0 };
 const NAME: &str = "tinkey";
 
-pub fn library() -> CK_INFO {
+pub fn library(cryptoki_version: CK_VERSION) -> CK_INFO {
     CK_INFO {
-        cryptokiVersion: CRYPTOKI_VERSION,
+        cryptokiVersion: cryptoki_version,
         manufacturerID: padded(NAME),
         flags: 0,
         libraryDescription: padded("tinkey software HSM"),
@@ -19,9 +21,9 @@ pub fn library() -> CK_INFO {
     }
 }
 
-pub fn slot() -> CK_SLOT_INFO {
+pub fn slot(settings: &Settings) -> CK_SLOT_INFO {
     CK_SLOT_INFO {
-        slotDescription: padded(NAME),
+        slotDescription: padded(&settings.label),
         manufacturerID: padded(NAME),
         flags: CKF_TOKEN_PRESENT,
         hardwareVersion: version(),
@@ -29,18 +31,22 @@ pub fn slot() -> CK_SLOT_INFO {
     }
 }
 
-pub fn token(library: &Library) -> CK_TOKEN_INFO {
-    let login = if library.settings.needs_pin() { CKF_LOGIN_REQUIRED } else { 0 };
+pub fn token(library: &Library, slot: CK_SLOT_ID, settings: &Settings) -> CK_TOKEN_INFO {
+    // The others' follow from their labels, so that they stay when the settings are put in another order.
+    let of_label =
+        || Sha256::digest(&settings.label).iter().map(|byte| format!("{byte:02x}")).collect();
+    let serial_number: String = if slot == 0 { "1".into() } else { of_label() };
+    let login = if settings.needs_pin() { CKF_LOGIN_REQUIRED } else { 0 };
     CK_TOKEN_INFO {
-        label: padded(NAME),
+        label: padded(&settings.label),
         manufacturerID: padded(NAME),
-        model: padded(if library.settings.unprotected { "unprotected" } else { NAME }),
-        serialNumber: padded("1"),
+        model: padded(if settings.unprotected { "unprotected" } else { NAME }),
+        serialNumber: padded(&serial_number),
         flags: CKF_TOKEN_INITIALIZED | CKF_USER_PIN_INITIALIZED | CKF_RNG | login,
         ulMaxSessionCount: CK_EFFECTIVELY_INFINITE,
-        ulSessionCount: library.sessions().count() as CK_ULONG,
+        ulSessionCount: library.sessions(slot).count() as CK_ULONG,
         ulMaxRwSessionCount: CK_EFFECTIVELY_INFINITE,
-        ulRwSessionCount: library.sessions().filter(|s| s.writable).count() as CK_ULONG,
+        ulRwSessionCount: library.sessions(slot).filter(|s| s.writable).count() as CK_ULONG,
         ulMaxPinLen: 4096,
         ulMinPinLen: 0,
         ulTotalPublicMemory: CK_UNAVAILABLE_INFORMATION,
@@ -53,14 +59,15 @@ pub fn token(library: &Library) -> CK_TOKEN_INFO {
     }
 }
 
-pub fn session(session: &Session, logged_in: bool) -> CK_SESSION_INFO {
+pub fn session(session: &Access) -> CK_SESSION_INFO {
     CK_SESSION_INFO {
-        slotID: SLOT,
-        state: match (session.writable, logged_in) {
-            (false, false) => CKS_RO_PUBLIC_SESSION,
-            (false, true) => CKS_RO_USER_FUNCTIONS,
-            (true, false) => CKS_RW_PUBLIC_SESSION,
-            (true, true) => CKS_RW_USER_FUNCTIONS,
+        slotID: session.slot,
+        state: match (session.writable, session.user) {
+            (_, Some(CKU_SO)) => CKS_RW_SO_FUNCTIONS,
+            (false, None) => CKS_RO_PUBLIC_SESSION,
+            (false, Some(_)) => CKS_RO_USER_FUNCTIONS,
+            (true, None) => CKS_RW_PUBLIC_SESSION,
+            (true, Some(_)) => CKS_RW_USER_FUNCTIONS,
         },
         flags: CKF_SERIAL_SESSION | if session.writable { CKF_RW_SESSION } else { 0 },
         ulDeviceError: 0,

@@ -1,4 +1,4 @@
-//! `libtinkey_pkcs11.so`: the keys and certificates of a tinkey store as one PKCS#11 token.
+//! `libtinkey_pkcs11.so`: each tinkey store as a PKCS#11 token.
 //! docs/pkcs11.md is its manual.
 //!
 //! `exports` turns C's pointers into values, and `lock` and `process` call the C library. The rest is
@@ -9,22 +9,29 @@
 // A catch-all would give a new variant the behaviour of an old one, and still compile.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+mod change;
+mod cipher;
+mod create;
 mod curve;
-mod decrypt;
 mod derive;
+mod digest;
 mod error;
 mod exports;
 mod family;
 mod generate;
 mod info;
+mod keep;
 mod library;
 mod lock;
 mod mechanism;
 mod object;
 mod process;
+mod rules;
+mod schema;
 mod search;
 mod settings;
 mod sign;
 mod state;
+mod stored;
 mod template;
 mod token;

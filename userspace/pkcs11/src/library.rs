@@ -1,40 +1,53 @@
-//! The state that lives from `C_Initialize` to `C_Finalize`: the sessions, and the objects with their
-//! handles.
+//! The state that lives from `C_Initialize` to `C_Finalize`: the tokens, their sessions, and the objects
+//! with their handles.
 
-use crate::decrypt::Decryption;
-use crate::error::{ensure, Result};
-use crate::object::{Object, Pair};
+use crate::cipher::Cipher;
+use crate::digest::Digesting;
+use crate::error::Result;
+use crate::object::{Object, Place};
 use crate::settings::Settings;
 use crate::sign::Signing;
 use cryptoki_sys::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::Arc;
+use tinkey::token::Entry;
 use tinkey::Hsm;
 
+/// The handle of each part of an entry.
+pub type Parts = BTreeMap<u64, CK_OBJECT_HANDLE>;
+
 pub struct Library {
-    pub settings: Arc<Settings>,
     /// The process that last called `C_Initialize`.
     pub pid: u32,
+    pub tokens: BTreeMap<CK_SLOT_ID, Token>,
+    sessions: BTreeMap<CK_SESSION_HANDLE, Session>,
+    objects: BTreeMap<CK_OBJECT_HANDLE, (CK_SLOT_ID, Arc<Object>)>,
+}
+
+pub struct Token {
+    pub settings: Arc<Settings>,
     /// What computes with the keys. It is `None` while the device cannot be opened, or while the
     /// unprotected engine waits for its PIN.
     pub hsm: Option<Hsm>,
-    pub logged_in: bool,
-    sessions: BTreeMap<CK_SESSION_HANDLE, Session>,
-    objects: BTreeMap<CK_OBJECT_HANDLE, Object>,
-    /// The keys of the store as they were last read, each with the handles of its objects.
-    stored: BTreeMap<String, (Arc<Pair>, Vec<CK_OBJECT_HANDLE>)>,
+    /// Who is logged in.
+    pub user: Option<CK_USER_TYPE>,
+    /// The entries of the store as they were last read.
+    known: BTreeMap<Entry, Parts>,
 }
 
 #[derive(Default)]
 pub struct Session {
+    pub slot: CK_SLOT_ID,
     pub writable: bool,
     pub search: Option<std::vec::IntoIter<CK_OBJECT_HANDLE>>,
     pub signing: Option<Signing>,
     pub verification: Option<Signing>,
-    pub decryption: Option<Decryption>,
+    pub encryption: Option<Cipher>,
+    pub decryption: Option<Cipher>,
+    pub digesting: Option<Digesting>,
     /// The objects that end with this session.
-    objects: Vec<CK_OBJECT_HANDLE>,
+    objects: BTreeSet<CK_OBJECT_HANDLE>,
 }
 
 /// No handle is given twice in a process, so a stale one never names something else.
@@ -43,22 +56,36 @@ fn new_handle() -> CK_ULONG {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-impl Library {
+impl Token {
     pub fn new(settings: Settings, hsm: Option<Hsm>) -> Self {
+        Self { settings: Arc::new(settings), hsm, user: None, known: BTreeMap::new() }
+    }
+
+    fn log_out(&mut self) {
+        self.user = None;
+        if self.settings.needs_pin() {
+            self.hsm = None;
+        }
+    }
+}
+
+impl Library {
+    pub fn new(tokens: BTreeMap<CK_SLOT_ID, Token>) -> Self {
         Self {
-            settings: Arc::new(settings),
             pid: std::process::id(),
-            hsm,
-            logged_in: false,
+            tokens,
             sessions: BTreeMap::new(),
             objects: BTreeMap::new(),
-            stored: BTreeMap::new(),
         }
     }
 
-    pub fn open_session(&mut self, writable: bool) -> CK_SESSION_HANDLE {
+    pub fn token(&mut self, slot: CK_SLOT_ID) -> Result<&mut Token> {
+        self.tokens.get_mut(&slot).ok_or(CKR_SLOT_ID_INVALID)
+    }
+
+    pub fn open_session(&mut self, slot: CK_SLOT_ID, writable: bool) -> CK_SESSION_HANDLE {
         let handle = new_handle();
-        self.sessions.insert(handle, Session { writable, ..Session::default() });
+        self.sessions.insert(handle, Session { slot, writable, ..Session::default() });
         handle
     }
 
@@ -66,39 +93,58 @@ impl Library {
         self.sessions.get_mut(&handle).ok_or(CKR_SESSION_HANDLE_INVALID)
     }
 
-    pub fn sessions(&self) -> impl Iterator<Item = &Session> {
-        self.sessions.values()
+    pub fn sessions(&self, slot: CK_SLOT_ID) -> impl Iterator<Item = &Session> {
+        self.sessions.values().filter(move |session| session.slot == slot)
     }
 
+    /// The last one logs out. Handles of stored objects go on working, as servers keep them.
     pub fn close_session(&mut self, handle: CK_SESSION_HANDLE) -> Result {
-        for object in self.sessions.remove(&handle).ok_or(CKR_SESSION_HANDLE_INVALID)?.objects {
-            self.objects.remove(&object);
-        }
-        if self.sessions.is_empty() {
-            self.log_out();
+        let session = self.sessions.remove(&handle).ok_or(CKR_SESSION_HANDLE_INVALID)?;
+        session.objects.iter().for_each(|object| drop(self.objects.remove(object)));
+        if self.sessions(session.slot).next().is_none() {
+            self.token(session.slot)?.log_out();
         }
         Ok(())
     }
 
-    pub fn close_all_sessions(&mut self) {
-        while let Some(&handle) = self.sessions.keys().next() {
-            let _ = self.close_session(handle);
-        }
+    pub fn close_all_sessions(&mut self, slot: CK_SLOT_ID) {
+        let handles: Vec<_> = self
+            .sessions
+            .iter()
+            .filter(|(_, own)| own.slot == slot)
+            .map(|(&handle, _)| handle)
+            .collect();
+        handles.into_iter().for_each(|handle| _ = self.close_session(handle));
     }
 
-    pub fn log_out(&mut self) {
-        self.logged_in = false;
-        if self.settings.needs_pin() {
-            self.hsm = None;
+    /// Ends private session objects, the handles of all private objects, and operations with private keys.
+    pub fn log_out(&mut self, slot: CK_SLOT_ID) -> Result {
+        let is_private = |_: &_, (own, object): &mut (CK_SLOT_ID, Arc<Object>)| {
+            *own == slot && object.is(CKA_PRIVATE)
+        };
+        let mut ended: BTreeMap<_, _> = self.objects.extract_if(.., is_private).collect();
+        for session in self.sessions.values_mut().filter(|session| session.slot == slot) {
+            session.objects.retain(|handle| !ended.contains_key(handle));
+            (session.signing, session.decryption) = (None, None);
         }
+        let token = self.tokens.get_mut(&slot).ok_or(CKR_SLOT_ID_INVALID)?;
+        // A worker that can no longer read the store still finds its keys, under new handles.
+        for handle in token.known.values_mut().flat_map(Parts::values_mut) {
+            if let Some(object) = ended.remove(handle) {
+                *handle = new_handle();
+                self.objects.insert(*handle, object);
+            }
+        }
+        token.log_out();
+        Ok(())
     }
 
-    /// Looks up an object. A private key is hidden for as long as a PIN is still due.
-    pub fn object(&self, handle: CK_OBJECT_HANDLE) -> Option<&Object> {
-        let pin_due = self.settings.needs_pin() && !self.logged_in;
-        self.objects
-            .get(&handle)
-            .filter(|object| !(pin_due && matches!(object, Object::Private(_))))
+    /// Looks up an object. A private one is hidden for as long as a PIN is still due.
+    pub fn object(&self, slot: CK_SLOT_ID, handle: CK_OBJECT_HANDLE) -> Option<&Arc<Object>> {
+        let token = self.tokens.get(&slot)?;
+        let is_pin_due = token.settings.needs_pin() && token.user != Some(CKU_USER);
+        let (own, object) = self.objects.get(&handle)?;
+        (*own == slot && !(is_pin_due && object.is(CKA_PRIVATE))).then_some(object)
     }
 
     pub fn add_session_object(
@@ -106,48 +152,80 @@ impl Library {
         session: CK_SESSION_HANDLE,
         object: Object,
     ) -> Result<CK_OBJECT_HANDLE> {
-        let handle = new_handle();
-        self.session(session)?.objects.push(handle);
-        self.objects.insert(handle, object);
+        let (handle, session) = (new_handle(), self.session(session)?);
+        session.objects.insert(handle);
+        let slot = session.slot;
+        self.objects.insert(handle, (slot, Arc::new(object)));
         Ok(handle)
     }
 
-    pub fn session_objects(&self) -> Vec<CK_OBJECT_HANDLE> {
-        self.sessions().flat_map(|session| &session.objects).copied().collect()
+    pub fn session_objects(&self, slot: CK_SLOT_ID) -> Vec<CK_OBJECT_HANDLE> {
+        self.sessions(slot).flat_map(|session| &session.objects).copied().collect()
     }
 
-    pub fn destroy_object(&mut self, handle: CK_OBJECT_HANDLE) -> Result {
-        let object = self.object(handle).ok_or(CKR_OBJECT_HANDLE_INVALID)?;
-        ensure(!object.is_stored(), CKR_ACTION_PROHIBITED)?;
-        self.objects.remove(&handle);
-        for session in self.sessions.values_mut() {
-            session.objects.retain(|&other| other != handle);
+    pub fn replace(&mut self, handle: CK_OBJECT_HANDLE, object: Object) -> Result {
+        self.objects.get_mut(&handle).ok_or(CKR_OBJECT_HANDLE_INVALID)?.1 = Arc::new(object);
+        Ok(())
+    }
+
+    pub fn forget(&mut self, handle: CK_OBJECT_HANDLE) -> Result {
+        let (slot, object) = self.objects.remove(&handle).ok_or(CKR_OBJECT_HANDLE_INVALID)?;
+        self.sessions.values_mut().for_each(|session| _ = session.objects.remove(&handle));
+        if let Some(Place { entry, .. }) = &object.place {
+            let known = &mut self.token(slot)?.known;
+            known.entry(entry.clone()).or_default().retain(|_, own| *own != handle);
+            if known[entry].is_empty() {
+                known.remove(entry);
+            }
         }
         Ok(())
     }
 
-    /// The handles of [`Pair::objects`] for a key of the store. They stay the same while its files
-    /// do. After a change, the old handles go on naming the old key, as an open file would.
-    pub fn add_stored(&mut self, pair: Pair) -> Vec<CK_OBJECT_HANDLE> {
-        match self.stored.get(&pair.label) {
-            Some((known, handles)) if **known == pair => handles.clone(),
-            _ => {
-                let pair = Arc::new(pair);
-                let objects: Vec<_> = pair.objects().map(|object| (new_handle(), object)).collect();
-                let handles: Vec<_> = objects.iter().map(|(handle, _)| *handle).collect();
-                self.objects.extend(objects);
-                self.stored.insert(pair.label.clone(), (pair, handles.clone()));
-                handles
+    /// Takes note of what an entry holds now. An object keeps its handle through any change of its
+    /// attributes. If another key has taken its place, the old handle goes on naming the old key, as an
+    /// open file would.
+    pub fn learn(
+        &mut self,
+        slot: CK_SLOT_ID,
+        entry: &Entry,
+        objects: Vec<Object>,
+    ) -> Result<Parts> {
+        let (before, mut parts) = (self.known(slot, entry)?, Parts::new());
+        for object in objects {
+            let part = object.place.as_ref().ok_or(CKR_GENERAL_ERROR)?.part;
+            let is_same = |handle: &_| {
+                self.objects
+                    .get(handle)
+                    .is_some_and(|(_, old)| old.public_key() == object.public_key())
+            };
+            let handle = before.get(&part).copied().filter(is_same).unwrap_or_else(new_handle);
+            self.objects.insert(handle, (slot, Arc::new(object)));
+            parts.insert(part, handle);
+        }
+        self.token(slot)?.known.insert(entry.clone(), parts.clone());
+        Ok(parts)
+    }
+
+    /// Lets the handles of some parts follow them to another entry.
+    pub fn move_parts(&mut self, slot: CK_SLOT_ID, from: &Entry, to: &Entry, parts: &[u64]) {
+        let Some(Token { known, .. }) = self.tokens.get_mut(&slot) else { return };
+        for &part in parts {
+            let Some(handle) = known.get_mut(from).and_then(|own| own.remove(&part)) else {
+                continue;
+            };
+            known.entry(to.clone()).or_default().insert(part, handle);
+            if let Some((_, object)) = self.objects.get_mut(&handle) {
+                Arc::make_mut(object).place = Some(Place { entry: to.clone(), part });
             }
         }
     }
 
-    /// What [`Library::add_stored`] last gave for a key.
-    pub fn stored_handles(&self, name: &str) -> Vec<CK_OBJECT_HANDLE> {
-        self.stored.get(name).map(|(_, handles)| handles.clone()).unwrap_or_default()
+    /// What [`Library::learn`] last gave for an entry.
+    pub fn known(&mut self, slot: CK_SLOT_ID, entry: &Entry) -> Result<Parts> {
+        Ok(self.token(slot)?.known.get(entry).cloned().unwrap_or_default())
     }
 
-    pub fn stored_names(&self) -> Vec<String> {
-        self.stored.keys().cloned().collect()
+    pub fn known_entries(&mut self, slot: CK_SLOT_ID) -> Result<BTreeSet<Entry>> {
+        Ok(self.token(slot)?.known.keys().cloned().collect())
     }
 }

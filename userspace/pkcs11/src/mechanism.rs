@@ -28,6 +28,7 @@ pub enum Method {
     Ecdsa,
     Eddsa,
     Ecdh,
+    Digest,
     Generate(Family),
 }
 
@@ -59,6 +60,13 @@ pub const ALL: &[Mechanism] = &[
     hashed(CKM_ECDSA_SHA512, Ecdsa, Sha512),
     plain(CKM_EDDSA, Eddsa),
     plain(CKM_ECDH1_DERIVE, Ecdh),
+    hashed(CKM_SHA_1, Digest, Sha1),
+    hashed(CKM_SHA224, Digest, Sha224),
+    hashed(CKM_SHA256, Digest, Sha256),
+    hashed(CKM_SHA384, Digest, Sha384),
+    hashed(CKM_SHA512, Digest, Sha512),
+    hashed(CKM_SHA512_224, Digest, Sha512_224),
+    hashed(CKM_SHA512_256, Digest, Sha512_256),
     plain(CKM_RSA_PKCS_KEY_PAIR_GEN, Generate(Family::Rsa)),
     plain(CKM_EC_KEY_PAIR_GEN, Generate(Family::Ec)),
     plain(CKM_EC_EDWARDS_KEY_PAIR_GEN, Generate(Family::Edwards)),
@@ -80,6 +88,11 @@ pub fn find(kind: CK_MECHANISM_TYPE) -> Result<&'static Mechanism> {
 /// The mechanisms that work with an existing key of this type.
 pub fn taking(key: KeyType) -> impl Iterator<Item = &'static Mechanism> {
     ALL.iter().filter(move |mechanism| mechanism.takes(key))
+}
+
+/// Whether some mechanism does `purpose` with keys of this type.
+pub fn serves(key: KeyType, purpose: CK_FLAGS) -> bool {
+    taking(key).any(|mechanism| mechanism.serves(purpose))
 }
 
 /// The mechanism that makes keys of this type.
@@ -135,9 +148,12 @@ impl Mechanism {
 
     fn purposes(&self) -> CK_FLAGS {
         match self.method {
-            Pkcs1 | RawRsa if self.hash.is_none() => CKF_SIGN | CKF_VERIFY | CKF_DECRYPT,
+            Pkcs1 | RawRsa if self.hash.is_none() => {
+                CKF_SIGN | CKF_VERIFY | CKF_ENCRYPT | CKF_DECRYPT
+            }
             Pkcs1 | RawRsa | Pss | Ecdsa | Eddsa => CKF_SIGN | CKF_VERIFY,
-            Oaep => CKF_DECRYPT,
+            Oaep => CKF_ENCRYPT | CKF_DECRYPT,
+            Digest => CKF_DIGEST,
             Ecdh => CKF_DERIVE,
             Generate(_) => CKF_GENERATE_KEY_PAIR,
         }
@@ -151,6 +167,7 @@ impl Mechanism {
             Ecdsa => matches!(descriptor.signing, Some(Signing::Ecdsa { .. })),
             Eddsa => descriptor.signing == Some(Signing::Ed25519),
             Ecdh => descriptor.derives,
+            Digest => false,
             Generate(family) => Family::of(key) == family,
         }
     }

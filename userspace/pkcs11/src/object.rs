@@ -1,237 +1,241 @@
-//! The objects on the token, and their attributes.
+//! An object, and its attributes.
 
 use crate::curve;
 use crate::error::{ensure, Result};
 use crate::family::Family;
 use crate::mechanism::{self, Mechanism};
+use crate::schema::{date, flag, number, Class};
 use cryptoki_sys::*;
-use der::DateTime;
+use sha1::{Digest, Sha1};
 use std::sync::Arc;
-use std::time::SystemTime;
-use tinkey::{Certificate, Key, KeyType, Origin, Use, Zeroizing};
+use tinkey::token::{Attributes, Entry};
+use tinkey::{Key, Origin, PublicKey, Use, Zeroizing};
 use tinkey_core::KeyKind;
 
-/// A key of the store or of a session. Its objects share the label and the ID.
-#[derive(PartialEq)]
-pub struct Pair {
-    pub label: String,
-    pub id: Vec<u8>,
-    pub key: Key,
-    pub certificate: Option<Certificate>,
-    pub stored: bool,
-}
-
-/// The result of a key agreement.
-pub struct Secret {
-    pub label: Vec<u8>,
-    pub id: Vec<u8>,
-    pub kind: CK_KEY_TYPE,
-    pub value: Zeroizing<Vec<u8>>,
-    pub sensitive: bool,
-    pub extractable: bool,
-}
+/// The attributes of a private key that say what its policy allows.
+pub const USES: [(CK_ATTRIBUTE_TYPE, CK_FLAGS, Use); 3] = [
+    (CKA_SIGN, CKF_SIGN, Use::Sign),
+    (CKA_DECRYPT, CKF_DECRYPT, Use::Decrypt),
+    (CKA_DERIVE, CKF_DERIVE, Use::Derive),
+];
 
 #[derive(Clone)]
-pub enum Object {
-    Private(Arc<Pair>),
-    Public(Arc<Pair>),
-    Certificate(Arc<Pair>),
-    Secret(Arc<Secret>),
+pub struct Object {
+    pub material: Material,
+    /// What callers have chosen.
+    pub given: Attributes,
+    /// What follows from the name of its key and from that key's certificate, unless it is given.
+    pub implied: Attributes,
+    /// Where it is stored, or `None` for a session object.
+    pub place: Option<Place>,
 }
 
-/// An attribute's value, or `None` if the object has no such attribute.
-type Value = Option<Vec<u8>>;
-
-impl Pair {
-    pub fn key_type(&self) -> KeyType {
-        self.key.public_key().key_type()
-    }
-
-    /// The private key, the public key, and the certificate if there is one.
-    pub fn objects(self: &Arc<Self>) -> impl Iterator<Item = Object> + '_ {
-        let kinds = [Object::Private, Object::Public, Object::Certificate];
-        let count = if self.certificate.is_some() { 3 } else { 2 };
-        kinds.into_iter().take(count).map(|object| object(self.clone()))
-    }
-
-    fn can(&self, wanted: Use) -> Value {
-        flag(self.key.policy().allows(wanted))
-    }
-
-    fn is_generated(&self) -> bool {
-        self.key.origin() == Origin::Generated
-    }
-
-    /// The mechanism that makes such keys, if this one was generated.
-    fn generator(&self) -> Option<CK_MECHANISM_TYPE> {
-        mechanism::generating(self.key_type()).filter(|_| self.is_generated())
-    }
-
-    fn private_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        match kind {
-            CKA_CLASS => number(CKO_PRIVATE_KEY),
-            CKA_PRIVATE | CKA_SENSITIVE => flag(true),
-            CKA_SIGN => self.can(Use::Sign),
-            CKA_DECRYPT => self.can(Use::Decrypt),
-            CKA_EXTRACTABLE | CKA_SIGN_RECOVER | CKA_UNWRAP => flag(false),
-            CKA_WRAP_WITH_TRUSTED | CKA_ALWAYS_AUTHENTICATE => flag(false),
-            CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(self.is_generated()),
-            _ => self.key_attribute(kind),
-        }
-    }
-
-    fn public_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        match kind {
-            CKA_CLASS => number(CKO_PUBLIC_KEY),
-            CKA_VERIFY => flag(self.key_type().descriptor().signing.is_some()),
-            CKA_PRIVATE | CKA_TRUSTED | CKA_ENCRYPT | CKA_VERIFY_RECOVER | CKA_WRAP => flag(false),
-            _ => self.key_attribute(kind),
-        }
-    }
-
-    fn key_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        let (public, key_type) = (self.key.public_key(), self.key_type());
-        match kind {
-            CKA_KEY_TYPE => number(Family::of(key_type.kind()).number()),
-            CKA_DERIVE => self.can(Use::Derive),
-            CKA_LOCAL => flag(self.is_generated()),
-            CKA_KEY_GEN_MECHANISM => number(self.generator().unwrap_or(CK_UNAVAILABLE_INFORMATION)),
-            CKA_START_DATE => date(self.key.created()),
-            CKA_END_DATE => date(self.key.policy().not_after()),
-            CKA_ALLOWED_MECHANISMS => {
-                Some(mechanism::taking(key_type).flat_map(|m| m.kind.to_ne_bytes()).collect())
-            }
-            CKA_MODULUS => public.modulus().map(Vec::from),
-            CKA_PUBLIC_EXPONENT => public.exponent().map(Vec::from),
-            CKA_MODULUS_BITS => match key_type.kind() {
-                KeyKind::Rsa { bits } => number(bits as CK_ULONG),
-                KeyKind::Curve(_) => None,
-            },
-            CKA_EC_PARAMS => curve::parameters(key_type.kind().curve()?),
-            CKA_EC_POINT => curve::encode_point(public),
-            _ => self.shared_attribute(kind),
-        }
-    }
-
-    fn certificate_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        let certificate = self.certificate.as_ref()?;
-        match kind {
-            CKA_CLASS => number(CKO_CERTIFICATE),
-            CKA_CERTIFICATE_TYPE => number(CKC_X_509),
-            CKA_CERTIFICATE_CATEGORY => number(CK_CERTIFICATE_CATEGORY_TOKEN_USER),
-            CKA_PRIVATE | CKA_TRUSTED => flag(false),
-            CKA_ISSUER => Some(certificate.issuer().into()),
-            CKA_SERIAL_NUMBER => Some(certificate.serial_number().into()),
-            CKA_VALUE => Some(certificate.as_der().into()),
-            _ => self.shared_attribute(kind),
-        }
-    }
-
-    fn shared_attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        match kind {
-            CKA_LABEL => Some(self.label.clone().into()),
-            CKA_ID => Some(self.id.clone()),
-            CKA_SUBJECT => Some(self.certificate.as_ref().map_or(&[][..], |c| c.subject()).into()),
-            CKA_PUBLIC_KEY_INFO => Some(self.key.public_key().to_der()),
-            CKA_START_DATE | CKA_END_DATE => Some(Vec::new()),
-            _ => None,
-        }
-    }
+#[derive(Clone, PartialEq)]
+pub enum Material {
+    Private(Key),
+    Public(PublicKey),
+    /// It lies in this process's memory.
+    Secret(CK_KEY_TYPE, Zeroizing<Vec<u8>>),
+    Certificate,
+    /// A private one that is stored has its value under seal, and not among its attributes.
+    Data {
+        sealed: Option<Vec<u8>>,
+    },
 }
 
-impl Secret {
-    fn attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Value {
-        match kind {
-            CKA_CLASS => number(CKO_SECRET_KEY),
-            CKA_KEY_TYPE => number(self.kind),
-            CKA_LABEL => Some(self.label.clone()),
-            CKA_ID => Some(self.id.clone()),
-            CKA_VALUE => Some(self.value.to_vec()),
-            CKA_VALUE_LEN => number(self.value.len() as CK_ULONG),
-            CKA_SENSITIVE => flag(self.sensitive),
-            CKA_EXTRACTABLE => flag(self.extractable),
-            CKA_PRIVATE | CKA_LOCAL | CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => flag(false),
-            CKA_ENCRYPT | CKA_DECRYPT | CKA_SIGN | CKA_VERIFY => flag(false),
-            CKA_WRAP | CKA_UNWRAP | CKA_DERIVE => flag(false),
-            _ => None,
-        }
-    }
+/// One part of one entry of a store.
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    pub entry: Entry,
+    pub part: u64,
 }
 
 impl Object {
-    pub fn is_stored(&self) -> bool {
-        match self {
-            Self::Private(pair) | Self::Public(pair) | Self::Certificate(pair) => pair.stored,
-            Self::Secret(_) => false,
+    /// A session object.
+    pub fn new(material: Material, given: Attributes) -> Self {
+        Self { material, given, implied: Attributes::new(), place: None }
+    }
+
+    pub fn class(&self) -> Class {
+        match self.material {
+            Material::Private(_) => Class::Private,
+            Material::Public(_) => Class::Public,
+            Material::Secret(..) => Class::Secret,
+            Material::Certificate => Class::Certificate,
+            Material::Data { .. } => Class::Data,
         }
+    }
+
+    pub fn key(&self) -> Option<&Key> {
+        let Material::Private(key) = &self.material else { return None };
+        Some(key)
+    }
+
+    /// The public key of either half.
+    pub fn public_key(&self) -> Option<&PublicKey> {
+        let Material::Public(key) = &self.material else { return self.key().map(Key::public_key) };
+        Some(key)
+    }
+
+    /// Whether a flag is true.
+    pub fn is(&self, kind: CK_ATTRIBUTE_TYPE) -> bool {
+        self.attribute(kind).is_ok_and(|value| **value == [CK_TRUE])
     }
 
     pub fn attribute(&self, kind: CK_ATTRIBUTE_TYPE) -> Result<Zeroizing<Vec<u8>>> {
-        let value = match (self, kind) {
-            _ if self.withholds(kind) => return Err(CKR_ATTRIBUTE_SENSITIVE),
-            (_, CKA_TOKEN) => flag(self.is_stored()),
-            (_, CKA_DESTROYABLE) => flag(!self.is_stored()),
-            (_, CKA_MODIFIABLE | CKA_COPYABLE) => flag(false),
-            (Self::Private(pair), _) => pair.private_attribute(kind),
-            (Self::Public(pair), _) => pair.public_attribute(kind),
-            (Self::Certificate(pair), _) => pair.certificate_attribute(kind),
-            (Self::Secret(secret), _) => secret.attribute(kind),
-        };
-        value.map(Zeroizing::new).ok_or(CKR_ATTRIBUTE_TYPE_INVALID)
+        ensure(!self.withholds(kind), CKR_ATTRIBUTE_SENSITIVE)?;
+        let chosen = || self.given.get(&kind).or(self.implied.get(&kind)).cloned();
+        let default =
+            || self.key_default(kind).or_else(|| Some(self.class().rule(kind)?.default()));
+        self.fixed(kind)
+            .or_else(chosen)
+            .or_else(default)
+            .map(Zeroizing::new)
+            .ok_or(CKR_ATTRIBUTE_TYPE_INVALID)
     }
 
-    /// Whether a search for this value of an attribute finds the object.
+    /// Whether the attribute has this value.
     pub fn has(&self, kind: CK_ATTRIBUTE_TYPE, wanted: &[u8]) -> bool {
-        let curve = (kind == CKA_EC_PARAMS).then(|| curve::spelled(wanted)).flatten();
-        // A curve has several spellings, and the object has the token's own.
-        let respelled = curve.and_then(curve::parameters);
-        let wanted = respelled.as_deref().unwrap_or(wanted);
-        self.attribute(kind).is_ok_and(|value| **value == *wanted)
+        // These have several spellings, and the object has the token's own.
+        let respelled = match kind {
+            CKA_EC_PARAMS => curve::spelled(wanted).and_then(curve::parameters),
+            CKA_EC_POINT => self
+                .public_key()
+                .and_then(|own| curve::encode_point(&curve::decode_point(own.key_type(), wanted)?)),
+            CKA_MODULUS | CKA_PUBLIC_EXPONENT => {
+                Some(wanted.iter().copied().skip_while(|&byte| byte == 0).collect())
+            }
+            _ => None,
+        };
+        self.attribute(kind).is_ok_and(|value| **value == *respelled.as_deref().unwrap_or(wanted))
     }
 
     fn withholds(&self, kind: CK_ATTRIBUTE_TYPE) -> bool {
-        match self {
-            Self::Private(_) => matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT),
-            Self::Secret(secret) => kind == CKA_VALUE && (secret.sensitive || !secret.extractable),
-            Self::Public(_) | Self::Certificate(_) => false,
+        match &self.material {
+            Material::Private(_) => {
+                matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT)
+            }
+            Material::Secret(..) => {
+                kind == CKA_VALUE && (self.is(CKA_SENSITIVE) || !self.is(CKA_EXTRACTABLE))
+            }
+            Material::Data { sealed } => kind == CKA_VALUE && sealed.is_some(),
+            Material::Public(_) | Material::Certificate => false,
+        }
+    }
+
+    /// An attribute that follows from the object's material.
+    fn fixed(&self, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+        match (&self.material, kind) {
+            (_, CKA_CLASS) => Some(number(self.class().number())),
+            (Material::Private(key), _) => private_attribute(key, kind),
+            (Material::Public(key), _) => public_attribute(key, kind),
+            (Material::Secret(key_type, _), CKA_KEY_TYPE) => Some(number(*key_type)),
+            (Material::Secret(_, value), CKA_VALUE) => Some(value.to_vec()),
+            (Material::Secret(_, value), CKA_VALUE_LEN) => Some(number(value.len() as CK_ULONG)),
+            (Material::Secret(..), CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE) => {
+                Some(flag(false))
+            }
+            (Material::Certificate, CKA_CERTIFICATE_TYPE) => Some(number(CKC_X_509)),
+            (Material::Certificate, CKA_CHECK_VALUE) => {
+                Some(Sha1::digest(self.attribute(CKA_VALUE).ok()?)[..3].into())
+            }
+            (Material::Secret(..) | Material::Certificate | Material::Data { .. }, _) => None,
+        }
+    }
+
+    /// The default of a key's attribute, where that depends on the key.
+    fn key_default(&self, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+        match kind {
+            _ if matches!(self.class(), Class::Certificate | Class::Data) => return None,
+            CKA_LOCAL => return Some(flag(false)),
+            CKA_KEY_GEN_MECHANISM => return Some(number(CK_UNAVAILABLE_INFORMATION)),
+            _ => {}
+        }
+        let key_type = self.public_key()?.key_type();
+        match (self.key(), kind) {
+            (_, CKA_ALLOWED_MECHANISMS) => {
+                Some(mechanism::taking(key_type).flat_map(|own| own.kind.to_ne_bytes()).collect())
+            }
+            (Some(key), CKA_START_DATE) => Some(date(key.created())),
+            (None, CKA_VERIFY) => Some(flag(key_type.descriptor().signing.is_some())),
+            (None, CKA_ENCRYPT) => Some(flag(key_type.descriptor().decrypts)),
+            (None, CKA_DERIVE) => Some(flag(key_type.derives())),
+            _ => None,
         }
     }
 }
 
-/// The key in `object`, if `mechanism` can use it for `purpose`.
+/// Whether `list`, which is a value of `CKA_ALLOWED_MECHANISMS`, allows a mechanism. An empty one allows all.
+pub fn allows(list: Option<&Vec<u8>>, mechanism: &Mechanism) -> bool {
+    list.is_none_or(|list| {
+        list.is_empty() || list.as_chunks().0.contains(&mechanism.kind.to_ne_bytes())
+    })
+}
+
+/// `CKA_LOCAL` and `CKA_KEY_GEN_MECHANISM`, which both halves of a key have.
+pub fn history(key: &Key) -> Attributes {
+    let is_generated = key.origin() == Origin::Generated;
+    let generator = mechanism::generating(key.public_key().key_type()).filter(|_| is_generated);
+    [
+        (CKA_LOCAL, flag(is_generated)),
+        (CKA_KEY_GEN_MECHANISM, number(generator.unwrap_or(CK_UNAVAILABLE_INFORMATION))),
+    ]
+    .into()
+}
+
+fn private_attribute(key: &Key, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+    let key_type = key.public_key().key_type();
+    // A use that the type lacks is no rule of the policy, so it keeps what it was given.
+    if let Some(&(.., own)) =
+        USES.iter().find(|&&(own, purpose, _)| own == kind && mechanism::serves(key_type, purpose))
+    {
+        return Some(flag(key.policy().allows(own)));
+    }
+    match kind {
+        CKA_SENSITIVE => Some(flag(true)),
+        // The token has no PIN of its own, so it could only pretend to ask for one again.
+        CKA_EXTRACTABLE | CKA_ALWAYS_AUTHENTICATE => Some(flag(false)),
+        CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => {
+            Some(flag(key.origin() == Origin::Generated))
+        }
+        CKA_LOCAL | CKA_KEY_GEN_MECHANISM => history(key).remove(&kind),
+        CKA_END_DATE => Some(date(key.policy().not_after())),
+        _ => public_attribute(key.public_key(), kind),
+    }
+}
+
+fn public_attribute(key: &PublicKey, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+    match (kind, key.key_type().kind()) {
+        (CKA_KEY_TYPE, own) => Some(number(Family::of(own).number())),
+        (CKA_PUBLIC_KEY_INFO, _) => Some(key.to_der()),
+        (CKA_MODULUS, _) => key.modulus().map(Vec::from),
+        (CKA_PUBLIC_EXPONENT, _) => key.exponent().map(Vec::from),
+        (CKA_MODULUS_BITS, KeyKind::Rsa { bits }) => Some(number(bits as CK_ULONG)),
+        (CKA_EC_PARAMS, KeyKind::Curve(own)) => curve::parameters(own),
+        (CKA_EC_POINT, _) => curve::encode_point(key),
+        _ => None,
+    }
+}
+
+/// Checks that `mechanism` can use `object` for `purpose`.
 pub fn key_for(
     mechanism: &Mechanism,
     purpose: CK_FLAGS,
-    object: Option<Object>,
-) -> Result<Arc<Pair>> {
+    object: Option<Arc<Object>>,
+) -> Result<Arc<Object>> {
     ensure(mechanism.serves(purpose), CKR_MECHANISM_INVALID)?;
-    let pair = match object.ok_or(CKR_KEY_HANDLE_INVALID)? {
-        Object::Private(pair) if purpose != CKF_VERIFY => pair,
-        Object::Public(pair) if purpose == CKF_VERIFY => pair,
-        Object::Private(_) | Object::Public(_) | Object::Certificate(_) | Object::Secret(_) => {
-            return Err(CKR_KEY_FUNCTION_NOT_PERMITTED)
-        }
+    let object = object.ok_or(CKR_KEY_HANDLE_INVALID)?;
+    let (class, permission) = match USES.iter().find(|own| own.1 == purpose) {
+        Some(&(permission, ..)) => (Class::Private, permission),
+        None => (Class::Public, if purpose == CKF_VERIFY { CKA_VERIFY } else { CKA_ENCRYPT }),
     };
-    ensure(mechanism.takes(pair.key_type()), CKR_KEY_TYPE_INCONSISTENT)?;
+    let key = object
+        .public_key()
+        .filter(|_| object.class() == class)
+        .ok_or(CKR_KEY_FUNCTION_NOT_PERMITTED)?;
+    ensure(mechanism.takes(key.key_type()), CKR_KEY_TYPE_INCONSISTENT)?;
     // The module would refuse too, but callers expect to hear of it when they start an operation.
-    let uses = [(CKF_SIGN, Use::Sign), (CKF_DECRYPT, Use::Decrypt), (CKF_DERIVE, Use::Derive)];
-    let is_allowed =
-        uses.into_iter().all(|(own, needed)| own != purpose || pair.key.policy().allows(needed));
-    is_allowed.then_some(pair).ok_or(CKR_KEY_FUNCTION_NOT_PERMITTED)
-}
-
-fn flag(value: bool) -> Value {
-    Some(vec![value.into()])
-}
-
-/// A `CK_DATE` in UTC, or the empty value that stands for no date.
-fn date(time: Option<SystemTime>) -> Value {
-    let day = time.and_then(|time| DateTime::from_system_time(time).ok());
-    Some(day.map_or(Vec::new(), |day| {
-        format!("{:04}{:02}{:02}", day.year(), day.month(), day.day()).into()
-    }))
-}
-
-fn number(value: CK_ULONG) -> Value {
-    Some(value.to_ne_bytes().into())
+    ensure(object.is(permission), CKR_KEY_FUNCTION_NOT_PERMITTED)?;
+    ensure(allows(object.given.get(&CKA_ALLOWED_MECHANISMS), mechanism), CKR_MECHANISM_INVALID)?;
+    Ok(object)
 }

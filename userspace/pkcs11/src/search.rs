@@ -1,106 +1,81 @@
 //! Finding objects. Each search reads the store afresh, and only as much of it as it must.
 
 use crate::error::{describe, Result};
-use crate::object::{Object, Pair};
-use crate::settings::Settings;
+use crate::object::Object;
+use crate::schema::{flag, Class};
+use crate::state::{self, Access};
 use crate::template::Template;
-use crate::{process, state};
+use crate::{keep, process, stored};
 use cryptoki_sys::*;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
-use tinkey::Error;
+use tinkey::token::Entry;
 
-pub fn find(template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
-    let settings = state::settings()?;
-    let is_listing = [CKA_LABEL, CKA_ID, CKA_KEY_TYPE].iter().all(|&a| template.bytes(a).is_none());
-    let unlisted = |object: &Object| {
-        let has_type = |kind: CK_KEY_TYPE| object.has(CKA_KEY_TYPE, &kind.to_ne_bytes());
-        is_listing
-            && settings.unlists_25519
-            && (has_type(CKK_EC_EDWARDS) || has_type(CKK_EC_MONTGOMERY))
-    };
-    let wanted = |object: &Object| template.matches(object) && !unlisted(object);
-
-    let mut found = state::with(|library| {
-        let mut handles = library.session_objects();
-        handles.retain(|&handle| library.object(handle).is_some_and(wanted));
-        Ok(handles)
-    })?;
-    for name in candidates(&settings, template)? {
-        let pair = read(&settings, &name);
-        state::with(|library| {
-            let handles = match pair {
-                Ok(pair) => library.add_stored(pair),
-                // A server's worker goes on with what it read before it gave up its privileges.
-                Err(error) if is_denied(&error) => library.stored_handles(&name),
-                Err(_) => Vec::new(),
-            };
-            let matches = |&handle: &_| library.object(handle).is_some_and(wanted);
-            found.extend(handles.into_iter().filter(matches));
-            Ok(())
+pub fn find(access: &Access, template: &Template<'_>) -> Result<Vec<CK_OBJECT_HANDLE>> {
+    let mut handles = state::with(|library| Ok(library.session_objects(access.slot)))?;
+    for entry in candidates(access, template)? {
+        let (Entry::Key(name) | Entry::Objects(name)) = &entry;
+        let loaded =
+            stored::load(access.store(), &entry).inspect_err(|error| stored::complain(name, error));
+        let parts = state::with(|library| match loaded {
+            Ok(objects) => library.learn(access.slot, &entry, objects),
+            // A server's worker goes on with what it read before it gave up its privileges.
+            Err(error) if stored::is_denied(&error) => library.known(access.slot, &entry),
+            Err(_) => Ok(Default::default()),
         })?;
+        handles.extend(parts.into_values());
     }
-    Ok(found)
+    handles.retain(|&handle| {
+        access.object(handle).is_ok_and(|object| is_wanted(access, template, &object))
+    });
+    Ok(handles)
 }
 
-/// The names of the keys that could match.
-fn candidates(settings: &Settings, template: &Template<'_>) -> Result<Vec<String>> {
-    let classes = [CKO_PRIVATE_KEY, CKO_PUBLIC_KEY, CKO_CERTIFICATE].map(CK_ULONG::to_ne_bytes);
-    if template.bytes(CKA_CLASS).is_some_and(|class| classes.iter().all(|own| own != class)) {
-        return Ok(Vec::new());
+fn is_wanted(access: &Access, template: &Template<'_>, object: &Object) -> bool {
+    let is_listing =
+        [CKA_LABEL, CKA_ID, CKA_KEY_TYPE].iter().all(|&kind| template.bytes(kind).is_none());
+    let has_type = |kind: CK_KEY_TYPE| object.has(CKA_KEY_TYPE, &kind.to_ne_bytes());
+    if is_listing
+        && access.settings.unlists_25519
+        && (has_type(CKK_EC_EDWARDS) || has_type(CKK_EC_MONTGOMERY))
+    {
+        return false;
     }
-    let mut names = match (template.bytes(CKA_LABEL), template.bytes(CKA_ID)) {
-        (Some(label), _) => String::from_utf8(label.into()).into_iter().collect(),
-        (None, Some(id)) => with_id(settings, id)?,
-        (None, None) => all_names(settings)?,
+    let has_sealed = |wanted: &[u8]| {
+        keep::unsealed(access, object)
+            .is_ok_and(|value| value.is_some_and(|value| **value == *wanted))
     };
-    names.retain(|name| settings.shows(name));
-    Ok(names)
+    template
+        .0
+        .iter()
+        .all(|&(kind, wanted)| object.has(kind, wanted) || kind == CKA_VALUE && has_sealed(wanted))
 }
 
-/// The names of the keys that could have `id`. Most keys have their name for an ID.
-pub fn with_id(settings: &Settings, id: &[u8]) -> Result<Vec<String>> {
-    let has_id = |name: &str| match settings.store.pkcs11_id(name) {
-        Ok(own) => own == id,
-        Err(error) => is_denied(&error),
+/// The entries that could have a match.
+fn candidates(access: &Access, template: &Template<'_>) -> Result<BTreeSet<Entry>> {
+    let extensions: &[_] = match template.number(CKA_CLASS).map(|class| class.map(Class::of)) {
+        _ if template.bytes(CKA_TOKEN) == Some(&flag(false)) => return Ok(BTreeSet::new()),
+        Err(_) | Ok(Some(None | Some(Class::Secret))) => return Ok(BTreeSet::new()),
+        Ok(Some(Some(Class::Private))) => &["key"],
+        Ok(Some(Some(Class::Certificate))) => &["crt", "obj"],
+        Ok(Some(Some(Class::Data))) => &["obj"],
+        Ok(Some(Some(Class::Public)) | None) => &["key", "obj"],
     };
-    match str::from_utf8(id) {
-        Ok(name) if settings.store.key(name).is_ok() && has_id(name) => Ok(vec![name.into()]),
-        _ => Ok(all_names(settings)?.into_iter().filter(|name| has_id(name)).collect()),
-    }
-}
-
-fn all_names(settings: &Settings) -> Result<Vec<String>> {
-    let listed = settings.keys.as_ref().map(|keys| Ok(keys.iter().cloned().collect()));
-    listed.unwrap_or_else(|| settings.store.names()).or_else(|error| {
-        let known = state::with(|library| Ok(library.stored_names()))?;
+    // An ID is more likely than a label to be one key's alone.
+    let tag = [CKA_ID, CKA_LABEL]
+        .into_iter()
+        .find_map(|kind| template.bytes(kind).filter(|tag| !tag.is_empty()));
+    let entries = match (&access.settings.keys, tag) {
+        (Some(keys), _) => Ok(keys.iter().cloned().map(Entry::Key).collect()),
+        (None, Some(tag)) => access.store().entries_tagged(tag),
+        (None, None) => access.store().entries(extensions),
+    };
+    entries.or_else(|error| {
+        let known = state::with(|library| library.known_entries(access.slot))?;
         // A user who has no store has no keys.
-        if known.is_empty() && io_kind(&error) != Some(ErrorKind::NotFound) {
+        if known.is_empty() && stored::io_kind(&error) != Some(ErrorKind::NotFound) {
             process::say(describe(&error));
         }
         Ok(known)
     })
-}
-
-/// Reads a key's files, and tells of damage. A bad certificate does not hide its key.
-fn read(settings: &Settings, name: &str) -> tinkey::Result<Pair> {
-    let complain = |error: &Error| {
-        if !is_denied(error) && !matches!(error, Error::KeyMissing { .. } | Error::KeyName(_)) {
-            process::say(format_args!("{name:?}: {}", describe(error)));
-        }
-    };
-    let key = settings.store.key(name).inspect_err(complain)?;
-    let id = settings.store.pkcs11_id(name).inspect_err(complain)?;
-    let chain = settings.store.certificates(name).inspect_err(complain).unwrap_or_default();
-    let certificate = chain.into_iter().find(|certificate| certificate.is_for(key.public_key()));
-    Ok(Pair { label: name.into(), id, key, certificate, stored: true })
-}
-
-/// File permissions decide who may use a key, so this is no fault.
-fn is_denied(error: &Error) -> bool {
-    io_kind(error) == Some(ErrorKind::PermissionDenied)
-}
-
-fn io_kind(error: &Error) -> Option<ErrorKind> {
-    let Error::Io { source, .. } = error else { return None };
-    Some(source.kind())
 }

@@ -1,15 +1,19 @@
 //! A signature that is being made or checked.
 
+use crate::digest::hasher;
 use crate::error::{ensure, explain, Result};
 use crate::mechanism::{Mechanism, Method, Parameters};
-use crate::object::Pair;
+use crate::object::Object;
 use cryptoki_sys::*;
 use sha2::digest::DynDigest;
 use std::sync::Arc;
 use tinkey::{Hash, Hsm, Scheme};
 
 pub struct Signing {
-    pair: Arc<Pair>,
+    pub slot: CK_SLOT_ID,
+    /// Whether the data comes in parts, which rules out the call that takes it all at once.
+    pub has_parts: bool,
+    key: Arc<Object>,
     scheme: Scheme,
     signature_len: usize,
     /// If the mechanism hashes, the data goes into this as it arrives. Otherwise it gathers in `data`.
@@ -18,7 +22,12 @@ pub struct Signing {
 }
 
 impl Signing {
-    pub fn new(pair: Arc<Pair>, mechanism: &Mechanism, parameters: Parameters<'_>) -> Result<Self> {
+    pub fn new(
+        slot: CK_SLOT_ID,
+        key: Arc<Object>,
+        mechanism: &Mechanism,
+        parameters: Parameters<'_>,
+    ) -> Result<Self> {
         let scheme = match mechanism.method {
             Method::Pkcs1 => mechanism.hash.map_or(Scheme::Pkcs1v15Raw, Scheme::Pkcs1v15),
             Method::Pss => {
@@ -32,12 +41,14 @@ impl Signing {
             Method::RawRsa => Scheme::RsaRaw,
             Method::Ecdsa => Scheme::EcdsaRaw,
             Method::Eddsa => Scheme::Ed25519,
-            Method::Oaep | Method::Ecdh | Method::Generate(_) => return Err(CKR_MECHANISM_INVALID),
+            Method::Oaep | Method::Ecdh | Method::Digest | Method::Generate(_) => {
+                return Err(CKR_MECHANISM_INVALID)
+            }
         };
-        let signature_len = pair.key_type().kind().signature_len();
+        let signature_len = key.public_key().and_then(|key| key.key_type().kind().signature_len());
         let signature_len = signature_len.ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
         let hasher = mechanism.hash.map(hasher).transpose()?;
-        Ok(Self { pair, scheme, signature_len, hasher, data: Vec::new() })
+        Ok(Self { slot, has_parts: false, key, scheme, signature_len, hasher, data: Vec::new() })
     }
 
     pub fn signature_len(&self) -> usize {
@@ -57,20 +68,20 @@ impl Signing {
     }
 
     pub fn sign(&mut self, hsm: &Hsm) -> Result<Vec<u8>> {
-        let input = self.input();
+        let (input, key) = (self.input(), self.key.key().ok_or(CKR_GENERAL_ERROR)?);
         match self.scheme.hash() {
-            Some(_) => hsm.sign_digest(&self.pair.key, self.scheme, &input),
-            None => hsm.sign(&self.pair.key, self.scheme, &input),
+            Some(_) => hsm.sign_digest(key, self.scheme, &input),
+            None => hsm.sign(key, self.scheme, &input),
         }
         .map_err(explain)
     }
 
     pub fn verify(&mut self, signature: &[u8]) -> Result {
         ensure(signature.len() == self.signature_len(), CKR_SIGNATURE_LEN_RANGE)?;
-        let input = self.input();
+        let (input, key) = (self.input(), self.key.public_key().ok_or(CKR_GENERAL_ERROR)?);
         match self.scheme.hash() {
-            Some(_) => self.pair.key.public_key().verify_digest(self.scheme, &input, signature),
-            None => self.pair.key.public_key().verify(self.scheme, &input, signature),
+            Some(_) => key.verify_digest(self.scheme, &input, signature),
+            None => key.verify(self.scheme, &input, signature),
         }
         .map_err(explain)
     }
@@ -86,15 +97,4 @@ impl Signing {
             None => data,
         }
     }
-}
-
-#[expect(clippy::wildcard_enum_match_arm, reason = "any other hash is refused")]
-fn hasher(hash: Hash) -> Result<Box<dyn DynDigest + Send>> {
-    Ok(match hash {
-        Hash::Sha224 => Box::<sha2::Sha224>::default(),
-        Hash::Sha256 => Box::<sha2::Sha256>::default(),
-        Hash::Sha384 => Box::<sha2::Sha384>::default(),
-        Hash::Sha512 => Box::<sha2::Sha512>::default(),
-        _ => return Err(CKR_MECHANISM_INVALID),
-    })
 }

@@ -1,56 +1,66 @@
-//! Starting and ending, and the way to the device or the unprotected engine.
+//! Starting and ending, logging in, and the way to the device or the unprotected engine.
 
 use crate::error::{describe, ensure, explain, Result};
-use crate::library::Library;
+use crate::library::{Library, Token};
 use crate::settings::{self, Settings};
+use crate::state::Access;
 use crate::{lock, process, state};
 use cryptoki_sys::*;
 use tinkey::Hsm;
 
 pub fn initialize() -> Result {
     lock::watch_forks();
-    if let Ok(inherited) = state::with(|library| Ok((library.pid, library.settings.clone()))) {
-        return initialize_again(inherited.0, &inherited.1);
+    if let Ok(initialized_by) = state::with(|library| Ok(library.pid)) {
+        return initialize_again(initialized_by);
     }
-    let library = Settings::load().and_then(start).map_err(|message| {
+    let start_all =
+        |all: Vec<(_, _)>| all.into_iter().map(|(slot, own)| Ok((slot, start(own)?))).collect();
+    let tokens = Settings::load().and_then(start_all).map_err(|message| {
         process::say(message);
         CKR_FUNCTION_FAILED
     })?;
     let mut current = lock::lock();
     ensure(current.is_none(), CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
-    *current = Some(library);
+    *current = Some(Library::new(tokens));
     Ok(())
 }
 
-fn start(settings: Settings) -> std::result::Result<Library, String> {
+fn start(settings: Settings) -> std::result::Result<Token, String> {
     if !settings.unprotected {
         // Programs load every module that p11-kit lists, so a missing device is reported on use.
         let hsm = open_device(&settings).ok();
-        return Ok(Library::new(settings, hsm));
+        return Ok(Token::new(settings, hsm));
     }
     process::say(
         "warning: the unprotected engine keeps the master key in RAM, and protects nothing",
     );
-    let Some(path) = &settings.passphrase_file else { return Ok(Library::new(settings, None)) };
+    let Some(path) = &settings.passphrase_file else { return Ok(Token::new(settings, None)) };
     let contents = settings::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
     let hsm = tinkey::passphrase_in_file(&contents).and_then(|text| open_engine(&settings, text));
     let hsm = hsm.map_err(|error| describe(&error))?;
-    Ok(Library::new(settings, Some(hsm)))
+    Ok(Token::new(settings, Some(hsm)))
 }
 
 /// In a child that did not finalize. It may have lost its environment and its privileges, so it
 /// keeps the settings and the keys, and the parent's device if it cannot open its own.
-fn initialize_again(initialized_by: u32, settings: &Settings) -> Result {
+fn initialize_again(initialized_by: u32) -> Result {
     let pid = std::process::id();
     ensure(pid != initialized_by, CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
-    let own = (!settings.unprotected).then(|| open_device(settings).ok()).flatten();
+    let all: Vec<_> = state::with(|library| {
+        Ok(library.tokens.iter().map(|(&slot, own)| (slot, own.settings.clone())).collect())
+    })?;
+    let open =
+        |settings: &Settings| (!settings.unprotected).then(|| open_device(settings).ok()).flatten();
+    let devices: Vec<_> = all.iter().map(|(slot, settings)| (*slot, open(settings))).collect();
     state::with(|library| {
         ensure(library.pid != pid, CKR_CRYPTOKI_ALREADY_INITIALIZED)?;
         library.pid = pid;
-        library.close_all_sessions();
-        if let Some(own) = own {
-            // A daemon may have closed the inherited descriptor, and used its number again.
-            std::mem::forget(library.hsm.replace(own));
+        for (slot, own) in devices {
+            library.close_all_sessions(slot);
+            if let Some(own) = own {
+                // A daemon may have closed the inherited descriptor, and used its number again.
+                std::mem::forget(library.token(slot)?.hsm.replace(own));
+            }
         }
         Ok(())
     })
@@ -62,33 +72,49 @@ pub fn finalize() -> Result {
 }
 
 /// Any PIN will do, unless it has to open the vault.
-pub fn log_in(session: CK_SESSION_HANDLE, user: CK_USER_TYPE, pin: &[u8]) -> Result {
-    let (settings, logged_in) = state::with(|library| {
-        library.session(session)?;
-        Ok((library.settings.clone(), library.logged_in))
-    })?;
-    ensure(matches!(user, CKU_USER | CKU_CONTEXT_SPECIFIC), CKR_USER_TYPE_INVALID)?;
-    ensure(!(settings.needs_pin() && logged_in), CKR_USER_ALREADY_LOGGED_IN)?;
-    let engine = settings.needs_pin().then(|| open_engine(&settings, pin));
+pub fn log_in(access: &Access, user: CK_USER_TYPE, pin: &[u8]) -> Result {
+    let check = |library: &mut Library| match (user, library.token(access.slot)?.user) {
+        // No key asks for this, but clients that cannot tell do it before each signature.
+        (CKU_CONTEXT_SPECIFIC, _) => {
+            let session = library.session(access.session)?;
+            ensure(
+                session.signing.is_some() || session.decryption.is_some(),
+                CKR_OPERATION_NOT_INITIALIZED,
+            )
+        }
+        (CKU_USER | CKU_SO, Some(own)) if own == user => Err(CKR_USER_ALREADY_LOGGED_IN),
+        (CKU_USER | CKU_SO, Some(_)) => Err(CKR_USER_ANOTHER_ALREADY_LOGGED_IN),
+        (CKU_SO, None) => ensure(
+            library.sessions(access.slot).all(|own| own.writable),
+            CKR_SESSION_READ_ONLY_EXISTS,
+        ),
+        (CKU_USER, None) => Ok(()),
+        _ => Err(CKR_USER_TYPE_INVALID),
+    };
+    state::with(check)?;
+    let engine = access.settings.needs_pin().then(|| open_engine(&access.settings, pin));
     let engine = engine.transpose().map_err(explain)?;
     state::with(|library| {
-        library.logged_in = true;
-        library.hsm = engine.or(library.hsm.take());
+        check(library)?;
+        let token = library.token(access.slot)?;
+        if user != CKU_CONTEXT_SPECIFIC {
+            (token.user, token.hsm) = (Some(user), engine.or(token.hsm.take()));
+        }
         Ok(())
     })
 }
 
-/// What computes with the keys.
-pub fn hsm() -> Result<Hsm> {
-    let open = state::with(|library| Ok(library.hsm.clone()))?;
-    open.map_or_else(open_device_late, Ok)
+/// What computes with the keys of a token.
+pub fn hsm(slot: CK_SLOT_ID) -> Result<Hsm> {
+    let open = state::with(|library| Ok(library.token(slot)?.hsm.clone()))?;
+    open.map_or_else(|| open_device_late(slot), Ok)
 }
 
-fn open_device_late() -> Result<Hsm> {
-    let settings = state::settings()?;
+fn open_device_late(slot: CK_SLOT_ID) -> Result<Hsm> {
+    let settings = state::with(|library| Ok(library.token(slot)?.settings.clone()))?;
     ensure(!settings.unprotected, CKR_USER_NOT_LOGGED_IN)?;
     let hsm = open_device(&settings).map_err(explain)?;
-    state::with(|library| Ok(library.hsm.get_or_insert(hsm).clone()))
+    state::with(|library| Ok(library.token(slot)?.hsm.get_or_insert(hsm).clone()))
 }
 
 fn open_device(settings: &Settings) -> tinkey::Result<Hsm> {

@@ -5,7 +5,7 @@ use crate::{Error, Key, KeyType, MasterKey, Policy, PrivateKey, Refusal, Result,
 use std::sync::atomic::AtomicU32;
 use tinkey_abi::{operation, MAX_KEY};
 use tinkey_core::policy::{self as stored, Rule, MAX_POLICY_LEN};
-use tinkey_core::{key::Algorithm, rsa::GENERATED_BITS, KeyKind, Request};
+use tinkey_core::{key::Algorithm, KeyKind, Request};
 
 impl Hsm {
     /// Wraps a private key under the master key, and tries it out.
@@ -39,13 +39,24 @@ impl Hsm {
         policy: &Policy,
         progress: Option<&AtomicU32>,
     ) -> Result<Key> {
+        if key_type.kind().curve().is_none() && !KeyType::GENERATED.contains(&key_type) {
+            return Err(Error::Unsupported(format!("{key_type} keys cannot be generated")));
+        }
+        self.generate_any_size(key_type, policy, progress)
+    }
+
+    /// Also makes RSA keys of 1024 bits, which PKCS#11 allows for one session.
+    #[doc(hidden)]
+    pub fn generate_any_size(
+        &self,
+        key_type: KeyType,
+        policy: &Policy,
+        progress: Option<&AtomicU32>,
+    ) -> Result<Key> {
         let (algorithm, size) = match key_type.kind() {
             KeyKind::Curve(curve) => (curve.into(), Vec::new()),
-            KeyKind::Rsa { bits } if GENERATED_BITS.contains(&bits) => {
-                (Algorithm::RsaCrt, (bits as u16).to_le_bytes().into())
-            }
-            KeyKind::Rsa { .. } => {
-                return Err(Error::Unsupported(format!("{key_type} keys cannot be generated")))
+            KeyKind::Rsa { bits } => {
+                (Algorithm::RsaCrt, u16::try_from(bits).unwrap_or(0).to_le_bytes().into())
             }
         };
         let operations = [operation::GENERATE_WITH_POLICY, operation::GENERATE];

@@ -2,9 +2,47 @@
 //!
 //! No branch and no address depends on the block until its one verdict is in.
 
-use super::mask;
-use crate::{Error, Oaep, Padding, Result};
+use super::{mask, Public};
+use crate::{random, Error, Oaep, Padding, Result};
 use subtle::{Choice, ConditionallySelectable, ConstantTimeEq, ConstantTimeGreater, CtOption};
+use zeroize::Zeroizing;
+
+/// Pads `message`, and raises it to the public exponent.
+pub(crate) fn encrypt(key: &Public, padding: &Padding, message: &[u8]) -> Result<Vec<u8>> {
+    let overhead = match padding {
+        Padding::Oaep(oaep) => 2 * oaep.hash.len() + 2,
+        Padding::Pkcs1v15 => 11,
+        Padding::None => 0,
+    };
+    let limit = key.len().checked_sub(overhead);
+    Error::check_limit(
+        "message",
+        message,
+        limit.ok_or(Error::Unsupported("the key is too small for this padding".into()))?,
+    )?;
+    let (mut block, start) = (Zeroizing::new(vec![0; key.len()]), key.len() - message.len());
+    block[start..].copy_from_slice(message);
+    match padding {
+        Padding::Oaep(Oaep { hash, mask_hash, label }) => {
+            block[start - 1] = 1;
+            let (seed, data) = block[1..].split_at_mut(hash.len());
+            data[..hash.len()].copy_from_slice(&hash.digest(&[label]));
+            random::fill(seed)?;
+            mask(*mask_hash, seed, data);
+            mask(*mask_hash, data, seed);
+        }
+        Padding::Pkcs1v15 => {
+            block[1] = 2;
+            let filler = &mut block[2..start - 1];
+            random::fill(filler)?;
+            while let Some(zero) = filler.iter_mut().find(|byte| **byte == 0) {
+                random::fill(std::slice::from_mut(zero))?;
+            }
+        }
+        Padding::None => {}
+    }
+    key.raise(&block).ok_or(Error::InputOutOfRange)
+}
 
 /// The message in a decrypted block, which has the modulus's length.
 pub fn decode<'a>(padding: &Padding, block: &'a mut [u8]) -> Result<&'a [u8]> {

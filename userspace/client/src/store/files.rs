@@ -1,5 +1,6 @@
 //! Reads and removes single files, and says which modes new ones get.
 
+use crate::plain_file::open_plain;
 use crate::{Certificate, Error, Result};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -14,7 +15,7 @@ const MAX_FILE_LEN: u64 = Certificate::MAX_FILE_LEN as u64 + 1;
 
 /// Reads a file, or gives `None` if it does not exist.
 pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
-    match File::open(path).and_then(read_limited) {
+    match open_plain(path).and_then(read_limited) {
         Ok(text) => Ok(Some(text)),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Error::io("read", path)(error)),

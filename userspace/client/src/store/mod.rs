@@ -1,17 +1,24 @@
 //! The directory that holds a vault and key files.
 
-mod change;
+mod edit;
 mod files;
+mod index;
+mod objects;
 mod original;
 mod rekey;
 mod revoke;
+mod seal;
 mod writer;
 
-use crate::{Certificate, Error, KdfCost, Key, MasterKey, Result, Vault, VaultId};
-use files::{read, remove_if_present, PRIVATE, PUBLIC};
-use percent_encoding::{utf8_percent_encode, AsciiSet, NON_ALPHANUMERIC};
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
+pub use edit::Edit;
+pub use objects::Entry;
+
+use crate::record::Record;
+use crate::{Certificate, Error, Hsm, KdfCost, Key, MasterKey, Policy, Result, Vault, VaultId};
+use files::{read, PRIVATE};
+use percent_encoding::{percent_encode, AsciiSet, NON_ALPHANUMERIC};
+use std::fs::{DirBuilder, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use writer::Writer;
@@ -21,6 +28,8 @@ const VAULT: &str = "vault";
 /// until after the last.
 const SUCCESSOR: &str = "vault.rekey";
 const REVOKED: &str = "revoked";
+/// The key that private data objects are encrypted with.
+const DATA_KEY: &str = "data-key";
 const KEY_SUFFIX: &str = ".key";
 const CERTIFICATE_EXTENSION: &str = "crt";
 const MAX_NAME_LEN: usize = 200;
@@ -89,13 +98,10 @@ impl Store {
 
     /// The names of all keys, sorted.
     pub fn names(&self) -> Result<Vec<String>> {
-        let failed = Error::io("list", &self.dir);
-        let mut names = Vec::new();
-        for entry in fs::read_dir(&self.dir).map_err(&failed)? {
-            let file = entry.map_err(&failed)?.file_name();
-            let name = file.to_str().and_then(|file| file.strip_suffix(KEY_SUFFIX));
-            names.extend(name.filter(|name| is_key_name(name)).map(String::from));
-        }
+        let name = |file: &String| {
+            Some(file.strip_suffix(KEY_SUFFIX).filter(|name| is_key_name(name))?.into())
+        };
+        let mut names: Vec<String> = self.file_names()?.iter().filter_map(name).collect();
         names.sort();
         Ok(names)
     }
@@ -116,21 +122,12 @@ impl Store {
 
     /// The URI (RFC 7512) by which PKCS#11 clients ask for the key `name`.
     pub fn pkcs11_uri(name: &str) -> String {
-        const ESCAPED: &AsciiSet =
-            &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-        format!("pkcs11:token=tinkey;object={};type=private", utf8_percent_encode(name, ESCAPED))
+        uri(name.as_bytes(), None)
     }
 
-    /// The key's `CKA_ID`: its name, unless [`Store::set_pkcs11_id`] gave it another.
-    pub fn pkcs11_id(&self, name: &str) -> Result<Vec<u8>> {
-        Ok(read(&self.id_path(name)?)?.unwrap_or_else(|| name.into()))
-    }
-
-    /// Keeps the `CKA_ID` that a PKCS#11 client chose for a key, in the file `NAME.id`.
+    /// Gives both halves of a key another `CKA_ID`.
     pub fn set_pkcs11_id(&self, name: &str, id: &[u8]) -> Result<()> {
-        let writer = self.writer()?;
-        self.key(name)?;
-        writer.replace(&self.id_path(name)?, id, PUBLIC)
+        self.edit()?.set_id(name, id)
     }
 
     fn id_path(&self, name: &str) -> Result<PathBuf> {
@@ -139,24 +136,20 @@ impl Store {
 
     /// The key's certificate and then those of its issuers, or none.
     pub fn certificates(&self, name: &str) -> Result<Vec<Certificate>> {
-        read(&self.certificate_path(name)?)?
-            .map_or(Ok(Vec::new()), |text| Certificate::parse_all(&text))
+        let Some(text) = read(&self.certificate_path(name)?)? else { return Ok(Vec::new()) };
+        let chain = Certificate::parse_all(&text)?;
+        // The key's file may have been swapped by hand. Whoever cannot read that file cannot tell.
+        let is_stale =
+            self.key(name).is_ok_and(|key| !chain.iter().any(|own| own.is_for(key.public_key())));
+        Ok(if is_stale { Vec::new() } else { chain })
     }
 
     /// Attaches certificates to a key, in place of any that it has. One must be the key's own. That
     /// is put first, and the others keep their order.
     pub fn set_certificates(&self, name: &str, certificates: &[Certificate]) -> Result<()> {
         self.key(name)?;
-        let writer = self.writer()?;
-        let key = self.key(name)?;
-        let (own, others): (Vec<_>, Vec<_>) =
-            certificates.iter().partition(|certificate| certificate.is_for(key.public_key()));
-        if own.is_empty() {
-            return Err(Error::OtherCertificate(name.into()));
-        }
-        let text: String = own.into_iter().chain(others).map(Certificate::to_pem).collect();
-        Error::check_limit("certificate chain", text.as_bytes(), Certificate::MAX_FILE_LEN)?;
-        writer.replace(&self.certificate_path(name)?, text, PUBLIC)
+        let edit = self.edit()?;
+        edit.set_chain(name, &self.key(name)?, certificates)
     }
 
     fn certificate_path(&self, name: &str) -> Result<PathBuf> {
@@ -168,6 +161,10 @@ impl Store {
         if self.key_path(name)?.symlink_metadata().is_ok() {
             return Err(Error::KeyExists(name.into()));
         }
+        self.check_vault(vault)
+    }
+
+    fn check_vault(&self, vault: VaultId) -> Result<()> {
         self.check_no_rekey()?;
         match self.vault() {
             Ok(own) if own.id() != vault => Err(Error::OtherStore(self.dir.clone())),
@@ -178,52 +175,61 @@ impl Store {
     /// Adds a key under a new name. The store needs no vault. But if it has one that can be read,
     /// the key must belong to that: otherwise a backup of the store would not open the key.
     pub fn insert(&self, name: &str, key: &Key) -> Result<()> {
-        self.check_insert(name, key.vault_id())?;
-        self.create_dir()?;
-        let writer = self.writer()?;
-        // A rekey may have had its turn meanwhile.
-        self.check_insert(name, key.vault_id())?;
-        writer.create(&self.key_path(name)?, &key.to_pem(), Error::KeyExists(name.into()))
+        self.insert_with_certificates(name, key, &[])
     }
 
-    /// Deletes the file of a key, damaged or not, its certificates and its ID.
+    /// As [`Store::insert`] and [`Store::set_certificates`], in one step. There may be no certificate.
+    pub fn insert_with_certificates(
+        &self,
+        name: &str,
+        key: &Key,
+        certificates: &[Certificate],
+    ) -> Result<()> {
+        self.check_insert(name, key.vault_id())?;
+        self.create_and_edit()?.insert(name, key, &Record::default(), certificates)
+    }
+
+    /// Has `hsm` narrow a key's policy, as [`Hsm::restrict`] does, and replaces its file. Who may read
+    /// the file stays the same. **Other copies of the file stay as wide as they were.**
+    pub fn restrict(&self, hsm: &Hsm, name: &str, policy: &Policy) -> Result<Key> {
+        self.key(name)?;
+        self.edit()?.replace_key_and(name, |key| hsm.restrict(key, policy), || Ok(()))
+    }
+
+    /// Gives a key and its side files another name, which must be free. A crash may leave the key under
+    /// both names, but never under neither.
+    pub fn rename(&self, old: &str, new: &str) -> Result<()> {
+        self.key_path(new)?;
+        self.edit_key(old)?.rename(old, new)
+    }
+
+    /// Deletes the file of a key, damaged or not, and its side files.
     pub fn remove(&self, name: &str) -> Result<()> {
+        self.edit_key(name)?.remove_key(name, &Record::default()).map(drop)
+    }
+
+    /// The turn to change a key that exists.
+    fn edit_key(&self, name: &str) -> Result<Edit<'_>> {
         self.check_exists(name)?;
-        self.delete(&self.writer()?, name)
+        let edit = self.edit()?;
+        self.check_exists(name).map(|()| edit)
     }
 
-    fn delete(&self, writer: &Writer<'_>, name: &str) -> Result<()> {
-        // In this order, no crash leaves a certificate for a later key of the same name to inherit.
-        for file in self.side_files(name)? {
-            remove_if_present(&file).map_err(Error::io("delete", &file))?;
-        }
-        let path = self.key_path(name)?;
-        fs::remove_file(&path).map_err(self.key_error("delete", name, &path))?;
-        writer.sync()
-    }
-
-    /// Where the files that belong to a key are, or would be.
-    fn side_files(&self, name: &str) -> Result<[PathBuf; 2]> {
-        Ok([self.certificate_path(name)?, self.id_path(name)?])
+    /// Where a key's *side files* are, or would be: its certificates, its ID and its record.
+    fn side_files(&self, name: &str) -> Result<[PathBuf; 3]> {
+        Ok([
+            self.certificate_path(name)?,
+            self.id_path(name)?,
+            self.record_path(&Entry::Key(name.into()))?,
+        ])
     }
 
     /// Fails if the key has no file, but not if that is damaged.
     fn check_exists(&self, name: &str) -> Result<()> {
         let path = self.key_path(name)?;
-        path.symlink_metadata().map(drop).map_err(self.key_error("find", name, &path))
-    }
-
-    fn key_error<'a>(
-        &'a self,
-        action: &'static str,
-        name: &'a str,
-        path: &'a Path,
-    ) -> impl Fn(io::Error) -> Error + 'a {
-        move |error| {
-            if error.kind() == ErrorKind::NotFound {
-                return self.key_missing(name);
-            }
-            Error::io(action, path)(error)
+        match path.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(self.key_missing(name)),
+            found => found.map(drop).map_err(Error::io("find", &path)),
         }
     }
 
@@ -254,10 +260,13 @@ impl Store {
         };
         create().map_err(Error::io("create", &self.dir))
     }
+}
 
-    fn writer(&self) -> Result<Writer<'_>> {
-        Writer::new(&self.dir)
-    }
+fn uri(label: &[u8], id: Option<&[u8]>) -> String {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let id = id.map_or(String::new(), |id| format!(";id={}", percent_encode(id, ESCAPED)));
+    format!("pkcs11:token=tinkey;object={}{id};type=private", percent_encode(label, ESCAPED))
 }
 
 fn is_key_name(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::original::Original;
 use super::writer::Writer;
-use super::{Store, SUCCESSOR, VAULT};
+use super::{Store, DATA_KEY, SUCCESSOR, VAULT};
 use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -110,8 +110,9 @@ impl Store {
         new: &MasterKey,
     ) -> Result<Vec<(PathBuf, Key, Original)>> {
         let (names, mut keys) = (self.names()?, Vec::new());
-        for name in &names {
-            let path = self.key_path(name)?;
+        let data_key = Some(self.dir.join(DATA_KEY)).filter(|path| path.symlink_metadata().is_ok());
+        for path in names.iter().map(|name| self.key_path(name)).chain(data_key.map(Ok)) {
+            let path = path?;
             if self.is_alias(&path, &names) {
                 continue;
             }

@@ -51,7 +51,7 @@ impl Store {
     /// Rewrites a damaged list with the entries that are whole, and describes what was wrong. The
     /// damaged file stays as `revoked.damaged`. **A key whose entry was lost must be revoked again.**
     pub fn repair_revocations(&self) -> Result<Vec<String>> {
-        let (writer, path) = (self.writer()?, self.dir.join(REVOKED));
+        let (writer, path) = (Writer::new(&self.dir)?, self.dir.join(REVOKED));
         let (list, faults) = Revocations::salvage(&path)?;
         if !faults.is_empty() {
             let kept = path.with_extension("damaged");

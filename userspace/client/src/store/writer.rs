@@ -1,8 +1,10 @@
 //! Writes that are atomic and durable, one writer at a time.
 
 use super::files::{remove_if_present, PRIVATE};
+use super::index::Index;
 use super::original::Original;
 use crate::{Error, Result};
+use std::cell::Cell;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -22,6 +24,18 @@ const PAUSE: Duration = Duration::from_millis(2);
 pub(super) struct Writer<'a> {
     dir: &'a Path,
     lock: File,
+    /// Whether the store's index is whole, and this writer has kept it so.
+    pub(super) keeps_index: Cell<bool>,
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        if self.keeps_index.get() && Index(self.dir).mark_current().is_err() {
+            Index(self.dir).mark_stale();
+        }
+        // A child that another thread has forked meanwhile shares the descriptor, and would keep the lock.
+        let _ = self.lock.unlock();
+    }
 }
 
 impl<'a> Writer<'a> {
@@ -43,12 +57,23 @@ impl<'a> Writer<'a> {
         })
     }
 
+    /// The turn to write, if that takes no waiting.
+    pub(super) fn if_free(dir: &'a Path) -> Option<Self> {
+        Self::locked_by(dir, |lock| lock.try_lock().or(Err(Error::StoreBusy(dir.into())))).ok()
+    }
+
     /// Also clears what a writer that was killed left behind.
     fn locked_by(dir: &'a Path, take: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
         let lock = File::open(dir).map_err(Error::io("open", dir))?;
         take(&lock)?;
+        let index = Index(dir);
+        let keeps_index = index.is_current() && index.mark_busy().is_ok();
+        if !keeps_index && index.exists() {
+            index.mark_stale();
+        }
+        let writer = Self { dir, lock, keeps_index: keeps_index.into() };
         remove_if_present(&dir.join(PENDING)).map_err(Error::io("write to", dir))?;
-        Ok(Self { dir, lock })
+        Ok(writer)
     }
 
     pub(super) fn create(&self, path: &Path, text: &str, exists: Error) -> Result<()> {
@@ -70,6 +95,7 @@ impl<'a> Writer<'a> {
     pub(super) fn stage(&self, path: &Path, text: &str, original: &Original) -> Result<TempPath> {
         let name = format!("{PENDING}.{}", path.file_name().unwrap_or_default().display());
         let failed = Error::io("write a new", path);
+        remove_if_present(&self.dir.join(&name)).map_err(&failed)?;
         let file = self.unsynced(&name, text, PRIVATE).map_err(&failed)?;
         original
             .copy_access_to(file.as_file())
@@ -94,6 +120,11 @@ impl<'a> Writer<'a> {
 
     pub(super) fn sync(&self) -> Result<()> {
         self.lock.sync_all().map_err(Error::io("sync the completed change in", self.dir))
+    }
+
+    /// Syncs many small files at once.
+    pub(super) fn sync_file_system(&self) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(&self.lock)?)
     }
 
     fn pending(&self, text: impl AsRef<[u8]>, mode: u32) -> io::Result<NamedTempFile> {

@@ -1,15 +1,16 @@
-//! The functions that find, read, make and destroy objects.
+//! The functions that find, read, make, change and destroy objects.
 
 use super::boundary::boundary;
 use super::memory::{self, Buffer, Out};
 use super::parameters;
 use crate::error::{ensure, Result};
-use crate::state::{self, Place, Progress};
-use crate::{derive, generate, object, search};
+use crate::state::{self, Access, Place, Progress};
+use crate::{change, create, derive, generate, keep, object, search};
 use cryptoki_sys::*;
 
 const SEARCH: Place<std::vec::IntoIter<CK_OBJECT_HANDLE>> = |session| &mut session.search;
 
+#[no_mangle]
 pub unsafe extern "C" fn C_FindObjectsInit(
     session: CK_SESSION_HANDLE,
     template: *mut CK_ATTRIBUTE,
@@ -18,10 +19,11 @@ pub unsafe extern "C" fn C_FindObjectsInit(
     boundary(|| {
         // SAFETY: the contract.
         let template = unsafe { memory::template(template, count) }?;
-        state::begin(session, SEARCH, search::find(&template)?.into_iter())
+        state::begin(session, SEARCH, search::find(&Access::of(session)?, &template)?.into_iter())
     })
 }
 
+#[no_mangle]
 pub unsafe extern "C" fn C_FindObjects(
     session: CK_SESSION_HANDLE,
     handles: *mut CK_OBJECT_HANDLE,
@@ -41,11 +43,13 @@ pub unsafe extern "C" fn C_FindObjects(
     })
 }
 
+#[no_mangle]
 pub extern "C" fn C_FindObjectsFinal(session: CK_SESSION_HANDLE) -> CK_RV {
     boundary(|| state::resume(session, SEARCH, |_| Ok(Progress::Finished)))
 }
 
 /// Fills in every attribute that it can, even after one that it cannot.
+#[no_mangle]
 pub unsafe extern "C" fn C_GetAttributeValue(
     session: CK_SESSION_HANDLE,
     object: CK_OBJECT_HANDLE,
@@ -53,7 +57,14 @@ pub unsafe extern "C" fn C_GetAttributeValue(
     count: CK_ULONG,
 ) -> CK_RV {
     boundary(|| {
-        let object = state::object(session, object)?.ok_or(CKR_OBJECT_HANDLE_INVALID)?;
+        let access = Access::of(session)?;
+        let object = access.object(object)?;
+        let value_of = |kind| match object.attribute(kind) {
+            Err(CKR_ATTRIBUTE_SENSITIVE) => {
+                keep::unsealed(&access, &object)?.ok_or(CKR_ATTRIBUTE_SENSITIVE)
+            }
+            value => value,
+        };
         // SAFETY: the contract.
         let count = unsafe { memory::slice(template, count) }?.len();
         let mut outcome: Result = Ok(());
@@ -62,7 +73,7 @@ pub unsafe extern "C" fn C_GetAttributeValue(
             let attribute = unsafe { &mut *template.add(i) };
             // SAFETY: the contract.
             let out = unsafe { Buffer::new(attribute.pValue.cast(), &mut attribute.ulValueLen) }?;
-            if let Err(error) = object.attribute(attribute.type_).and_then(|v| out.deliver(&v)) {
+            if let Err(error) = value_of(attribute.type_).and_then(|v| out.deliver(&v)) {
                 attribute.ulValueLen = CK_UNAVAILABLE_INFORMATION;
                 outcome = Err(error);
             }
@@ -71,15 +82,68 @@ pub unsafe extern "C" fn C_GetAttributeValue(
     })
 }
 
-pub extern "C" fn C_DestroyObject(session: CK_SESSION_HANDLE, object: CK_OBJECT_HANDLE) -> CK_RV {
+#[no_mangle]
+pub unsafe extern "C" fn C_GetObjectSize(
+    session: CK_SESSION_HANDLE,
+    object: CK_OBJECT_HANDLE,
+    size: *mut CK_ULONG,
+) -> CK_RV {
     boundary(|| {
-        state::with(|library| {
-            library.session(session)?;
-            library.destroy_object(object)
-        })
+        Access::of(session)?.object(object)?;
+        // SAFETY: the contract.
+        unsafe { Out::new(size) }.map(|size| size.set(CK_UNAVAILABLE_INFORMATION))
     })
 }
 
+#[no_mangle]
+pub unsafe extern "C" fn C_CreateObject(
+    session: CK_SESSION_HANDLE,
+    template: *mut CK_ATTRIBUTE,
+    count: CK_ULONG,
+    out: *mut CK_OBJECT_HANDLE,
+) -> CK_RV {
+    boundary(|| {
+        // SAFETY: the contract.
+        let (template, out) = unsafe { (memory::template(template, count)?, Out::new(out)?) };
+        create::object(&Access::of(session)?, &template).map(|handle| out.set(handle))
+    })
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn C_CopyObject(
+    session: CK_SESSION_HANDLE,
+    object: CK_OBJECT_HANDLE,
+    template: *mut CK_ATTRIBUTE,
+    count: CK_ULONG,
+    out: *mut CK_OBJECT_HANDLE,
+) -> CK_RV {
+    boundary(|| {
+        // SAFETY: the contract.
+        let (template, out) = unsafe { (memory::template(template, count)?, Out::new(out)?) };
+        change::copy(&Access::of(session)?, object, &template).map(|handle| out.set(handle))
+    })
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn C_SetAttributeValue(
+    session: CK_SESSION_HANDLE,
+    object: CK_OBJECT_HANDLE,
+    template: *mut CK_ATTRIBUTE,
+    count: CK_ULONG,
+) -> CK_RV {
+    boundary(|| {
+        // SAFETY: the contract.
+        let template = unsafe { memory::template(template, count) }?;
+        change::set(&Access::of(session)?, object, &template)
+    })
+}
+
+#[no_mangle]
+pub extern "C" fn C_DestroyObject(session: CK_SESSION_HANDLE, object: CK_OBJECT_HANDLE) -> CK_RV {
+    boundary(|| change::destroy(&Access::of(session)?, object))
+}
+
+#[no_mangle]
 pub unsafe extern "C" fn C_GenerateKeyPair(
     session: CK_SESSION_HANDLE,
     mechanism: *mut CK_MECHANISM,
@@ -101,13 +165,15 @@ pub unsafe extern "C" fn C_GenerateKeyPair(
                 Out::new(private_key)?,
             )
         };
-        let [private, public] = generate::key_pair(session, mechanism, &private, &public)?;
+        let [private, public] =
+            generate::key_pair(&Access::of(session)?, mechanism, &private, &public)?;
         private_key.set(private);
         public_key.set(public);
         Ok(())
     })
 }
 
+#[no_mangle]
 pub unsafe extern "C" fn C_DeriveKey(
     session: CK_SESSION_HANDLE,
     mechanism: *mut CK_MECHANISM,
@@ -121,9 +187,8 @@ pub unsafe extern "C" fn C_DeriveKey(
         let ((mechanism, parameters), template, out) = unsafe {
             (parameters::read(mechanism)?, memory::template(template, count)?, Out::new(out)?)
         };
-        let key = object::key_for(mechanism, CKF_DERIVE, state::object(session, key)?)?;
-        let secret = derive::secret(&key, parameters, &template)?;
-        out.set(state::with(|library| library.add_session_object(session, secret))?);
-        Ok(())
+        let access = Access::of(session)?;
+        let key = object::key_for(mechanism, CKF_DERIVE, access.object(key).ok())?;
+        derive::secret(&access, &key, parameters, &template).map(|handle| out.set(handle))
     })
 }

@@ -48,7 +48,7 @@ pub unsafe fn read<'a>(given: *const CK_MECHANISM) -> Result<(&'static Mechanism
             ensure(eddsa.phFlag == CK_FALSE && eddsa.ulContextDataLen == 0, INVALID)?;
             Parameters::None
         }
-        Method::Pkcs1 | Method::RawRsa | Method::Ecdsa | Method::Generate(_) => {
+        Method::Pkcs1 | Method::RawRsa | Method::Ecdsa | Method::Digest | Method::Generate(_) => {
             ensure(given.ulParameterLen == 0, INVALID)?;
             Parameters::None
         }

@@ -1,0 +1,132 @@
+//! Makes an object from a template that holds all of it.
+
+use crate::error::{ensure, explain, Result};
+use crate::family::Family;
+use crate::object::{Material, Object};
+use crate::schema::Class;
+use crate::state::Access;
+use crate::stored::fields_of;
+use crate::template::Template;
+use crate::{curve, keep, rules, token};
+use cryptoki_sys::*;
+use tinkey::token::Attributes;
+use tinkey::{Certificate, Error, KeyType, Policy, PrivateKey, PublicKey, Zeroizing};
+
+/// The attributes that hold a private key's secrets. No object keeps them.
+const SECRETS: [CK_ATTRIBUTE_TYPE; 7] = [
+    CKA_VALUE,
+    CKA_PRIVATE_EXPONENT,
+    CKA_PRIME_1,
+    CKA_PRIME_2,
+    CKA_EXPONENT_1,
+    CKA_EXPONENT_2,
+    CKA_COEFFICIENT,
+];
+
+pub fn object(access: &Access, template: &Template<'_>) -> Result<CK_OBJECT_HANDLE> {
+    let class = Class::of(template.number(CKA_CLASS)?.ok_or(CKR_TEMPLATE_INCOMPLETE)?);
+    let class = class.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)?;
+    let mut given = template.choices(class)?;
+    access.check_choices(&given)?;
+    let (material, used): (_, &[_]) = match class {
+        Class::Private => (import(access, template, &mut given)?, &SECRETS),
+        Class::Public => (Material::Public(public_key(template)?), &[]),
+        Class::Secret => {
+            let key_type = template.number(CKA_KEY_TYPE)?.ok_or(CKR_TEMPLATE_INCOMPLETE)?;
+            let secret = secret(key_type, Zeroizing::new(template.required(CKA_VALUE)?.into()));
+            (secret.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)?, &[CKA_VALUE])
+        }
+        Class::Certificate => {
+            let der = template.required(CKA_VALUE)?;
+            let certificate = Certificate::parse_all(der)
+                .ok()
+                .and_then(|all| all.into_iter().find(|own| own.as_der() == der));
+            given = fields_of(&certificate.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)?)
+                .into_iter()
+                .chain(given)
+                .collect();
+            (Material::Certificate, &[])
+        }
+        Class::Data => (Material::Data { sealed: None }, &[]),
+    };
+    let object = Object::new(material, given);
+    template.check_rest(&object, used)?;
+    keep::one(access, object)
+}
+
+/// A secret key, if its type has keys of this length.
+pub fn secret(key_type: CK_KEY_TYPE, value: Zeroizing<Vec<u8>>) -> Option<Material> {
+    let fits = match key_type {
+        CKK_AES => [16, 24, 32].contains(&value.len()),
+        CKK_DES => value.len() == 8,
+        CKK_DES2 => value.len() == 16,
+        CKK_DES3 => value.len() == 24,
+        CKK_CHACHA20 => value.len() == 32,
+        CKK_GENERIC_SECRET | CKK_SHA_1_HMAC | CKK_SHA256_HMAC..=CKK_SHA224_HMAC => {
+            !value.is_empty()
+        }
+        _ => false,
+    };
+    fits.then_some(Material::Secret(key_type, value))
+}
+
+/// The curve of a key, or `None` for RSA.
+fn curve_of(template: &Template<'_>) -> Result<Option<KeyType>> {
+    match template.number(CKA_KEY_TYPE)?.ok_or(CKR_TEMPLATE_INCOMPLETE)? {
+        CKK_RSA => Ok(None),
+        family @ (CKK_EC | CKK_EC_EDWARDS | CKK_EC_MONTGOMERY) => {
+            let key_type = curve::spelled(template.required(CKA_EC_PARAMS)?).map(KeyType::on);
+            key_type
+                .filter(|own| Family::of(own.kind()).number() == family)
+                .map(Some)
+                .ok_or(CKR_CURVE_NOT_SUPPORTED)
+        }
+        _ => Err(CKR_ATTRIBUTE_VALUE_INVALID),
+    }
+}
+
+fn public_key(template: &Template<'_>) -> Result<PublicKey> {
+    let key = match curve_of(template)? {
+        None => PublicKey::from_rsa(
+            template.required(CKA_MODULUS)?,
+            template.required(CKA_PUBLIC_EXPONENT)?,
+        )
+        .ok(),
+        Some(key_type) => curve::decode_point(key_type, template.required(CKA_EC_POINT)?),
+    };
+    key.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)
+}
+
+fn import(access: &Access, template: &Template<'_>, given: &mut Attributes) -> Result<Material> {
+    let private = match curve_of(template)? {
+        None => {
+            let [n, e, d] = [CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_PRIVATE_EXPONENT]
+                .map(|kind| template.required(kind));
+            let crt = || {
+                Some([
+                    template.bytes(CKA_PRIME_1)?,
+                    template.bytes(CKA_PRIME_2)?,
+                    template.bytes(CKA_COEFFICIENT)?,
+                ])
+            };
+            ensure(template.bytes(CKA_VALUE).is_none(), CKR_ATTRIBUTE_TYPE_INVALID)?;
+            PrivateKey::from_rsa(n?, e?, d?, crt())
+        }
+        Some(key_type) => PrivateKey::from_scalar(key_type, template.required(CKA_VALUE)?),
+    };
+    let invalid = |error: Error| {
+        let is_the_key = matches!(error, Error::Import(_) | Error::PublicKey(_));
+        let value = explain(error);
+        if is_the_key {
+            CKR_ATTRIBUTE_VALUE_INVALID
+        } else {
+            value
+        }
+    };
+    let private = private.map_err(invalid)?;
+    let policy = rules::take_policy(given, private.key_type(), &Policy::new())?;
+    token::hsm(access.slot)?
+        .import_with_policy(&private, &policy)
+        .map(Material::Private)
+        .map_err(invalid)
+}
