@@ -25,11 +25,16 @@ static void count_as_resident(size_t size, long sign)
 
 void *tinkey_caller_alloc(size_t size)
 {
-	/* With __GFP_RETRY_MAYFAIL, a lack of memory fails this call and kills no process. */
-	void *memory = kvzalloc(size, GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	void *memory;
 
-	if (memory)
-		count_as_resident(size, 1);
+	/*
+	 * With __GFP_RETRY_MAYFAIL, a lack of memory fails this call and kills no process. But another
+	 * task may run out while this one holds a part, and the OOM killer must then see whose it is.
+	 */
+	count_as_resident(size, 1);
+	memory = kvzalloc(size, GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
+	if (!memory)
+		count_as_resident(size, -1);
 	return memory;
 }
 

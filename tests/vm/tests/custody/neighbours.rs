@@ -105,6 +105,8 @@ fn a_container_signs_but_cannot_administer_and_its_limit_ends_only_its_request()
 
     // The error for the damaged key shows that it was checked before any memory was taken.
     let bystander = rig.guest.spawn("echo $$ >/tmp/groups/small/cgroup.procs; exec sleep 1000");
+    // While it starts it needs memory, and would have the caller killed for that.
+    rig.run("until grep -qs nanosleep /proc/$(head -n 1 /tmp/groups/small/cgroup.procs)/wchan; do sleep 0.05; done");
     let long = |action| format!("{action}={MAX_MESSAGE}x1");
     let actions =
         [long("sign-long"), long("sign-long-with-a-damaged-key"), "sign-long=8192x1".into()];
