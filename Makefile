@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-kernels test-distro test-crates test-timing soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-clients test-kernels test-distro test-crates test-timing soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -42,19 +42,24 @@ lint: setup
 	scripts/module --lint
 
 # The leak checker compares the module's code with what it traces.
-test-host: setup
+test-host: setup-tests
 	scripts/module
 	cargo test --release --locked --workspace --exclude tinkey-vm
 
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
-# Too slow for `make test`: the module on AVX-512 and on other kernels, the package on Debian 13, and the crates.
+# Too slow for `make test`: the module on AVX-512 and on other kernels, Java in the guest, the package
+# on Debian 13, and the crates.
 test-avx512:
 	@scripts/setup --bochs
 	tests/vm/build
 	scripts/module --hazards
 	cargo test --release --locked -p tinkey-vm --test avx512 -- --nocapture
+
+test-clients: setup-tests
+	cargo test --release --locked -p tinkey-vm --test pkcs11 -- --ignored
+	tests/python-pkcs11
 
 test-kernels:
 	@scripts/setup --kernels

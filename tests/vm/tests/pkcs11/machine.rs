@@ -21,10 +21,14 @@ pub struct Machine {
 
 impl Machine {
     pub fn boot() -> Self {
+        Self::with_memory(256)
+    }
+
+    pub fn with_memory(mib: u32) -> Self {
         static SETUP: Once = Once::new();
         SETUP.call_once(|| on_host("scripts/setup --tests"));
         // At the same addresses each time, QEMU need not translate a program again.
-        let guest = Guest::options().memory(256).append("norandmaps").boot();
+        let guest = Guest::options().memory(mib).append("norandmaps").boot();
         // The guest does not see a cache that lies in /tmp.
         let unpacked = guest.share().display().to_string();
         on_host(&format!(". scripts/env.sh; cp -r \"$cache/clients/usr\" '{unpacked}'"));

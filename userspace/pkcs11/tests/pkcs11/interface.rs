@@ -28,14 +28,132 @@ fn one_token_in_slot_0_from_run_to_run() {
 }
 
 #[test]
-fn any_pin_logs_in() {
+fn any_pin_logs_in_once_and_logging_out_ends_private_handles() {
     let (_token, session) = Token::start();
-    let mut info = CK_SESSION_INFO::default();
-    ["", "1234"].into_iter().try_for_each(|pin| session.log_in(pin)).unwrap();
+    let (mut info, key) = (CK_SESSION_INFO::default(), session.key("rsa"));
+    assert_eq!(
+        ["", "1234"].map(|pin| session.log_in(pin)),
+        [Ok(()), Err(CKR_USER_ALREADY_LOGGED_IN)]
+    );
+    assert_eq!(
+        call!(C_Login(session.0, CKU_SO, null_mut(), 0)),
+        Err(CKR_USER_ANOTHER_ALREADY_LOGGED_IN)
+    );
     call!(C_GetSessionInfo(session.0, &mut info)).unwrap();
     assert_eq!(info.state, CKS_RW_USER_FUNCTIONS);
+    let data = |is_private| {
+        session.create(&[number(CKA_CLASS, CKO_DATA), flag(CKA_PRIVATE, is_private)]).unwrap()
+    };
+    let [_, public] = [true, false].map(data);
     call!(C_Logout(session.0)).unwrap();
+    assert_eq!(session.find(&[number(CKA_CLASS, CKO_DATA)]), [public]);
+    assert_eq!(session.sign(plain(CKM_RSA_PKCS), key, b""), Err(CKR_KEY_HANDLE_INVALID));
     session.assert_signs(session.key("rsa"), b"without a login");
+
+    let trust = || session.set(session.object(CKO_PUBLIC_KEY, "rsa"), &[flag(CKA_TRUSTED, true)]);
+    assert_eq!(trust(), Err(CKR_ATTRIBUTE_READ_ONLY));
+    call!(C_Login(session.0, CKU_SO, null_mut(), 0)).and_then(|()| trust()).unwrap();
+}
+
+#[test]
+fn version_3_has_an_interface_and_every_function_a_symbol() {
+    let (_token, session) = Token::start();
+    let (mut interface, mut info, mut unknown) =
+        (null_mut(), CK_INFO::default(), CK_VERSION { major: 4, minor: 0 });
+    let (key, mut how) = (session.key("rsa"), plain(CKM_RSA_PKCS));
+    call!(C_SignInit(session.0, &mut how, key)).unwrap();
+    // SAFETY: the symbols have these types, and the default interface is of version 3.0.
+    unsafe {
+        let get = LIBRARY.get::<CK_C_GetInterface>(b"C_GetInterface").unwrap().unwrap();
+        assert_eq!(get(null_mut(), &mut unknown, &mut interface, 0), CKR_ARGUMENTS_BAD);
+        assert_eq!(
+            get(c"PKCS 11".as_ptr().cast_mut().cast(), null_mut(), &mut interface, 0),
+            CKR_OK
+        );
+        let list = *(*interface).pFunctionList.cast::<CK_FUNCTION_LIST_3_0>();
+        assert_eq!((list.C_GetInfo.unwrap()(&mut info), list.version.major), (CKR_OK, 3));
+        assert_eq!(list.C_SessionCancel.unwrap()(session.0, CKF_SIGN), CKR_OK);
+        assert_eq!(list.C_MessageSignFinal.unwrap()(session.0), CKR_FUNCTION_NOT_SUPPORTED);
+        assert_eq!(
+            LIBRARY.get::<CK_C_SignInit>(b"C_SignInit").unwrap().unwrap()(session.0, &mut how, key),
+            CKR_OK
+        );
+    }
+    assert_eq!(info.cryptokiVersion.major, 3);
+}
+
+#[test]
+fn data_comes_whole_or_in_parts_but_not_both() {
+    let (_token, session) = Token::start();
+    let (s, data, mut out, mut length) = (session.0, start(b"data"), [0; 256], 256);
+    call!(C_SignInit(s, &mut plain(CKM_SHA256_RSA_PKCS), session.key("rsa")))
+        .and(call!(C_SignUpdate(s, data, 4)))
+        .unwrap();
+    assert_eq!(call!(C_Sign(s, data, 4, out.as_mut_ptr(), &mut length)), Err(CKR_OPERATION_ACTIVE));
+    session.assert_signs(session.key("rsa"), b"a fresh start");
+
+    for (kind, name) in [
+        (CKM_SHA_1, "sha1"),
+        (CKM_SHA224, "sha224"),
+        (CKM_SHA256, "sha256"),
+        (CKM_SHA384, "sha384"),
+        (CKM_SHA512, "sha512"),
+        (CKM_SHA512_256, "sha512-256"),
+    ] {
+        let expected =
+            openssl::hash::hash(openssl::hash::MessageDigest::from_name(name).unwrap(), b"data")
+                .unwrap()
+                .to_vec();
+        let begin = || call!(C_DigestInit(s, &mut plain(kind))).unwrap();
+        begin();
+        assert_eq!(
+            fetch(|out, length| call!(C_Digest(s, data, 4, out, length))).unwrap(),
+            expected
+        );
+        begin();
+        call!(C_DigestUpdate(s, data, 1)).and(call!(C_DigestUpdate(s, start(b"ata"), 3))).unwrap();
+        assert_eq!(fetch(|out, length| call!(C_DigestFinal(s, out, length))).unwrap(), expected);
+        begin();
+        call!(C_DigestUpdate(s, data, 1)).unwrap();
+        assert_eq!(
+            call!(C_Digest(s, data, 4, out.as_mut_ptr(), &mut length)),
+            Err(CKR_OPERATION_ACTIVE)
+        );
+    }
+}
+
+#[test]
+fn openssl_decrypts_what_the_token_encrypts() {
+    use openssl::rsa::Padding;
+    let (_token, session) = Token::start();
+    let oaep =
+        CK_RSA_PKCS_OAEP_PARAMS { hashAlg: CKM_SHA_1, mgf: CKG_MGF1_SHA1, ..Default::default() };
+    let cases = [
+        (plain(CKM_RSA_PKCS), Padding::PKCS1, 245),
+        (with(CKM_RSA_PKCS_OAEP, &oaep), Padding::PKCS1_OAEP, 214),
+        (plain(CKM_RSA_X_509), Padding::NONE, 256),
+    ];
+    for (mut how, padding, longest) in cases {
+        let mut encrypt = |data: &[u8]| {
+            call!(C_EncryptInit(session.0, &mut how, session.object(CKO_PUBLIC_KEY, "rsa")))?;
+            fetch(|out, length| call!(C_Encrypt(session.0, start(data), len(data), out, length)))
+        };
+        assert_eq!(encrypt(&vec![7; longest + 1]), Err(CKR_DATA_LEN_RANGE));
+        // With so much filler, a zero among it would soon show.
+        for length in [longest]
+            .into_iter()
+            .chain([1; 20])
+            .filter(|&own| padding != Padding::NONE || own == 256)
+        {
+            let mut plain = [0; 256];
+            let read = RSA
+                .rsa()
+                .unwrap()
+                .private_decrypt(&encrypt(&vec![7; length]).unwrap(), &mut plain, padding)
+                .unwrap();
+            assert_eq!(plain[..read], vec![7; length]);
+        }
+    }
 }
 
 #[test]
@@ -114,12 +232,17 @@ fn null_pointers_are_refused() {
             out.as_mut_ptr(),
             &mut n
         ))),
+        call!(C_CreateObject(s, null_mut(), 1, &mut n)),
+        call!(C_CopyObject(s, key, null_mut(), 0, null_mut())),
+        call!(C_SetAttributeValue(s, key, &mut no_value, 1)),
+        call!(C_DigestInit(s, null_mut())),
+        call!(C_SeedRandom(s, null_mut(), 4)),
         call!(C_DeriveKey(s, null_mut(), key, null_mut(), 0, &mut n)),
         call!(C_GenerateKeyPair(s, &mut rsa, null_mut(), 0, null_mut(), 0, null_mut(), null_mut())),
     ];
     assert_eq!(outcomes, outcomes.map(|_| Err(CKR_ARGUMENTS_BAD)));
     assert_eq!(session.sign(plain(CKM_RSA_PKCS_PSS), key, b""), Err(CKR_MECHANISM_PARAM_INVALID));
-    assert_eq!(call!(C_DigestInit(s, null_mut())), Err(CKR_FUNCTION_NOT_SUPPORTED));
+    assert_eq!(call!(C_SignRecoverInit(s, null_mut(), key)), Err(CKR_FUNCTION_NOT_SUPPORTED));
     session.assert_signs(key, b"all is well");
 }
 
@@ -130,11 +253,12 @@ fn mechanisms_give_their_sizes_and_flags() {
     let (signs, makes) = (CKF_SIGN | CKF_VERIFY, CKF_GENERATE_KEY_PAIR);
     let prime = CKF_EC_F_P | CKF_EC_OID | CKF_EC_UNCOMPRESS;
     for (kind, expected) in [
-        (CKM_RSA_PKCS, (1024, 4096, signs | CKF_DECRYPT)),
-        (CKM_RSA_X_509, (1024, 4096, signs | CKF_DECRYPT)),
+        (CKM_RSA_PKCS, (1024, 4096, signs | CKF_ENCRYPT | CKF_DECRYPT)),
+        (CKM_RSA_X_509, (1024, 4096, signs | CKF_ENCRYPT | CKF_DECRYPT)),
         (CKM_SHA256_RSA_PKCS, (1024, 4096, signs)),
         (CKM_RSA_PKCS_PSS, (1024, 4096, signs)),
-        (CKM_RSA_PKCS_OAEP, (1024, 4096, CKF_DECRYPT)),
+        (CKM_RSA_PKCS_OAEP, (1024, 4096, CKF_ENCRYPT | CKF_DECRYPT)),
+        (CKM_SHA256, (0, 0, CKF_DIGEST)),
         (CKM_ECDSA, (256, 384, signs | prime)),
         (CKM_EDDSA, (255, 255, signs)),
         (CKM_ECDH1_DERIVE, (163, 384, CKF_DERIVE | prime | CKF_EC_F_2M)),

@@ -6,3 +6,4 @@ mod operations;
 mod processes;
 mod settings;
 mod token;
+mod writing;

@@ -5,23 +5,23 @@ use cryptoki_sys::*;
 use openssl::asn1::Asn1Time;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
-use openssl::pkey::PKey;
+use openssl::pkey::{PKey, Private};
 use openssl::x509::{X509Builder, X509NameBuilder, X509};
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 use tinkey::{Certificate, KeyType, Policy, Use};
 
-const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+pub const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
 const ED25519: [&[u8]; 2] = [b"\x06\x03\x2b\x65\x70", b"\x13\x0cedwards25519"];
 
-fn certificate() -> X509 {
+pub fn certificate(key: &PKey<Private>) -> X509 {
     let mut name = X509NameBuilder::new().unwrap();
     name.append_entry_by_text("CN", "example.org").unwrap();
     let mut builder = X509Builder::new().unwrap();
     builder.set_subject_name(&name.build()).unwrap();
     builder.set_not_before(&Asn1Time::days_from_now(0).unwrap()).unwrap();
     builder.set_not_after(&Asn1Time::days_from_now(1).unwrap()).unwrap();
-    builder.set_pubkey(&RSA).unwrap();
+    builder.set_pubkey(key).unwrap();
     builder.sign(&RSA, MessageDigest::sha256()).unwrap();
     builder.build()
 }
@@ -30,7 +30,7 @@ fn certificate() -> X509 {
 fn a_key_its_public_key_and_its_certificate_share_an_id() {
     let (token, session) = Token::start();
     token.import("other", &ec_key(Nid::X9_62_PRIME256V1));
-    let certificate = certificate();
+    let certificate = certificate(&RSA);
     let der = certificate.to_der().unwrap();
     token.store.set_certificates("rsa", &Certificate::parse_all(&der).unwrap()).unwrap();
     let objects =
@@ -46,7 +46,7 @@ fn a_key_its_public_key_and_its_certificate_share_an_id() {
 }
 
 #[test]
-fn private_keys_are_sensitive_and_stay() {
+fn private_keys_are_sensitive() {
     let (token, session) = Token::start();
     for key_type in &KeyType::GENERATED[3..] {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
@@ -58,7 +58,6 @@ fn private_keys_are_sensitive_and_stay() {
             assert_eq!(session.get(key, kind), Err(CKR_ATTRIBUTE_SENSITIVE));
         }
         assert!(!session.get(key, CKA_ALLOWED_MECHANISMS).unwrap().is_empty());
-        assert_eq!(call!(C_DestroyObject(session.0, key)), Err(CKR_ACTION_PROHIBITED));
     }
     assert_eq!(session.find(&[flag(CKA_SENSITIVE, true), flag(CKA_EXTRACTABLE, false)]).len(), 6);
 }
@@ -128,10 +127,16 @@ fn bad_files_hide_nothing_else() {
     token.write("store/damaged.key", &fs::read(token.path("store/rsa.key")).unwrap()[..500]);
     token.write("store/rsa.crt", "junk");
     fs::create_dir(token.path("store/directory.key")).unwrap();
+    assert!(std::process::Command::new("mkfifo")
+        .arg(token.path("store/fifo.key"))
+        .status()
+        .unwrap()
+        .success());
     token.import("zed", &RSA);
     assert_eq!(session.labels(), ["rsa", "zed"]);
     let said = token.said();
     assert!(said.contains("\"damaged\": the key file is damaged"), "{said}");
+    assert!(said.contains("fifo.key: it is no plain file"), "{said}");
     assert!(said.contains("\"rsa\": cannot read the certificate"), "{said}");
     for label in [&b"../store/rsa"[..], b"", b"\xff", b"rsa\0"] {
         assert_eq!(session.find(&[bytes(CKA_LABEL, label)]), []);
@@ -164,21 +169,43 @@ fn one_key_among_10_000_takes_no_more_reads() {
         finalize().unwrap();
         Some(reads_so_far()? - before)
     };
-    let by_name = || [CKA_LABEL, CKA_ID].map(|kind| reads(bytes(kind, "rsa"), 2));
+    let relabel = |name: &str| {
+        let session = initialize().unwrap();
+        session
+            .set(session.key(name), &[bytes(CKA_LABEL, "label"), bytes(CKA_ID, "id")])
+            .and(finalize())
+            .unwrap();
+    };
+    token.import("0", &RSA);
+    relabel("rsa");
+    let by_name = || {
+        [(CKA_LABEL, "0", 2), (CKA_ID, "0", 2), (CKA_LABEL, "label", 1), (CKA_ID, "id", 1)]
+            .map(|(kind, value, objects)| reads(bytes(kind, value), objects))
+    };
     let alone = by_name();
-    for i in 1..10_000 {
+    token.import("1", &RSA);
+    token.store.set_pkcs11_id("1", b"another").unwrap();
+    for i in 2..9_999 {
+        // Not every key has side files, but too many for a search to read.
+        if i % 10 == 0 {
+            fs::hard_link(token.path("store/1.id"), token.path(&format!("store/{i}.id"))).unwrap();
+        }
         fs::hard_link(token.path("store/rsa.key"), token.path(&format!("store/{i}.key"))).unwrap();
     }
     let Some(listing) = reads(number(CKA_CLASS, CKO_PRIVATE_KEY), 10_000) else {
         return tinkey_oracle::skip("the cost of a search", "this kernel does not count reads");
     };
     assert!(listing > 10_000);
+    assert!(
+        reads(bytes(CKA_ID, "none"), 0) > Some(1000),
+        "control: this one has to mend the index"
+    );
     for (alone, crowded) in alone.into_iter().flatten().zip(by_name().into_iter().flatten()) {
         assert!(crowded < alone + 10, "{crowded} reads, after {alone}");
     }
 }
 
-fn generate(
+pub fn generate(
     session: Session,
     kind: CK_MECHANISM_TYPE,
     template: &[Attribute],
@@ -221,29 +248,38 @@ fn generated_keys_are_stored_with_their_label_and_id() {
         assert_eq!(session.get(session.find(&[id])[1], CKA_PUBLIC_KEY_INFO), Ok(stored.to_der()));
         token.store.remove(&label).unwrap();
     }
-    assert_eq!(fs::read_dir(token.store.dir()).unwrap().count(), 2);
+    assert_eq!(
+        fs::read_dir(token.store.dir()).unwrap().count(),
+        3,
+        "the vault, the key and the index"
+    );
 }
 
 #[test]
 fn refused_generations_and_session_keys_leave_the_store_alone() {
     let (token, session) = Token::start();
-    let p256 = |session, extra| {
-        generate(
-            session,
-            CKM_EC_KEY_PAIR_GEN,
-            &[extra, bytes(CKA_EC_PARAMS, P256), flag(CKA_TOKEN, true)],
-        )
+    let p256 = |session, extra: Attribute| {
+        let mut template = vec![bytes(CKA_EC_PARAMS, P256), flag(CKA_TOKEN, true)];
+        template.retain(|own| own.0 != extra.0);
+        generate(session, CKM_EC_KEY_PAIR_GEN, &[template, vec![extra]].concat())
     };
     for (extra, error) in [
         (flag(CKA_EXTRACTABLE, true), CKR_TEMPLATE_INCONSISTENT),
         (flag(CKA_SENSITIVE, false), CKR_TEMPLATE_INCONSISTENT),
-        (bytes(CKA_LABEL, "rsa"), CKR_ATTRIBUTE_VALUE_INVALID),
-        (bytes(CKA_LABEL, "../outside"), CKR_ATTRIBUTE_VALUE_INVALID),
-        (bytes(CKA_ID, "rsa"), CKR_ATTRIBUTE_VALUE_INVALID),
+        (flag(CKA_ALWAYS_AUTHENTICATE, true), CKR_TEMPLATE_INCONSISTENT),
+        (bytes(CKA_VENDOR_DEFINED, "x"), CKR_ATTRIBUTE_TYPE_INVALID),
         (bytes(CKA_EC_PARAMS, ED25519[0]), CKR_CURVE_NOT_SUPPORTED),
     ] {
         assert_eq!(p256(session, extra), Err(error));
     }
+    let small = |is_kept| {
+        generate(
+            session,
+            CKM_RSA_PKCS_KEY_PAIR_GEN,
+            &[number(CKA_MODULUS_BITS, 1024), flag(CKA_TOKEN, is_kept)],
+        )
+    };
+    assert_eq!([true, false].map(|is_kept| small(is_kept).err()), [Some(CKR_KEY_SIZE_RANGE), None]);
     let reader = Session::open(0);
     assert_eq!(p256(reader, bytes(CKA_LABEL, "new")), Err(CKR_SESSION_READ_ONLY));
 

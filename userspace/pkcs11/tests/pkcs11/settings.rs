@@ -53,12 +53,45 @@ fn files_from_windows_work_and_keys_can_be_chosen() {
 }
 
 #[test]
+fn each_further_store_is_a_token_of_its_own() {
+    let token = Token::uninitialized();
+    tinkey::Store::new(token.path("second"))
+        .init(PASSPHRASE.as_bytes(), tinkey::KdfCost::with_memory(1).unwrap())
+        .unwrap();
+    let first = "store = 'store'\nunprotected = true\npassphrase-file = 'passphrase'\n";
+    token.write("config", format!("{first}[[token]]\nlabel = 'zwéi'\nstore = 'second'"));
+    let (first, mut second, mut infos) =
+        (initialize().unwrap(), Session(0), [CK_TOKEN_INFO::default(); 2]);
+    (0..).zip(&mut infos).for_each(|(slot, info)| call!(C_GetTokenInfo(slot, info)).unwrap());
+    assert!(
+        infos[1].label.starts_with("zwéi ".as_bytes())
+            && infos[0].serialNumber != infos[1].serialNumber
+    );
+
+    call!(C_OpenSession(
+        1,
+        CKF_SERIAL_SESSION | CKF_RW_SESSION,
+        std::ptr::null_mut(),
+        None,
+        &mut second.0
+    ))
+    .unwrap();
+    let note = second.create(&[number(CKA_CLASS, CKO_DATA), flag(CKA_TOKEN, true)]).unwrap();
+    assert_eq!((second.find(&[]), first.find(&[]).len()), (vec![note], 2));
+    assert_eq!(first.get(note, CKA_CLASS), Err(CKR_OBJECT_HANDLE_INVALID));
+    first.log_in("").and(second.log_in("")).and(call!(C_CloseAllSessions(1))).unwrap();
+    first.assert_signs(first.key("rsa"), b"data");
+}
+
+#[test]
 fn bad_settings_are_named() {
     let token = Token::uninitialized();
     token.write("wrong", "wrong");
     for (config, cause) in [
         ("stor = 'store'", "unknown field `stor`"),
         ("store = /var/lib/tinkey", "line 1"),
+        ("store = 'a'\n[[token]]\nlabel = 'tinkey'\nstore = 'b'", "two tokens have the label"),
+        ("label = ''", "1 to 32 bytes"),
         ("backend = 'none'", "no backend \"none\""),
         ("store = 'store'\nunprotected = true\npassphrase-file = 'wrong'", "wrong passphrase"),
         ("store = 'store'\nunprotected = true\npassphrase-file = 'absent'", "absent: No such file"),

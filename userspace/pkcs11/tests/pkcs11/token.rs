@@ -18,13 +18,17 @@ use tinkey::{Hsm, KdfCost, PrivateKey, Store};
 
 pub const PASSPHRASE: &str = "correct horse";
 
-pub static FUNCTIONS: LazyLock<CK_FUNCTION_LIST> = LazyLock::new(|| {
+pub static LIBRARY: LazyLock<libloading::Library> = LazyLock::new(|| {
     let path = env::current_exe().unwrap().with_file_name("libtinkey_pkcs11.so");
+    // SAFETY: the library runs nothing as it loads.
+    unsafe { libloading::Library::new(path) }.unwrap()
+});
+
+pub static FUNCTIONS: LazyLock<CK_FUNCTION_LIST> = LazyLock::new(|| {
     let mut list = null_mut();
     // SAFETY: the symbol has this type, and the library is never unloaded.
     unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(path).unwrap()));
-        let get = library.get::<CK_C_GetFunctionList>(b"C_GetFunctionList").unwrap().unwrap();
+        let get = LIBRARY.get::<CK_C_GetFunctionList>(b"C_GetFunctionList").unwrap().unwrap();
         assert_eq!((get(null_mut()), get(&mut list)), (CKR_ARGUMENTS_BAD, CKR_OK));
         *list
     }
@@ -234,6 +238,30 @@ impl Session {
             *length = attribute.ulValueLen;
             Ok(())
         })
+    }
+
+    pub fn create(self, template: &[Attribute]) -> Result<CK_OBJECT_HANDLE> {
+        let mut handle = 0;
+        call!(C_CreateObject(self.0, start(&raw(template)), len(template), &mut handle))
+            .map(|()| handle)
+    }
+
+    pub fn copy(
+        self,
+        object: CK_OBJECT_HANDLE,
+        template: &[Attribute],
+    ) -> Result<CK_OBJECT_HANDLE> {
+        let mut handle = 0;
+        call!(C_CopyObject(self.0, object, start(&raw(template)), len(template), &mut handle))
+            .map(|()| handle)
+    }
+
+    pub fn set(self, object: CK_OBJECT_HANDLE, template: &[Attribute]) -> Result {
+        call!(C_SetAttributeValue(self.0, object, start(&raw(template)), len(template)))
+    }
+
+    pub fn destroy(self, object: CK_OBJECT_HANDLE) -> Result {
+        call!(C_DestroyObject(self.0, object))
     }
 
     pub fn sign(
