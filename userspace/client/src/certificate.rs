@@ -1,12 +1,13 @@
 //! X.509 certificates, as the store keeps them beside keys.
 
-use crate::{armour, Error, PublicKey, Result};
-use x509_cert::certificate::{CertificateInner, Raw};
-use x509_cert::der::{self, Decode, Encode};
+use crate::{armour, PublicKey};
+use der::{asn1::AnyRef, Decode, Reader, Tag};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 const LABEL: &str = "CERTIFICATE";
 
-/// An X.509 certificate. Neither its signature nor its dates are checked.
+/// An X.509 certificate. Only its serial number, names and key are read, so neither its signature
+/// nor its dates are checked. The `import` module finds certificates in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {
     der: Vec<u8>,
@@ -20,37 +21,52 @@ impl Certificate {
     /// The size of the largest file that is read, in bytes.
     pub const MAX_FILE_LEN: usize = 1 << 20;
 
-    /// Reads the one certificate of a DER file, or all those of a PEM file, in their order.
-    pub fn parse_all(file: &[u8]) -> Result<Vec<Self>> {
-        if file.len() > Self::MAX_FILE_LEN {
-            return Err(Error::Certificate("the file is larger than 1 MiB"));
-        }
-        if let Ok(certificate) = Self::from_der(file) {
-            return Ok(vec![certificate]);
-        }
-        armour::refuse_utf16(file)?;
-        let mut blocks = armour::blocks(file).map_err(Error::Certificate)?;
-        blocks.retain(|block| block.tag() == LABEL);
-        if blocks.is_empty() {
-            return Err(Error::Certificate("the file holds none, as PEM or DER"));
-        }
-        if file.windows(17).filter(|text| text == b"BEGIN CERTIFICATE").count() > blocks.len() {
-            return Err(Error::Certificate("the file is truncated, or also holds a request"));
-        }
-        let all = blocks.iter().map(|block| Self::from_der(block.contents()));
-        all.collect::<der::Result<_>>().map_err(|_| Error::Certificate("it is not valid X.509"))
+    /// Finds the fields that tinkey uses. Real certificates break the rules in the others.
+    pub(crate) fn from_der(der: &[u8]) -> der::Result<Self> {
+        let [signed, _algorithm, _signature] = Vec::<AnyRef<'_>>::from_der(der)?[..] else {
+            return Err(Tag::Sequence.value_error().into());
+        };
+        signed.sequence(|reader| {
+            // The first version of X.509 has no field for the version.
+            if Tag::peek(reader)?.is_context_specific() {
+                reader.tlv_bytes()?;
+            }
+            let mut next = |tag| -> der::Result<Vec<u8>> {
+                Tag::peek(reader)?.assert_eq(tag)?;
+                Ok(reader.tlv_bytes()?.into())
+            };
+            let serial_number = next(Tag::Integer)?;
+            let _algorithm = next(Tag::Sequence)?;
+            let issuer = next(Tag::Sequence)?;
+            let _validity = next(Tag::Sequence)?;
+            let subject = next(Tag::Sequence)?;
+            let public_key = next(Tag::Sequence)?;
+            reader.drain(reader.remaining_len())?;
+            Ok(Self { der: der.into(), subject, issuer, serial_number, public_key })
+        })
     }
 
-    fn from_der(der: &[u8]) -> der::Result<Self> {
-        let certificate = CertificateInner::<Raw>::from_der(der)?;
-        let fields = certificate.tbs_certificate();
-        Ok(Self {
-            der: der.into(),
-            subject: fields.subject().to_der()?,
-            issuer: fields.issuer().to_der()?,
-            serial_number: fields.serial_number().to_der()?,
-            public_key: fields.subject_public_key_info().to_der()?,
-        })
+    /// Puts certificates in the order that TLS wants: that of `key`, its issuer's, and so on. Those
+    /// that are not on this path follow in their own order, and repeats are left out. It is `None`
+    /// if no certificate is for `key`.
+    pub fn chain(certificates: &[Self], key: &PublicKey) -> Option<Vec<Self>> {
+        let mut last = certificates.iter().find(|certificate| certificate.is_for(key))?;
+        let mut by_subject = HashMap::<_, VecDeque<_>>::new();
+        for other in certificates.iter().filter(|other| *other != last) {
+            by_subject.entry(&other.subject).or_default().push_back(other);
+        }
+        let mut path = vec![last];
+        while last.issuer != last.subject {
+            let Some(issuer) = by_subject.get_mut(&last.issuer).and_then(VecDeque::pop_front)
+            else {
+                break;
+            };
+            path.push(issuer);
+            last = issuer;
+        }
+        let mut seen = HashSet::new();
+        let all = path.into_iter().chain(certificates);
+        Some(all.filter(|certificate| seen.insert(&certificate.der)).cloned().collect())
     }
 
     /// Whether this is a certificate of `key`.

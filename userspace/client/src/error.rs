@@ -191,6 +191,8 @@ pub enum ImportError {
     RsaSize(usize),
     #[error("the parts of the key disagree: {0}")]
     Inconsistent(&'static str),
+    #[error("the key's file says that it is for RSA-PSS signatures, so it may not decrypt")]
+    PssOnly,
 }
 
 /// The titles of all algorithms, as a sentence lists them.

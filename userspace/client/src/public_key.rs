@@ -38,7 +38,7 @@ impl PublicKey {
         })
     }
 
-    /// Reads a SubjectPublicKeyInfo, as PEM or DER.
+    /// Reads a SubjectPublicKeyInfo, as PEM or DER. An RSA-PSS key is read as an RSA key.
     pub fn parse(file: &[u8]) -> Result<Self> {
         if AnyRef::from_der(file).is_ok() {
             return Self::from_der(file);
@@ -59,10 +59,12 @@ impl PublicKey {
         let malformed = |_| Error::PublicKey("it is not a valid SubjectPublicKeyInfo");
         let info = SubjectPublicKeyInfoRef::from_der(der).map_err(malformed)?;
         let bytes = info.subject_public_key.as_bytes().ok_or(Error::InvalidPoint)?;
-        if info.algorithm.oid == rsa::ALGORITHM.oid {
-            let key = pkcs1::RsaPublicKeyRef::from_der(bytes).map_err(malformed)?;
+        if [rsa::ALGORITHM.oid, rsa::private::PSS].contains(&info.algorithm.oid) {
+            let fields = Vec::<AnyRef<'_>>::from_der(bytes).map_err(malformed)?;
+            let [n, e] = rsa::private::unsigned(&fields)
+                .ok_or(Error::PublicKey("it is not a valid RSAPublicKey"))?;
             let mut buffer = [0; tinkey_core::rsa::MAX_PUBLIC_LEN];
-            let (n, e) = (key.modulus.as_bytes(), key.public_exponent.as_bytes());
+            let (n, e) = (n.as_bytes(), e.as_bytes());
             let key = tinkey_core::rsa::PublicKey::encode(&mut buffer, n, e)
                 .map_err(|_| Error::PublicKey("it is no RSA key of 1024 to 4096 bits"))?;
             return Ok(Self(Numbers::Rsa(rsa::Public::new(key))));

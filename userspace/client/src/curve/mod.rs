@@ -1,13 +1,14 @@
 //! The parts of the elliptic-curve schemes that need no private key, and the layout of one that is
 //! imported.
 
+mod explicit;
 pub mod private;
 pub mod signing;
 mod weierstrass;
 
 use crate::{Error, KeyType, Result};
-use pkcs8::der::asn1::AnyRef;
 use pkcs8::der::oid::db::rfc5912;
+use pkcs8::der::{asn1::AnyRef, Tag, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use tinkey_core::curve::{Curve, Point, UNCOMPRESSED};
 
@@ -38,9 +39,17 @@ pub fn algorithm(curve: Curve) -> AlgorithmIdentifierRef<'static> {
     }
 }
 
-/// The inverse of [`algorithm`]. The error says what else the identifier names.
+/// The inverse of [`algorithm`]. It also knows a curve by its explicit parameters, and takes NULL
+/// for none. The error says what else the identifier names.
 pub fn identify(identifier: &AlgorithmIdentifierRef<'_>) -> Result<Curve, String> {
-    let known = Curve::ALL.into_iter().find(|&curve| algorithm(curve) == *identifier);
+    let parameters = identifier.parameters.filter(|parameters| !parameters.is_null());
+    if let Some(given) = parameters.filter(|own| identifier.oid == EC && own.tag() == Tag::Sequence)
+    {
+        let known = Curve::ALL.into_iter().find(|&curve| explicit::describe(given, curve));
+        return known.ok_or_else(|| "EC with the explicit parameters of an unknown curve".into());
+    }
+    let identifier = AlgorithmIdentifierRef { parameters, ..*identifier };
+    let known = Curve::ALL.into_iter().find(|&curve| algorithm(curve) == identifier);
     known.ok_or_else(|| match identifier.parameters_oid() {
         Ok(curve) if identifier.oid == EC => format!("EC on the curve {}", name(curve)),
         Err(_) if identifier.oid == EC => "EC on a curve that the key does not name".into(),
@@ -52,7 +61,6 @@ pub fn identify(identifier: &AlgorithmIdentifierRef<'_>) -> Result<Curve, String
 fn name(oid: ObjectIdentifier) -> String {
     let oid = oid.to_string();
     let name = match oid.as_str() {
-        "1.2.840.113549.1.1.10" => "RSA-PSS",
         "1.2.840.113549.1.3.1" => "DH",
         "1.2.840.10040.4.1" => "DSA",
         "1.3.101.111" => "X448",

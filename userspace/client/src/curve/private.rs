@@ -3,10 +3,9 @@
 
 use super::{identify, Public, EC};
 use crate::{Error, ImportError, KeyType, PrivateKey, Result};
-use pkcs8::der::asn1::{AnyRef, OctetStringRef};
-use pkcs8::der::{Decode, Tag, Tagged};
+use der::asn1::{AnyRef, BitStringRef, OctetStringRef};
+use der::{Decode, Tag, TagNumber, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
-use sec1::EcPrivateKey;
 use tinkey_core::curve::{Curve, PRIVATE_LEN};
 use tinkey_core::key::Algorithm;
 use zeroize::Zeroizing;
@@ -16,12 +15,16 @@ pub fn from_pkcs8(info: &PrivateKeyInfoRef<'_>) -> Result<PrivateKey> {
     let curve = identify(&info.algorithm).map_err(ImportError::Algorithm)?;
     let outer = info.public_key.map(|bits| bits.raw_bytes());
     if !curve.is_sec1() {
+        // Java 11 leaves out the inner OCTET STRING.
+        if info.private_key.as_bytes().len() == curve.element_len() {
+            return new(curve, info.private_key.as_bytes(), outer);
+        }
         let secret = <&OctetStringRef>::from_der(info.private_key.as_bytes())
             .map_err(|_| ImportError::Malformed("it is not a valid CurvePrivateKey"))?;
         return new(curve, secret.as_bytes(), outer);
     }
     let key = decode_sec1(info.private_key.as_bytes())?;
-    if key.parameters.is_some() && named_curve(&key)? != curve {
+    if key.parameters.is_some() && curve_of(&key)? != curve {
         return Err(ImportError::Inconsistent("it names two curves").into());
     }
     new(curve, key.private_key, key.public_key.into_iter().chain(outer))
@@ -30,26 +33,41 @@ pub fn from_pkcs8(info: &PrivateKeyInfoRef<'_>) -> Result<PrivateKey> {
 /// Takes SEC 1's ECPrivateKey.
 pub fn from_sec1(der: &[u8]) -> Result<PrivateKey> {
     let key = decode_sec1(der)?;
-    new(named_curve(&key)?, key.private_key, key.public_key)
+    new(curve_of(&key)?, key.private_key, key.public_key)
+}
+
+/// SEC 1's ECPrivateKey. The library's type for it has no room for explicit parameters.
+struct EcPrivateKey<'a> {
+    private_key: &'a [u8],
+    parameters: Option<AnyRef<'a>>,
+    public_key: Option<&'a [u8]>,
 }
 
 fn decode_sec1(der: &[u8]) -> Result<EcPrivateKey<'_>, ImportError> {
-    EcPrivateKey::from_der(der).map_err(|_| {
-        let fields = Vec::<AnyRef<'_>>::from_der(der).unwrap_or_default();
-        match fields.get(2).map(|field| AnyRef::from_der(field.value()).map(|any| any.tag())) {
-            Some(Ok(Tag::Sequence)) => ImportError::Form {
-                form: "an EC key with explicit parameters",
-                fix: "openssl ec -param_enc named_curve",
-            },
-            _ => ImportError::Malformed("it is not a valid ECPrivateKey"),
+    let decode = || {
+        let fields = Vec::<AnyRef<'_>>::from_der(der).ok()?;
+        let [version, secret, optional @ ..] = &fields[..] else { return None };
+        version.decode_as::<u8>().ok().filter(|&version| version == 1)?;
+        let private_key = secret.decode_as::<&OctetStringRef>().ok()?.as_bytes();
+        let mut key = EcPrivateKey { private_key, parameters: None, public_key: None };
+        let tagged = |number| Tag::ContextSpecific { constructed: true, number: TagNumber(number) };
+        for field in optional {
+            if field.tag() == tagged(0) && key.parameters.is_none() {
+                key.parameters = Some(AnyRef::from_der(field.value()).ok()?);
+            } else if field.tag() == tagged(1) && key.public_key.is_none() {
+                key.public_key = Some(BitStringRef::from_der(field.value()).ok()?.as_bytes()?);
+            } else {
+                return None;
+            }
         }
-    })
+        Some(key)
+    };
+    decode().ok_or(ImportError::Malformed("it is not a valid ECPrivateKey"))
 }
 
-fn named_curve(key: &EcPrivateKey<'_>) -> Result<Curve, ImportError> {
-    let oid = key.parameters.and_then(|parameters| parameters.named_curve());
-    let parameters = oid.as_ref().map(AnyRef::from);
-    identify(&AlgorithmIdentifierRef { oid: EC, parameters }).map_err(ImportError::Algorithm)
+fn curve_of(key: &EcPrivateKey<'_>) -> Result<Curve, ImportError> {
+    let identifier = AlgorithmIdentifierRef { oid: EC, parameters: key.parameters };
+    identify(&identifier).map_err(ImportError::Algorithm)
 }
 
 /// `secret` is a big-endian scalar of any width, or the 32 bytes of a 25519 key. `claims` are all
@@ -87,9 +105,6 @@ pub fn new<'a>(
     if points.len() > 1 {
         return Err(ImportError::Inconsistent("it has two public keys").into());
     }
-    Ok(PrivateKey {
-        key_type: KeyType::on(curve),
-        public: [vec![Algorithm::from(curve) as u8], points.concat()].concat(),
-        private,
-    })
+    let public = [vec![Algorithm::from(curve) as u8], points.concat()].concat();
+    Ok(PrivateKey::new(KeyType::on(curve), public, private))
 }

@@ -1,94 +1,126 @@
-//! Keys under a passphrase: PKCS#8's EncryptedPrivateKeyInfo, and PEM's old `DEK-Info`.
+//! Data under a passphrase: the schemes of PKCS#5 and PKCS#12, and PEM's old `DEK-Info`.
 
+use super::ber::{Secret, Value};
+use super::ciphers::{self, Cipher};
+use super::hashes::{MD5, SHA1};
+use super::kdf::Kdf;
 use crate::{Error, ImportError, Result};
-use aes::{Aes128, Aes192, Aes256};
-use cbc::cipher::block_padding::Pkcs7;
-use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, KeyInit, KeyIvInit};
-use des::TdesEde3;
+use der::Tag;
 use md5::{Digest, Md5};
-use pkcs12::kdf::{derive_key, Pkcs12KeyType};
-use pkcs12::pbe_params::{EncryptedPrivateKeyInfo, Pkcs12PbeParams};
-use pkcs8::der::{asn1::AnyRef, Decode};
-use pkcs8::pkcs5::{self, pbes2::Kdf};
-use pkcs8::EncryptedPrivateKeyInfoRef;
+use pkcs12::kdf::Pkcs12KeyType;
 use zeroize::Zeroizing;
 
-type Secret = Zeroizing<Vec<u8>>;
-type Decrypt = fn(key: &[u8], iv: &[u8], text: &[u8]) -> Result<Secret>;
+/// The block length of DES and RC2, the only ciphers whose IV is derived.
+const DERIVED_IV_LEN: usize = 8;
 
-const MAX_ROUNDS: i64 = 10_000_000;
-/// scrypt's N * r * p: it works through 128 bytes for each.
-const MAX_SCRYPT_BLOCKS: u64 = 1 << 23;
-
-/// For PBKDF2 and PKCS#12's own derivation.
-pub fn check_rounds(rounds: impl Into<i64>) -> Result<()> {
-    let affordable = (1..=MAX_ROUNDS).contains(&rounds.into());
-    affordable.then_some(()).ok_or(Error::KdfCost("at most 10 million rounds of hashing"))
+/// A ciphertext whose scheme is known, and whose cost is within the limits.
+pub struct Encrypted {
+    pub kdf: Kdf,
+    cipher: Cipher,
+    iv: Iv,
+    text: Secret,
 }
 
-/// The PrivateKeyInfo in an EncryptedPrivateKeyInfo.
-pub fn decrypt_pkcs8(der: &[u8], passphrase: Option<&[u8]>) -> Result<Secret> {
-    let passphrase = passphrase.ok_or(ImportError::PassphraseNeeded);
-    let info = EncryptedPrivateKeyInfo::from_der(der).map_err(|_| ImportError::Cipher)?;
-    if info.encryption_algorithm.oid != pkcs12::PKCS_12_PBE_WITH_SHAAND3_KEY_TRIPLE_DES_CBC {
-        return decrypt_pbes2(der, passphrase);
+enum Iv {
+    /// PBES2 states it.
+    Given(Secret),
+    /// PBES1 derives it together with the key.
+    AfterKey,
+    /// PKCS#12 derives it in a run of its own.
+    Derived,
+}
+
+impl Encrypted {
+    /// Takes PKCS#8's EncryptedPrivateKeyInfo.
+    pub fn from_pkcs8(info: Value<'_>) -> Result<Self> {
+        let [scheme, text] = info.first().ok_or(ImportError::Cipher)?;
+        Self::new(scheme, text)
     }
-    // What Windows, and OpenSSL before 3.0, put into PKCS#12 files.
-    let parameters = info.encryption_algorithm.parameters.and_then(|any| any.decode_as().ok());
-    let Pkcs12PbeParams { salt, iterations } = parameters.ok_or(ImportError::Cipher)?;
-    check_rounds(iterations)?;
-    let passphrase = bmp_string(passphrase?);
-    let derive = |purpose, length| {
-        derive_key::<sha1::Sha1>(&passphrase, salt.as_bytes(), purpose, iterations, length)
-            .map(Zeroizing::new)
-            .map_err(|_| ImportError::Cipher)
-    };
-    let (key, iv) = (derive(Pkcs12KeyType::EncryptionKey, 24)?, derive(Pkcs12KeyType::Iv, 8)?);
-    decrypt_cbc::<TdesEde3>(&key, &iv, info.encrypted_data.as_bytes())
-}
 
-fn decrypt_pbes2(der: &[u8], passphrase: Result<&[u8], ImportError>) -> Result<Secret> {
-    let info = EncryptedPrivateKeyInfoRef::from_der(der).map_err(|_| ImportError::Cipher)?;
-    match &info.encryption_algorithm.pbes2().ok_or(ImportError::Cipher)?.kdf {
-        Kdf::Pbkdf2(kdf) => check_rounds(kdf.iteration_count)?,
-        Kdf::Scrypt(kdf) => {
-            // pkcs5 would panic on zero.
-            if !kdf.cost_parameter.is_power_of_two() {
-                return Err(ImportError::Malformed("its scrypt cost is no power of two").into());
+    /// Takes the AlgorithmIdentifier of a scheme, and the OCTET STRING that it encrypted.
+    pub fn new(scheme: Value<'_>, text: Value<'_>) -> Result<Self> {
+        let parts = || {
+            let (oid, parameters) = scheme.identified()?;
+            Some((oid.to_string(), parameters?.first()?, text.octets()?))
+        };
+        let (oid, [first, second], text) = parts().ok_or(ImportError::Cipher)?;
+        let pbes1 = |hash, cipher| (Kdf::pbkdf1(hash, first, Some(second)), cipher, Iv::AfterKey);
+        let pkcs12 = |cipher| (Kdf::pkcs12(&SHA1, first, Some(second)), cipher, Iv::Derived);
+        let (kdf, cipher, iv) = match oid.as_str() {
+            "1.2.840.113549.1.5.3" => pbes1(&MD5, ciphers::DES_CBC),
+            "1.2.840.113549.1.5.6" => pbes1(&MD5, ciphers::RC2_64_CBC),
+            "1.2.840.113549.1.5.10" => pbes1(&SHA1, ciphers::DES_CBC),
+            "1.2.840.113549.1.5.11" => pbes1(&SHA1, ciphers::RC2_64_CBC),
+            "1.2.840.113549.1.5.13" => {
+                let (cipher, iv) = pbes2_cipher(second).ok_or(ImportError::Cipher)?;
+                (Kdf::parse(first), cipher, Iv::Given(iv))
             }
-            let factor = u64::from(kdf.block_size) * u64::from(kdf.parallelization);
-            if kdf.cost_parameter.saturating_mul(factor) > MAX_SCRYPT_BLOCKS {
-                return Err(Error::KdfCost("at most 1 GiB of scrypt"));
+            "1.2.840.113549.1.12.1.3" => pkcs12(ciphers::DES_EDE3_CBC),
+            "1.2.840.113549.1.12.1.4" => pkcs12(ciphers::DES_EDE2_CBC),
+            "1.2.840.113549.1.12.1.5" => pkcs12(ciphers::RC2_128_CBC),
+            "1.2.840.113549.1.12.1.6" => pkcs12(ciphers::RC2_40_CBC),
+            _ => return Err(ImportError::Cipher.into()),
+        };
+        Ok(Self { kdf: kdf?, cipher, iv, text })
+    }
+
+    /// The plaintext, which is an ASN.1 sequence.
+    pub fn decrypt(&self, passphrase: &[u8]) -> Result<Secret> {
+        let spellings = self.kdf.spellings(passphrase);
+        let mut results = spellings.iter().map(|spelling| self.decrypt_with(spelling));
+        let decisive = results.find(|result| !matches!(result, Err(Error::WrongPassphrase)));
+        decisive.unwrap_or(Err(Error::WrongPassphrase))
+    }
+
+    fn decrypt_with(&self, spelling: &[u8]) -> Result<Secret> {
+        let key_len = self.cipher.key_len;
+        let key = |length| self.kdf.derive(spelling, Pkcs12KeyType::EncryptionKey, length);
+        match &self.iv {
+            Iv::Given(iv) => self.cipher.decrypt(&key(key_len)?, iv, &self.text),
+            Iv::AfterKey => {
+                let both = key(key_len + DERIVED_IV_LEN)?;
+                self.cipher.decrypt(&both[..key_len], &both[key_len..], &self.text)
+            }
+            Iv::Derived => {
+                let iv = self.kdf.derive(spelling, Pkcs12KeyType::Iv, DERIVED_IV_LEN)?;
+                self.cipher.decrypt(&key(key_len)?, &iv, &self.text)
             }
         }
-        _ => return Err(ImportError::Cipher.into()),
-    }
-    match info.decrypt(passphrase?) {
-        Ok(plain) => Ok(plain.to_bytes()),
-        Err(pkcs8::Error::EncryptedPrivateKey(pkcs5::Error::DecryptFailed))
-        | Err(pkcs8::Error::Asn1(_)) => Err(Error::WrongPassphrase),
-        Err(_) => Err(ImportError::Cipher.into()),
     }
 }
 
-/// A passphrase as PKCS#12's derivation takes it: big-endian UTF-16 with a terminator.
-pub fn bmp_string(passphrase: &[u8]) -> Secret {
-    let text = String::from_utf8_lossy(passphrase);
-    Zeroizing::new(text.encode_utf16().chain([0]).flat_map(u16::to_be_bytes).collect())
+/// The cipher and the IV that an AlgorithmIdentifier of PBES2 names.
+fn pbes2_cipher(identifier: Value<'_>) -> Option<(Cipher, Secret)> {
+    let (oid, parameters) = identifier.identified()?;
+    let cipher = match oid.to_string().as_str() {
+        "1.2.840.113549.3.7" => ciphers::DES_EDE3_CBC,
+        "1.3.14.3.2.7" => ciphers::DES_CBC,
+        "2.16.840.1.101.3.4.1.2" => ciphers::AES_128_CBC,
+        "2.16.840.1.101.3.4.1.6" => ciphers::AES_128_GCM,
+        "2.16.840.1.101.3.4.1.22" => ciphers::AES_192_CBC,
+        "2.16.840.1.101.3.4.1.42" => ciphers::AES_256_CBC,
+        "2.16.840.1.101.3.4.1.46" => ciphers::AES_256_GCM,
+        _ => return None,
+    };
+    // GCM's nonce is the first field of a sequence.
+    let parameters = parameters?;
+    let [iv] = if parameters.tag == Tag::Sequence { parameters.first()? } else { [parameters] };
+    Some((cipher, iv.octets()?))
 }
 
 /// The contents of a PEM block whose `DEK-Info` header is `CIPHER,IV`.
 pub fn decrypt_pem(header: &str, contents: &[u8], passphrase: Option<&[u8]>) -> Result<Secret> {
     let malformed = ImportError::Malformed("its DEK-Info line is wrong");
     let (cipher, iv) = header.trim().split_once(',').ok_or(malformed.clone())?;
-    let (key_len, decrypt): (_, Decrypt) = match cipher {
-        "AES-128-CBC" => (16, decrypt_cbc::<Aes128>),
-        "AES-192-CBC" => (24, decrypt_cbc::<Aes192>),
-        "AES-256-CBC" => (32, decrypt_cbc::<Aes256>),
-        "DES-EDE3-CBC" => (24, decrypt_cbc::<TdesEde3>),
+    let cipher = match cipher.to_ascii_uppercase().as_str() {
+        "AES-128-CBC" => ciphers::AES_128_CBC,
+        "AES-192-CBC" => ciphers::AES_192_CBC,
+        "AES-256-CBC" => ciphers::AES_256_CBC,
+        "DES-CBC" => ciphers::DES_CBC,
+        "DES-EDE3-CBC" => ciphers::DES_EDE3_CBC,
         _ => return Err(ImportError::Cipher.into()),
     };
-    let iv = base16ct::mixed::decode_vec(iv).unwrap_or_default();
+    let iv = base16ct::mixed::decode_vec(iv.trim()).unwrap_or_default();
     let salt = iv.get(..8).ok_or(malformed)?;
     let passphrase = passphrase.ok_or(ImportError::PassphraseNeeded)?;
 
@@ -98,22 +130,5 @@ pub fn decrypt_pem(header: &str, contents: &[u8], passphrase: Option<&[u8]>) -> 
     };
     let first = block(&[]);
     let key = Zeroizing::new([first, block(&first)].concat());
-    decrypt(&key[..key_len], &iv, contents)
-}
-
-/// A wrong key shows in the padding or else, one time in 256, in that the result is not DER.
-fn decrypt_cbc<C: BlockCipherDecrypt + KeyInit>(
-    key: &[u8],
-    iv: &[u8],
-    text: &[u8],
-) -> Result<Secret> {
-    let cipher = cbc::Decryptor::<C>::new_from_slices(key, iv).ok();
-    let cipher = cipher
-        .filter(|_| text.len().is_multiple_of(iv.len()))
-        .ok_or(ImportError::Malformed("its IV or its ciphertext has the wrong length"))?;
-    let mut buffer = Zeroizing::new(text.to_vec());
-    match cipher.decrypt_padded::<Pkcs7>(&mut buffer) {
-        Ok(plain) if Vec::<AnyRef<'_>>::from_der(plain).is_ok() => Ok(Zeroizing::new(plain.into())),
-        _ => Err(Error::WrongPassphrase),
-    }
+    cipher.decrypt(&key[..cipher.key_len], &iv, contents)
 }

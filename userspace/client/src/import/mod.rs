@@ -1,21 +1,30 @@
-//! Finds the private key in a file as users have it.
+//! Finds the private key in a file as users have it, and the certificates that come with it.
 
+mod ber;
+mod blocks;
+mod certificates;
+mod ciphers;
 mod encrypted;
+mod hashes;
+mod kdf;
+mod mac;
 mod openssh;
 mod pfx;
+mod private_key_info;
 
-use crate::{armour, curve, rsa, ImportError, PrivateKey, Result};
-use pkcs8::der::{asn1::AnyRef, Decode, Tag, Tagged};
-use pkcs8::PrivateKeyInfoRef;
-use zeroize::Zeroizing;
+use crate::{curve, rsa, Certificate, Error, ImportError, PrivateKey, Result};
+use ber::Value;
+use blocks::{Block, Form};
+use encrypted::Encrypted;
+use pfx::Pfx;
 
 impl PrivateKey {
     /// The size of the largest file that is read, in bytes.
     pub const MAX_FILE_LEN: usize = 1 << 20;
 
     /// Reads a key of any [`KeyType`](crate::KeyType) from PKCS#8, PKCS#1 or SEC 1, as PEM or DER,
-    /// from PKCS#12, or from OpenSSH's form. Text and certificates around a PEM key are passed
-    /// over. An encrypted key gives
+    /// from PKCS#12, or from OpenSSH's form. Text around a PEM key is passed over, and
+    /// [`PrivateKey::certificates`] has the file's certificates. An encrypted key gives
     /// [`ImportError::PassphraseNeeded`].
     pub fn parse(file: &[u8]) -> Result<Self> {
         crate::scrubbed(|| from_file(file, None))
@@ -34,46 +43,107 @@ fn from_file(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
     if file.trim_ascii().is_empty() {
         return Err(ImportError::Empty.into());
     }
-    if AnyRef::from_der(file).is_ok() {
-        return from_der(file, passphrase);
-    }
-    armour::refuse_utf16(file)?;
-    from_pem(file, passphrase)
+    let blocks = blocks::split(file, |reason| ImportError::Malformed(reason).into())?;
+    let forms = [Form::Pkcs8, Form::EncryptedPkcs8, Form::Pkcs1, Form::Sec1, Form::Pkcs12];
+    let is_key = |label: &str| label.ends_with("PRIVATE KEY") || label == "PKCS12";
+    let (keys, others): (Vec<_>, Vec<_>) =
+        blocks.iter().partition(|block| block.is(&forms, is_key));
+    let (mut key, inside) = match keys[..] {
+        [block] => from_block(block, passphrase)?,
+        [] => return Err(why_no_key(file, blocks.first()).into()),
+        _ => return Err(ImportError::SeveralKeys(keys.len()).into()),
+    };
+    let beside = blocks::check_whole(file, &blocks, &certificates::LABELS)
+        .map_err(Error::Certificate)
+        .and_then(|()| certificates::from_blocks(others, None));
+    key.certificates = inside.and_then(|inside| Ok([inside, beside?].concat())).map_err(why_unread);
+    Ok(key)
 }
 
-fn from_pem(file: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
-    let blocks = armour::blocks(file).map_err(ImportError::Malformed)?;
-    let (mut keys, others): (Vec<_>, Vec<_>) = blocks
-        .into_iter()
-        .map(|block| {
-            let cipher = block.headers().get("DEK-Info").map(String::from);
-            (block.tag().to_owned(), cipher, Zeroizing::new(block.into_contents()))
-        })
-        .partition(|(label, ..)| label.ends_with("PRIVATE KEY"));
-    if keys.len() > 1 {
-        return Err(ImportError::SeveralKeys(keys.len()).into());
-    }
-    let Some((label, cipher, contents)) = keys.pop() else {
-        return Err(why_no_key(file, others.first().map(|(label, ..)| label.as_str())).into());
-    };
-    match (label.trim_end_matches("PRIVATE KEY").trim_end(), cipher) {
-        ("OPENSSH", _) => openssh::parse(&contents, passphrase),
-        ("" | "RSA" | "EC" | "ENCRYPTED", None) => from_der(&contents, passphrase),
-        ("" | "RSA" | "EC", Some(cipher)) => {
-            from_der(&encrypted::decrypt_pem(&cipher, &contents, passphrase)?, None)
+/// A key, and the certificates that are in one container with it.
+type Found = (PrivateKey, Result<Vec<Certificate>>);
+
+fn from_block(block: &Block, passphrase: Option<&[u8]>) -> Result<Found> {
+    let label = block.label.as_deref().unwrap_or_default();
+    match (label.trim_end_matches("PRIVATE KEY").trim_end(), &block.cipher) {
+        ("OPENSSH", _) => Ok((openssh::parse(&block.contents, passphrase)?, Ok(Vec::new()))),
+        ("" | "RSA" | "RSA-PSS" | "EC" | "ENCRYPTED" | "PKCS12", cipher) => {
+            let plain = cipher.as_ref();
+            let plain = plain.map(|name| encrypted::decrypt_pem(name, &block.contents, passphrase));
+            let plain = plain.transpose()?;
+            let (mut key, inside) =
+                from_der(plain.as_ref().unwrap_or(&block.contents), passphrase)?;
+            // In OpenSSL's traditional form, only the label says so.
+            key.is_for_pss |= label.starts_with("RSA-PSS");
+            Ok((key, inside))
         }
         (other, _) => Err(ImportError::Algorithm(other.escape_debug().take(40).collect()).into()),
     }
 }
 
-fn why_no_key(file: &[u8], first_label: Option<&str>) -> ImportError {
+fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<Found> {
+    const INVALID: ImportError = ImportError::Malformed("it is not valid DER");
+    let (value, _) =
+        Value::split(der).filter(|(_, rest)| blocks::is_filler(rest)).ok_or(INVALID)?;
+    let key = match Form::of(value).ok_or(INVALID)? {
+        Form::Pkcs8 => private_key_info::parse(value.encoding)?,
+        Form::Pkcs1 => rsa::private::parse(value.encoding)?,
+        Form::Sec1 => curve::private::from_sec1(value.encoding)?,
+        Form::EncryptedPkcs8 => {
+            let encrypted = Encrypted::from_pkcs8(value)?;
+            let passphrase = passphrase.ok_or(ImportError::PassphraseNeeded)?;
+            private_key_info::parse(&encrypted.decrypt(passphrase)?)?
+        }
+        Form::Pkcs12 => {
+            let mut pfx = Pfx::open(value, passphrase)?;
+            let key = private_key_info::parse(&pfx.take_key(passphrase)?)?;
+            return Ok((key, certificates::from_pfx(pfx)));
+        }
+        form @ (Form::Pkcs7 | Form::Certificate | Form::PublicKey | Form::Unknown) => {
+            return Err(not_private(form).into())
+        }
+    };
+    Ok((key, Ok(Vec::new())))
+}
+
+/// A fault in the certificates does not keep the key from being imported.
+#[expect(clippy::wildcard_enum_match_arm, reason = "only the limits on cost are left")]
+fn why_unread(error: Error) -> &'static str {
+    match error {
+        Error::Certificate(reason) => reason,
+        Error::WrongPassphrase | Error::Import(ImportError::PassphraseNeeded) => {
+            "it is encrypted, and not under the key's passphrase"
+        }
+        _ => "its key derivation costs too much time or memory",
+    }
+}
+
+fn not_private(form: Form) -> ImportError {
+    match form {
+        Form::Certificate => ImportError::NotPrivate("a certificate"),
+        Form::Pkcs7 => ImportError::NotPrivate("certificates or other PKCS#7 data"),
+        Form::PublicKey => ImportError::NotPrivate("a public key"),
+        Form::Pkcs8
+        | Form::EncryptedPkcs8
+        | Form::Pkcs1
+        | Form::Sec1
+        | Form::Pkcs12
+        | Form::Unknown => ImportError::NotAKey,
+    }
+}
+
+fn why_no_key(file: &[u8], first: Option<&Block>) -> ImportError {
+    if let Some(block @ Block { label: None, .. }) = first {
+        return block.value().map_or(ImportError::NotAKey, |(_, form)| not_private(form));
+    }
     let has = |text: &[u8]| file.windows(text.len()).any(|part| part == text);
-    match first_label {
+    match first.and_then(|block| block.label.as_deref()) {
         _ if has(b"PRIVATE KEY") => {
             ImportError::Malformed("a BEGIN or END line is missing or wrong")
         }
         Some("CERTIFICATE") => ImportError::NotPrivate("a certificate"),
         Some("CERTIFICATE REQUEST") => ImportError::NotPrivate("a certificate request"),
+        Some("PKCS7" | "CMS") => not_private(Form::Pkcs7),
         Some("PUBLIC KEY" | "RSA PUBLIC KEY") => ImportError::NotPrivate("a public key"),
         Some(crate::key::LABEL) => ImportError::NotPrivate("a key that tinkey has wrapped"),
         _ if file.starts_with(b"ssh-") || file.starts_with(b"ecdsa-sha2-") => {
@@ -82,44 +152,9 @@ fn why_no_key(file: &[u8], first_label: Option<&str>) -> ImportError {
         _ if file.starts_with(b"PuTTY-User-Key-File") => {
             ImportError::Form { form: "a PuTTY key", fix: "puttygen -O private-openssh-new" }
         }
-        _ if file.starts_with(&[0x30, 0x80]) => {
-            ImportError::Form { form: "a PKCS#12 file in BER", fix: "openssl pkcs12 -nocerts" }
-        }
-        _ if matches!(file, [0x30, 0x81 | 0x82, ..] | [0x30, _, 2, 1, ..]) => {
+        _ if matches!(file, [0x30, 0x80..=0x83, ..] | [0x30, _, 2, 1, ..]) => {
             ImportError::Malformed("its DER length is wrong")
         }
         _ => ImportError::NotAKey,
     }
-}
-
-/// Tells the forms apart by the types of their first fields.
-fn from_der(der: &[u8], passphrase: Option<&[u8]>) -> Result<PrivateKey> {
-    let fields = Vec::<AnyRef<'_>>::from_der(der)
-        .map_err(|_| ImportError::Malformed("it is not valid DER"))?;
-    let refusal = match fields.iter().map(Tagged::tag).collect::<Vec<_>>()[..] {
-        [Tag::Integer, Tag::Sequence, Tag::OctetString, ..] => return from_pkcs8(der),
-        [Tag::Integer, Tag::Integer, Tag::Integer, ..] => return Ok(rsa::private::parse(der)?),
-        [Tag::Sequence, Tag::OctetString] => {
-            return from_pkcs8(&encrypted::decrypt_pkcs8(der, passphrase)?)
-        }
-        [Tag::Integer, Tag::OctetString, ..] => return curve::private::from_sec1(der),
-        [Tag::Integer, Tag::Sequence, ..] => {
-            return from_pkcs8(&pfx::private_key(der, passphrase)?)
-        }
-        [Tag::Sequence, Tag::Sequence, Tag::BitString] => ImportError::NotPrivate("a certificate"),
-        [Tag::Integer, Tag::Integer] | [Tag::Sequence, Tag::BitString] => {
-            ImportError::NotPrivate("a public key")
-        }
-        _ => ImportError::NotAKey,
-    };
-    Err(refusal.into())
-}
-
-fn from_pkcs8(der: &[u8]) -> Result<PrivateKey> {
-    let info = PrivateKeyInfoRef::from_der(der)
-        .map_err(|_| ImportError::Malformed("it is not valid PKCS#8"))?;
-    if info.algorithm.oid == rsa::ALGORITHM.oid {
-        return Ok(rsa::private::parse(info.private_key.as_bytes())?);
-    }
-    curve::private::from_pkcs8(&info)
 }

@@ -1,81 +1,154 @@
-//! PKCS#12 files (RFC 7292). Their encrypted sections hold the certificates, and stay unopened.
+//! PKCS#12 files (RFC 7292). A file has sections, each plain or encrypted. A section has bags, and a
+//! bag holds a key, a certificate or something that tinkey has no use for.
 
-use super::encrypted::{bmp_string, check_rounds, decrypt_pkcs8};
+use super::ber::{Secret, Value};
+use super::encrypted::Encrypted;
+use super::mac::Mac;
 use crate::{Error, ImportError, Result};
-use hmac::{KeyInit, Mac, SimpleHmac};
-use pkcs12::kdf::{derive_key, Pkcs12KeyType};
-use pkcs12::{pfx::Pfx, AuthenticatedSafe, MacData};
-use pkcs12::{safe_bag::SafeBag, PKCS_12_KEY_BAG_OID, PKCS_12_PKCS8_KEY_BAG_OID};
-use pkcs8::der::{self, asn1::AnyRef, Decode};
-use sha2::digest::const_oid::db::{rfc5911::ID_DATA, rfc5912 as oids};
-use sha2::digest::{common::BlockSizeUser, Digest, FixedOutputReset};
+use der::oid::db::rfc5911::{ID_DATA, ID_ENCRYPTED_DATA};
+use pkcs12::{PKCS_12_CERT_BAG_OID, PKCS_12_KEY_BAG_OID, PKCS_12_PKCS8_KEY_BAG_OID};
+use pkcs12::{PKCS_12_SAFE_CONTENTS_BAG_OID, PKCS_12_X509_CERT_OID};
 use zeroize::Zeroizing;
 
-/// The PrivateKeyInfo of the file's one key. The empty passphrase needs no asking.
-pub fn private_key(der: &[u8], passphrase: Option<&[u8]>) -> Result<Zeroizing<Vec<u8>>> {
-    match open(der, passphrase.unwrap_or_default()) {
-        Err(Error::WrongPassphrase) if passphrase.is_none() => {
-            Err(ImportError::PassphraseNeeded.into())
+const MALFORMED: ImportError = ImportError::Malformed("it is not valid PKCS#12");
+/// How deep bags may lie in other bags.
+const MAX_DEPTH: usize = 8;
+
+/// The bags of a file whose MAC is right.
+#[derive(Default)]
+pub struct Pfx {
+    keys: Vec<KeyBag>,
+    /// Each is DER, but has not been looked at.
+    pub certificates: Vec<Secret>,
+    /// Why a section stayed closed, if one did. The bags of the others are of use without it.
+    pub unopened: Option<Error>,
+}
+
+enum KeyBag {
+    Plain(Secret),
+    Shrouded(Result<Encrypted>),
+}
+
+impl Pfx {
+    /// Checks the MAC and opens the sections. Without a passphrase, it tries the empty one.
+    pub fn open(file: Value<'_>, passphrase: Option<&[u8]>) -> Result<Self> {
+        let fields = file.fields().ok_or(MALFORMED)?;
+        let (kind, contents) = fields.get(1).and_then(|safe| safe.content()).ok_or(MALFORMED)?;
+        let contents = contents.octets().filter(|_| kind == ID_DATA).ok_or(MALFORMED)?;
+        let mac = fields.get(2).copied().map(Mac::parse).transpose()?;
+
+        let (mut pfx, mut sections) = (Self::default(), Vec::new());
+        for section in Value::parse(&contents).and_then(Value::fields).ok_or(MALFORMED)? {
+            sections.push(Section::parse(section).ok_or(MALFORMED)?);
         }
+        if sections.iter().flatten().map(Section::cost).sum::<f64>() > 1.0 {
+            return Err(Error::KdfCost("at most 10 million rounds for all sections together"));
+        }
+        let tried = passphrase.unwrap_or_default();
+        if !mac.map_or(Ok(true), |mac| mac.matches(tried, &contents))? {
+            return Err(blame(&sections, passphrase));
+        }
+        for section in sections {
+            let bags = section.and_then(|section| match section {
+                Section::Plain(bags) => Ok(bags),
+                Section::Encrypted(bags) => decrypt(&bags, passphrase),
+            });
+            match bags {
+                Ok(bags) => pfx.add(&bags, MAX_DEPTH).ok_or(MALFORMED)?,
+                Err(error) => pfx.unopened = pfx.unopened.or(Some(error)),
+            }
+        }
+        Ok(pfx)
+    }
+
+    /// Takes out the PrivateKeyInfo of the file's one key.
+    pub fn take_key(&mut self, passphrase: Option<&[u8]>) -> Result<Secret> {
+        if self.keys.len() > 1 {
+            return Err(ImportError::SeveralKeys(self.keys.len()).into());
+        }
+        let no_key = ImportError::NotPrivate("certificates or other PKCS#12 data");
+        match self.keys.pop() {
+            Some(KeyBag::Plain(key)) => Ok(key),
+            Some(KeyBag::Shrouded(key)) => decrypt(&key?, passphrase),
+            None => Err(self.unopened.take().unwrap_or(no_key.into())),
+        }
+    }
+
+    /// Sorts the bags of a SafeContents.
+    fn add(&mut self, bags: &[u8], depth: usize) -> Option<()> {
+        for bag in Value::parse(bags)?.fields()? {
+            match bag.content()? {
+                (PKCS_12_KEY_BAG_OID, key) => {
+                    self.keys.push(KeyBag::Plain(Zeroizing::new(key.encoding.into())))
+                }
+                (PKCS_12_PKCS8_KEY_BAG_OID, key) => {
+                    self.keys.push(KeyBag::Shrouded(Encrypted::from_pkcs8(key)))
+                }
+                (PKCS_12_CERT_BAG_OID, bag) => {
+                    if let (PKCS_12_X509_CERT_OID, certificate) = bag.content()? {
+                        self.certificates.push(certificate.octets()?);
+                    }
+                }
+                (PKCS_12_SAFE_CONTENTS_BAG_OID, inner) => {
+                    self.add(inner.encoding, depth.checked_sub(1)?)?
+                }
+                _ => {}
+            }
+        }
+        Some(())
+    }
+}
+
+enum Section {
+    Plain(Secret),
+    Encrypted(Encrypted),
+}
+
+impl Section {
+    /// Gives `None` for a damaged section, and an error for one that tinkey cannot open.
+    fn parse(section: Value<'_>) -> Option<Result<Self>> {
+        Some(match section.content()? {
+            (ID_DATA, bags) => Ok(Self::Plain(bags.octets()?)),
+            (ID_ENCRYPTED_DATA, data) => {
+                let [_version, info] = data.first()?;
+                let [_kind, scheme, text] = info.first()?;
+                Encrypted::new(scheme, text).map(Self::Encrypted)
+            }
+            _ => Err(ImportError::Cipher.into()),
+        })
+    }
+
+    fn cost(&self) -> f64 {
+        match self {
+            Self::Plain(_) => 0.0,
+            Self::Encrypted(bags) => bags.kdf.cost(),
+        }
+    }
+}
+
+/// Finds the cause of a wrong MAC. If the passphrase opens the key, it is not to blame.
+fn blame(sections: &[Result<Section>], passphrase: Option<&[u8]>) -> Error {
+    let mut visible = Pfx::default();
+    for section in sections {
+        if let Ok(Section::Plain(bags)) = section {
+            visible.add(bags, MAX_DEPTH);
+        }
+    }
+    let is_shrouded = matches!(visible.keys[..], [KeyBag::Shrouded(_)]);
+    match visible.take_key(passphrase) {
+        Ok(_) if is_shrouded => ImportError::Malformed("its MAC is wrong").into(),
+        Err(error @ Error::KdfCost(_)) => error,
+        _ => mismatch(passphrase),
+    }
+}
+
+fn decrypt(encrypted: &Encrypted, passphrase: Option<&[u8]>) -> Result<Secret> {
+    match encrypted.decrypt(passphrase.unwrap_or_default()) {
+        Err(Error::WrongPassphrase) => Err(mismatch(passphrase)),
         other => other,
     }
 }
 
-fn open(der: &[u8], passphrase: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-    let malformed = |_| ImportError::Malformed("it is not valid PKCS#12");
-    let pfx = Pfx::from_der(der).map_err(malformed)?;
-    pfx.mac_data.iter().try_for_each(|mac| check_rounds(mac.iterations))?;
-    let contents = pfx.auth_safe.content.value();
-    let bags = key_bags(contents).map_err(malformed)?;
-    let bag = match &bags[..] {
-        [bag] => bag,
-        [] => return Err(ImportError::NotPrivate("certificates or other PKCS#12 data").into()),
-        _ => return Err(ImportError::SeveralKeys(bags.len()).into()),
-    };
-    let value = AnyRef::from_der(&bag.bag_value).map_err(malformed)?.value();
-    // Once the passphrase has opened the key, it is not to blame for a wrong MAC.
-    let (key, mismatch) = if bag.bag_id == PKCS_12_KEY_BAG_OID {
-        (Zeroizing::new(value.into()), Error::WrongPassphrase)
-    } else {
-        (decrypt_pkcs8(value, Some(passphrase))?, ImportError::Malformed("its MAC is wrong").into())
-    };
-    match pfx.mac_data {
-        Some(mac) if !is_authentic(&mac, passphrase, contents)? => Err(mismatch),
-        _ => Ok(key),
-    }
-}
-
-fn key_bags(contents: &[u8]) -> der::Result<Vec<SafeBag>> {
-    let mut bags = Vec::new();
-    for section in AuthenticatedSafe::from_der(contents)? {
-        if section.content_type == ID_DATA {
-            bags.extend(Vec::<SafeBag>::from_der(section.content.value())?);
-        }
-    }
-    bags.retain(|bag| [PKCS_12_KEY_BAG_OID, PKCS_12_PKCS8_KEY_BAG_OID].contains(&bag.bag_id));
-    Ok(bags)
-}
-
-fn is_authentic(data: &MacData, passphrase: &[u8], contents: &[u8]) -> Result<bool> {
-    let verify = match data.mac.algorithm.oid {
-        oids::ID_SHA_1 => verify::<sha1::Sha1>,
-        oids::ID_SHA_256 => verify::<sha2::Sha256>,
-        oids::ID_SHA_384 => verify::<sha2::Sha384>,
-        oids::ID_SHA_512 => verify::<sha2::Sha512>,
-        _ => {
-            let form = "a PKCS#12 file with this kind of MAC";
-            return Err(ImportError::Form { form, fix: "openssl pkcs12 -nocerts" }.into());
-        }
-    };
-    Ok(verify(data, &bmp_string(passphrase), contents).is_some())
-}
-
-fn verify<D>(data: &MacData, passphrase: &[u8], contents: &[u8]) -> Option<()>
-where
-    D: Digest + FixedOutputReset + BlockSizeUser,
-{
-    let (salt, length) = (data.mac_salt.as_bytes(), <D as Digest>::output_size());
-    let key = derive_key::<D>(passphrase, salt, Pkcs12KeyType::Mac, data.iterations, length);
-    let mac = SimpleHmac::<D>::new_from_slice(&Zeroizing::new(key.ok()?)).ok()?;
-    mac.chain_update(contents).verify_slice(data.mac.digest.as_bytes()).ok()
+fn mismatch(passphrase: Option<&[u8]>) -> Error {
+    passphrase.map_or(ImportError::PassphraseNeeded.into(), |_| Error::WrongPassphrase)
 }

@@ -2,19 +2,61 @@
 
 use crate::{ImportError, KeyType, PrivateKey};
 use crypto_bigint::{BoxedUint, ConcatenatingMul, NonZero, Resize};
-use pkcs1::der::Decode;
-use pkcs1::{RsaPrivateKeyRef, UintRef};
+use der::asn1::{AnyRef, ObjectIdentifier};
+use der::{oid::db::rfc5912, Decode, Tag, Tagged};
+use pkcs1::{OtherPrimeInfo, RsaPrivateKeyRef, UintRef};
 use tinkey_core::key::Algorithm;
 use tinkey_core::rsa::{PublicKey, BITS, MAX_PUBLIC_LEN};
 use zeroize::Zeroizing;
 
 type Number = Zeroizing<BoxedUint>;
 
+/// How SubjectPublicKeyInfo and PKCS#8 name an RSA key that is for PSS signatures only.
+pub const PSS: ObjectIdentifier = rfc5912::ID_RSASSA_PSS;
+
 /// Takes PKCS#1's RSAPrivateKey.
 pub fn parse(der: &[u8]) -> Result<PrivateKey, ImportError> {
-    let key = RsaPrivateKeyRef::from_der(der)
-        .map_err(|_| ImportError::Malformed("it is not a valid RSAPrivateKey"))?;
-    lay_out(&key)
+    lay_out(&decode(der).ok_or(ImportError::Malformed("it is not a valid RSAPrivateKey"))?)
+}
+
+fn decode(der: &[u8]) -> Option<RsaPrivateKeyRef<'_>> {
+    let fields = Vec::<AnyRef<'_>>::from_der(der).ok()?;
+    let (version, fields) = fields.split_first()?;
+    let (numbers, rest) = fields.split_at_checked(8)?;
+    let [modulus, public_exponent, private_exponent, prime1, prime2, exponent1, exponent2, coefficient] =
+        unsigned(numbers)?;
+    let other_prime_infos = match (version.decode_as::<u8>().ok()?, rest) {
+        (0, []) => None,
+        (1, [others]) => {
+            let others =
+                others.decode_as::<Vec<Vec<AnyRef<'_>>>>().ok()?.into_iter().map(|other| {
+                    let [prime, exponent, coefficient] = unsigned(&other)?;
+                    Some(OtherPrimeInfo { prime, exponent, coefficient })
+                });
+            Some(others.collect::<Option<_>>()?)
+        }
+        _ => return None,
+    };
+    Some(RsaPrivateKeyRef {
+        modulus,
+        public_exponent,
+        private_exponent,
+        prime1,
+        prime2,
+        exponent1,
+        exponent2,
+        coefficient,
+        other_prime_infos,
+    })
+}
+
+/// Reads `N` INTEGERs as OpenSSL reads those of an RSA key. Some writers pad them to a fixed width, and
+/// others leave out the zero byte that keeps them from being negative.
+pub fn unsigned<'a, const N: usize>(fields: &[AnyRef<'a>]) -> Option<[UintRef<'a>; N]> {
+    let numbers = fields
+        .iter()
+        .map(|field| UintRef::new(field.value()).ok().filter(|_| field.tag() == Tag::Integer));
+    numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 /// Takes n, e, d, p, q and qinv, in big-endian, and works out the CRT exponents.
@@ -66,7 +108,7 @@ fn lay_out(key: &RsaPrivateKeyRef<'_>) -> Result<PrivateKey, ImportError> {
         (Algorithm::RsaPlain, little_endian(&[key.private_exponent], public.modulus_width()))
     };
     let key_type = KeyType::Rsa { bits: public.bits() };
-    Ok(PrivateKey { key_type, public: [&[algorithm as u8], public.as_bytes()].concat(), private })
+    Ok(PrivateKey::new(key_type, [&[algorithm as u8], public.as_bytes()].concat(), private))
 }
 
 fn little_endian(parts: &[UintRef<'_>], width: usize) -> Zeroizing<Vec<u8>> {
