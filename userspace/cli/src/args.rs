@@ -1,14 +1,14 @@
 //! The command line. Scripts are written against it: add to it, but change nothing.
 
+mod names;
+
 use crate::policy::Rules;
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{bail, ensure, Result};
 use clap::{Parser, Subcommand, ValueEnum};
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 use tinkey::{Backend, Fingerprint, Hash, KdfCost, KeyType};
 use tinkey_core::List;
-use x509_cert::der::asn1::Ia5String;
 use x509_cert::{ext::pkix::name::GeneralName, name::Name};
 
 /// A software HSM that keeps private keys out of RAM
@@ -201,10 +201,10 @@ pub enum Cert {
         /// The key's name
         name: String,
         /// Such as 'CN=example.org,O=Example,C=US'
-        #[arg(long, value_name = "DN", value_parser = subject)]
+        #[arg(long, value_name = "DN", value_parser = names::subject)]
         subject: Name,
         /// A DNS name or an IP address that the certificate is to cover; may be repeated
-        #[arg(long = "alt-name", value_name = "HOST", value_parser = alt_name)]
+        #[arg(long = "alt-name", value_name = "HOST", value_parser = names::alt_name)]
         alt_names: Vec<GeneralName>,
         #[command(flatten)]
         output: Output,
@@ -213,8 +213,11 @@ pub enum Cert {
     Attach {
         /// The key's name
         name: String,
-        /// One certificate as DER, or several as PEM; - is standard input
+        /// X.509, PKCS#7 or PKCS#12, as PEM or DER; - is standard input
         file: PathBuf,
+        /// Read the passphrase of a PKCS#12 FILE from this file instead of the terminal
+        #[arg(long, value_name = "FILE")]
+        key_passphrase_file: Option<PathBuf>,
     },
     /// Print a key's certificate and its chain
     Show {
@@ -386,23 +389,4 @@ fn seconds(text: &str) -> Result<Duration> {
     let time = Duration::try_from_secs_f64(text.parse()?)?;
     ensure!(!time.is_zero(), "it must be above 0");
     Ok(time)
-}
-
-/// Parses `--subject`.
-fn subject(text: &str) -> Result<Name> {
-    let name = text.parse::<Name>().ok().filter(|name| !name.is_empty());
-    name.context("write it as in RFC 4514, such as 'CN=example.org,O=Example\\, Inc.,C=US'")
-}
-
-/// Parses `--alt-name`.
-fn alt_name(text: &str) -> Result<GeneralName> {
-    if let Ok(address) = text.parse::<IpAddr>() {
-        return Ok(address.into());
-    }
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.*".contains(&byte);
-    ensure!(
-        !text.is_empty() && text.bytes().all(allowed),
-        "give one IP address or DNS name, in its xn-- form if it is not ASCII"
-    );
-    Ok(GeneralName::DnsName(Ia5String::new(text)?))
 }

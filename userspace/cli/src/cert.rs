@@ -1,11 +1,12 @@
 //! `cert`: a key's certificates, and the request for one (RFC 2986).
 
 use crate::args::{Cert, Output};
-use crate::files;
+use crate::passphrase::{explain, Source};
 use crate::session::Session;
+use crate::{files, process};
 use anyhow::{ensure, Context, Result};
 use std::path::Path;
-use tinkey::{Certificate, Error, Hash, KeyType, Scheme};
+use tinkey::{Certificate, Error, Hash, ImportError, KeyType, Scheme};
 use tinkey_core::descriptor::{Sha2, Signing};
 use x509_cert::der::asn1::{Any, BitString, OctetString};
 use x509_cert::der::oid::db::{rfc5912, rfc8410};
@@ -20,19 +21,43 @@ pub fn cert(session: &Session, command: Cert) -> Result<()> {
         Cert::Request { name, subject, alt_names, output } => {
             request(session, &name, subject, alt_names, &output)
         }
-        Cert::Attach { name, file } => attach(session, &name, &file),
+        Cert::Attach { name, file, key_passphrase_file } => {
+            attach(session, &name, &file, key_passphrase_file.as_deref())
+        }
         Cert::Show { name, output } => show(session, &name, &output),
     }
 }
 
-fn attach(session: &Session, name: &str, path: &Path) -> Result<()> {
-    session.key(name)?;
-    let file = files::read(path, Certificate::MAX_FILE_LEN)?;
-    let chain = Certificate::parse_all(&file).with_context(|| files::name(path))?;
+fn attach(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -> Result<()> {
+    let key = session.key(name)?;
+    let chain = Certificate::chain(&read(path, key_file)?, key.public_key());
+    let chain = chain.ok_or_else(|| Error::OtherCertificate(name.into()))?;
     session.store()?.set_certificates(name, &chain)?;
+    note_attached(name, &chain);
+    Ok(())
+}
+
+/// The file may also hold a private key, which is wiped before the store can make us wait.
+fn read(path: &Path, key_file: Option<&Path>) -> Result<Vec<Certificate>> {
+    process::avoid_swap();
+    let file = files::read(path, Certificate::MAX_FILE_LEN)?;
+    let certificates = match process::undisturbed(|| Certificate::parse_all(&file)) {
+        Err(Error::Import(ImportError::PassphraseNeeded)) => {
+            let source = Source { file: key_file, option: "--key-passphrase-file" };
+            source.read("Passphrase of the PKCS#12 file: ").and_then(|passphrase| {
+                source.warn_of_page_cache();
+                process::undisturbed(|| Certificate::parse_all_with_passphrase(&file, &passphrase))
+                    .map_err(|error| explain(error, &passphrase))
+            })
+        }
+        certificates => certificates.map_err(Into::into),
+    };
+    certificates.with_context(|| files::name(path))
+}
+
+pub fn note_attached(name: &str, chain: &[Certificate]) {
     let (count, plural) = (chain.len(), if chain.len() == 1 { "" } else { "s" });
     files::note(format_args!("Attached {count} certificate{plural} to the key {name:?}."));
-    Ok(())
 }
 
 fn show(session: &Session, name: &str, output: &Output) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use crate::args::{Format, Output};
 use crate::passphrase::{explain, Source};
-use crate::session::Session;
-use crate::{files, policy, process};
+use crate::session::{overtaken, Session};
+use crate::{cert, files, policy, process};
 use anyhow::{ensure, Context, Result};
 use serde_json::{json, Value};
 use std::io::{self, IsTerminal, Write};
@@ -12,13 +12,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
-use tinkey::{Error, Hsm, ImportError, Key, KeyType, Policy, PrivateKey, Store};
+use tinkey::{Certificate, Error, Hsm, ImportError, Key, KeyType, Policy, PrivateKey, Store};
 use tinkey_core::{KeyKind, List};
 
 pub fn keygen(session: &Session, name: &str, key_type: KeyType, policy: &Policy) -> Result<()> {
     let (store, hsm) = prepare_new_key(session, name)?;
     let key = generate(&hsm, key_type, policy)?;
-    store.insert(name, &key)?;
+    insert(&store, name, &key, &[])?;
     files::note(format_args!("Generated the {key_type} key {name:?}."));
     warn_if_weak(key_type);
     warn_if_expired(&key);
@@ -107,12 +107,22 @@ pub fn import(
         private => (private.map_err(Into::into), false),
     };
     process::finish_undisturbed();
-    let key =
-        hsm.import_with_policy(&private.with_context(failed)?, policy).with_context(failed)?;
+    let private = private.with_context(failed)?;
+    let narrowed = private.policy(policy).with_context(failed)?;
+    let key = hsm.import_with_policy(&private, &narrowed).with_context(failed)?;
+    let chain = chain_of(&private, &key);
     // The store may make us wait.
-    drop(file);
-    store.insert(name, &key)?;
+    drop((file, private));
+    insert(&store, name, &key, chain.as_deref().unwrap_or_default())?;
     files::note(format_args!("Imported the {} key {name:?}.", key.public_key().key_type()));
+    match chain {
+        Ok(chain) if chain.is_empty() => {}
+        Ok(chain) => cert::note_attached(name, &chain),
+        Err(error) => files::note(format_args!("warning: no certificate was kept: {error}")),
+    }
+    if narrowed != *policy {
+        files::note("The key's file says that it is for RSA-PSS, so the key may only sign.");
+    }
     warn_if_weak(key.public_key().key_type());
     warn_if_expired(&key);
     files::note(format_args!(
@@ -120,6 +130,32 @@ pub fn import(
         if encrypted { "encrypted" } else { "plaintext" },
         if files::is_standard(path) { "its source".into() } else { files::name(path) },
     ));
+    Ok(())
+}
+
+/// The certificates that came with a key, in the order of their chain.
+fn chain_of(private: &PrivateKey, key: &Key) -> Result<Vec<Certificate>> {
+    let chain = match private.certificates()? {
+        [] => Vec::new(),
+        all => {
+            Certificate::chain(all, key.public_key()).context("none in the file is for this key")?
+        }
+    };
+    let length: usize = chain.iter().map(|certificate| certificate.to_pem().len()).sum();
+    ensure!(length <= Certificate::MAX_FILE_LEN, "as PEM, they are larger than 1 MiB");
+    Ok(chain)
+}
+
+/// Stores a new key, with its certificates if it has any.
+fn insert(store: &Store, name: &str, key: &Key, chain: &[Certificate]) -> Result<()> {
+    match store.insert(name, key) {
+        // `prepare_new_key` found the vault to be the right one.
+        Err(Error::OtherStore(dir)) => return Err(overtaken(&dir)),
+        inserted => inserted?,
+    }
+    if !chain.is_empty() {
+        store.set_certificates(name, chain)?;
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use crate::args::Options;
 use crate::passphrase::{self, Source};
 use crate::{debuggers, files, process};
 use anyhow::{anyhow, bail, Context, Result};
+use std::path::Path;
 use tinkey::{Backend, Error, Hsm, Key, MasterKey, Store};
 
 pub struct Session(Options);
@@ -36,13 +37,15 @@ impl Session {
         })
     }
 
-    /// Blames an unfinished rekey, if that is why a key is of another vault, and names whoever has a
-    /// breakpoint that is in the way.
+    /// Blames a rekey, if that is why a key is of another vault, and names whoever has a breakpoint
+    /// that is in the way.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match (error.downcast_ref(), self.store()) {
             (Some(Error::OtherVault), Ok(store)) if store.has_unfinished_rekey() => {
                 Error::RekeyUnfinished(store.dir().into()).into()
             }
+            // The engine took its master key from this very store.
+            (Some(Error::OtherStore(dir)), _) if self.0.unprotected => overtaken(dir),
             (Some(Error::BreakpointInUse), _) => anyhow!("{error}\n{}", debuggers::list()),
             _ => error,
         }
@@ -77,4 +80,12 @@ impl Session {
         };
         Ok(hsm.with_backend(self.0.backend)?)
     }
+}
+
+/// The error of a command that started under a master key that the store has left since.
+pub fn overtaken(store: &Path) -> anyhow::Error {
+    anyhow!(
+        "{} got a new master key while this command ran: run the command again",
+        store.display()
+    )
 }
