@@ -6,7 +6,7 @@ use crate::{Error, ImportError, KeyType, PrivateKey, Result};
 use der::asn1::{AnyRef, BitStringRef, OctetStringRef};
 use der::{Decode, Tag, TagNumber, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::{Curve, PRIVATE_LEN, UNCOMPRESSED};
 use tinkey_core::key::Algorithm;
 use zeroize::Zeroizing;
 
@@ -94,7 +94,7 @@ pub fn new<'a>(
 
     let mut points = Vec::new();
     for claim in claims {
-        points.push(match Public::parse(curve, claim) {
+        points.push(match Public::parse(curve, &without_hint(curve, claim)) {
             Err(Error::InvalidPoint) => {
                 return Err(ImportError::Inconsistent("its public key is no point").into())
             }
@@ -107,4 +107,12 @@ pub fn new<'a>(
     }
     let public = [vec![Algorithm::from(curve) as u8], points.concat()].concat();
     Ok(PrivateKey::new(KeyType::on(curve), public, private))
+}
+
+/// X9.62's hybrid form of a point is the uncompressed one, with a hint at y in its first byte.
+fn without_hint(curve: Curve, point: &[u8]) -> Vec<u8> {
+    match point {
+        [6 | 7, coordinates @ ..] if curve.is_sec1() => [&[UNCOMPRESSED], coordinates].concat(),
+        _ => point.into(),
+    }
 }

@@ -73,7 +73,12 @@ pub fn split(file: &[u8], damaged: fn(&'static str) -> Error) -> Result<Vec<Bloc
             .collect());
     }
     armour::refuse_utf16(file)?;
-    let blocks = armour::blocks(file).map_err(damaged)?.into_iter().map(|block| Block {
+    // The parser finds no headers in lines that end with a carriage return alone.
+    let mut text = Zeroizing::new(file.to_vec());
+    if !text.contains(&b'\n') {
+        text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+    }
+    let blocks = armour::blocks(&text).map_err(damaged)?.into_iter().map(|block| Block {
         label: Some(block.tag().into()),
         cipher: block.headers().get("DEK-Info").map(String::from),
         contents: Zeroizing::new(block.into_contents()),

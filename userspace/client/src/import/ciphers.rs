@@ -9,6 +9,7 @@ use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, InnerIvInit, KeyInit};
 use der::Tag;
 use des::{Des, TdesEde2, TdesEde3};
 use rc2::Rc2;
+use rc4::{Rc4, StreamCipher};
 use zeroize::Zeroizing;
 
 /// A cipher in one mode, with one length of key.
@@ -30,13 +31,15 @@ pub const DES_EDE3_CBC: Cipher = Cipher { key_len: 24, in_place: cbc::<TdesEde3>
 pub const RC2_40_CBC: Cipher = Cipher { key_len: 5, in_place: cbc::<Rc2> };
 pub const RC2_64_CBC: Cipher = Cipher { key_len: 8, in_place: cbc::<Rc2> };
 pub const RC2_128_CBC: Cipher = Cipher { key_len: 16, in_place: cbc::<Rc2> };
+pub const RC4_40: Cipher = Cipher { key_len: 5, in_place: rc4 };
+pub const RC4_128: Cipher = Cipher { key_len: 16, in_place: rc4 };
 
 const WRONG_LENGTH: ImportError =
     ImportError::Malformed("its IV or its ciphertext has the wrong length");
 
 impl Cipher {
-    /// Decrypts an ASN.1 sequence. A wrong key shows in the padding or else, one time in 256, in
-    /// that the result is no such sequence.
+    /// Decrypts an ASN.1 sequence. A wrong key shows in the padding or the tag, or else in that the
+    /// result is no such sequence.
     pub fn decrypt(self, key: &[u8], iv: &[u8], text: &[u8]) -> Result<Secret> {
         let mut plain = Zeroizing::new(text.to_vec());
         let length = (self.in_place)(key, iv, &mut plain)?;
@@ -62,4 +65,9 @@ fn gcm<C: AeadInOut + KeyInit>(key: &[u8], iv: &[u8], text: &mut [u8]) -> Result
     };
     let opened = cipher.decrypt_inout_detached(nonce, &[], text.into(), tag);
     opened.map(|()| text.len()).map_err(|_| Error::WrongPassphrase)
+}
+
+fn rc4(key: &[u8], _iv: &[u8], text: &mut [u8]) -> Result<usize> {
+    Rc4::new_from_slice(key).map_err(|_| ImportError::Cipher)?.apply_keystream(text);
+    Ok(text.len())
 }

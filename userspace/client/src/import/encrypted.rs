@@ -10,7 +10,7 @@ use md5::{Digest, Md5};
 use pkcs12::kdf::Pkcs12KeyType;
 use zeroize::Zeroizing;
 
-/// The block length of DES and RC2, the only ciphers whose IV is derived.
+/// The block length of DES and RC2, the only block ciphers whose IV is derived.
 const DERIVED_IV_LEN: usize = 8;
 
 /// A ciphertext whose scheme is known, and whose cost is within the limits.
@@ -55,6 +55,8 @@ impl Encrypted {
                 let (cipher, iv) = pbes2_cipher(second).ok_or(ImportError::Cipher)?;
                 (Kdf::parse(first), cipher, Iv::Given(iv))
             }
+            "1.2.840.113549.1.12.1.1" => pkcs12(ciphers::RC4_128),
+            "1.2.840.113549.1.12.1.2" => pkcs12(ciphers::RC4_40),
             "1.2.840.113549.1.12.1.3" => pkcs12(ciphers::DES_EDE3_CBC),
             "1.2.840.113549.1.12.1.4" => pkcs12(ciphers::DES_EDE2_CBC),
             "1.2.840.113549.1.12.1.5" => pkcs12(ciphers::RC2_128_CBC),
@@ -93,6 +95,7 @@ impl Encrypted {
 fn pbes2_cipher(identifier: Value<'_>) -> Option<(Cipher, Secret)> {
     let (oid, parameters) = identifier.identified()?;
     let cipher = match oid.to_string().as_str() {
+        "1.2.840.113549.3.2" => return pbes2_rc2(parameters?),
         "1.2.840.113549.3.7" => ciphers::DES_EDE3_CBC,
         "1.3.14.3.2.7" => ciphers::DES_CBC,
         "2.16.840.1.101.3.4.1.2" => ciphers::AES_128_CBC,
@@ -105,6 +108,18 @@ fn pbes2_cipher(identifier: Value<'_>) -> Option<(Cipher, Secret)> {
     // GCM's nonce is the first field of a sequence.
     let parameters = parameters?;
     let [iv] = if parameters.tag == Tag::Sequence { parameters.first()? } else { [parameters] };
+    Some((cipher, iv.octets()?))
+}
+
+/// RC2's parameters give the length of its key as a code (RFC 8018, appendix B.2.3).
+fn pbes2_rc2(parameters: Value<'_>) -> Option<(Cipher, Secret)> {
+    let [code, iv] = parameters.first()?;
+    let cipher = match code.decode::<u8>()? {
+        160 => ciphers::RC2_40_CBC,
+        120 => ciphers::RC2_64_CBC,
+        58 => ciphers::RC2_128_CBC,
+        _ => return None,
+    };
     Some((cipher, iv.octets()?))
 }
 

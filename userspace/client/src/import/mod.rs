@@ -152,6 +152,11 @@ fn why_no_key(file: &[u8], first: Option<&Block>) -> ImportError {
         _ if file.starts_with(b"PuTTY-User-Key-File") => {
             ImportError::Form { form: "a PuTTY key", fix: "puttygen -O private-openssh-new" }
         }
+        // The magic numbers of JKS and JCEKS.
+        _ if matches!(file, [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..]) => {
+            let fix = "keytool -importkeystore -deststoretype pkcs12";
+            ImportError::Form { form: "a Java key store", fix }
+        }
         _ if matches!(file, [0x30, 0x80..=0x83, ..] | [0x30, _, 2, 1, ..]) => {
             ImportError::Malformed("its DER length is wrong")
         }

@@ -11,6 +11,8 @@ use pkcs12::{PKCS_12_SAFE_CONTENTS_BAG_OID, PKCS_12_X509_CERT_OID};
 use zeroize::Zeroizing;
 
 const MALFORMED: ImportError = ImportError::Malformed("it is not valid PKCS#12");
+const CIPHER: ImportError =
+    ImportError::Form { form: "a PKCS#12 file with this cipher", fix: "openssl pkcs12" };
 /// How deep bags may lie in other bags.
 const MAX_DEPTH: usize = 8;
 
@@ -69,6 +71,7 @@ impl Pfx {
         let no_key = ImportError::NotPrivate("certificates or other PKCS#12 data");
         match self.keys.pop() {
             Some(KeyBag::Plain(key)) => Ok(key),
+            Some(KeyBag::Shrouded(Err(Error::Import(ImportError::Cipher)))) => Err(CIPHER.into()),
             Some(KeyBag::Shrouded(key)) => decrypt(&key?, passphrase),
             None => Err(self.unopened.take().unwrap_or(no_key.into())),
         }
@@ -137,7 +140,7 @@ fn blame(sections: &[Result<Section>], passphrase: Option<&[u8]>) -> Error {
     let is_shrouded = matches!(visible.keys[..], [KeyBag::Shrouded(_)]);
     match visible.take_key(passphrase) {
         Ok(_) if is_shrouded => ImportError::Malformed("its MAC is wrong").into(),
-        Err(error @ Error::KdfCost(_)) => error,
+        Err(error @ (Error::KdfCost(_) | Error::KdfMemory(_))) => error,
         _ => mismatch(passphrase),
     }
 }
