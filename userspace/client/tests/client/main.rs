@@ -1,6 +1,7 @@
 //! The client crate over the unprotected engine, against OpenSSL, RustCrypto and known answers.
 
 mod agreement;
+mod containers;
 mod curves;
 mod formats;
 mod forms;
