@@ -3,7 +3,8 @@
 use crate::{armour, curve, rsa, Error, KeyType, Result, Scheme};
 
 use pkcs1::der::asn1::{AnyRef, BitStringRef};
-use pkcs1::der::{self, Decode, Encode};
+use pkcs1::der::oid::db::rfc5912::ID_RSASSA_PSS;
+use pkcs1::der::{self, Decode, Encode, Tag, Tagged};
 use pkcs1::{RsaPublicKey, UintRef};
 use pkcs8::SubjectPublicKeyInfoRef;
 use ssh_key::public::{self as ssh, KeyData};
@@ -59,10 +60,10 @@ impl PublicKey {
         let malformed = |_| Error::PublicKey("it is not a valid SubjectPublicKeyInfo");
         let info = SubjectPublicKeyInfoRef::from_der(der).map_err(malformed)?;
         let bytes = info.subject_public_key.as_bytes().ok_or(Error::InvalidPoint)?;
-        if [rsa::ALGORITHM.oid, rsa::private::PSS].contains(&info.algorithm.oid) {
+        if [rsa::ALGORITHM.oid, ID_RSASSA_PSS].contains(&info.algorithm.oid) {
             let fields = Vec::<AnyRef<'_>>::from_der(bytes).map_err(malformed)?;
-            let [n, e] = rsa::private::unsigned(&fields)
-                .ok_or(Error::PublicKey("it is not a valid RSAPublicKey"))?;
+            let [n, e] =
+                unsigned(&fields).ok_or(Error::PublicKey("it is not a valid RSAPublicKey"))?;
             let mut buffer = [0; tinkey_core::rsa::MAX_PUBLIC_LEN];
             let (n, e) = (n.as_bytes(), e.as_bytes());
             let key = tinkey_core::rsa::PublicKey::encode(&mut buffer, n, e)
@@ -217,4 +218,13 @@ impl PublicKey {
             },
         })
     }
+}
+
+/// Reads `N` INTEGERs as OpenSSL reads those of an RSA key. Some writers pad them to a fixed width, and
+/// others leave out the zero byte that keeps them from being negative.
+pub fn unsigned<'a, const N: usize>(fields: &[AnyRef<'a>]) -> Option<[UintRef<'a>; N]> {
+    let numbers = fields
+        .iter()
+        .map(|field| UintRef::new(field.value()).ok().filter(|_| field.tag() == Tag::Integer));
+    numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }

@@ -16,9 +16,11 @@ use zeroize::Zeroizing;
 #[derive(Clone, Copy)]
 pub struct Cipher {
     pub key_len: usize,
-    /// Decrypts in place, and gives the length of the plaintext.
-    in_place: fn(key: &[u8], iv: &[u8], text: &mut [u8]) -> Result<usize>,
+    in_place: InPlace,
 }
+
+/// Decrypts in place, and gives the length of the plaintext.
+type InPlace = fn(key: &[u8], iv: &[u8], text: &mut [u8]) -> Result<usize>;
 
 pub const AES_128_CBC: Cipher = Cipher { key_len: 16, in_place: cbc::<Aes128> };
 pub const AES_192_CBC: Cipher = Cipher { key_len: 24, in_place: cbc::<Aes192> };

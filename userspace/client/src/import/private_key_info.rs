@@ -3,7 +3,7 @@
 use super::ber::Value;
 use crate::{curve, rsa, ImportError, PrivateKey, Result};
 use der::asn1::{BitStringRef, OctetStringRef};
-use der::Tag;
+use der::{oid::db::rfc5912::ID_RSASSA_PSS, Tag};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
 
 const INVALID: ImportError = ImportError::Malformed("it is not valid PKCS#8");
@@ -19,8 +19,8 @@ pub fn parse(der: &[u8]) -> Result<PrivateKey> {
     let algorithm: AlgorithmIdentifierRef<'_> =
         algorithm.decode().filter(|_| is_known).ok_or(INVALID)?;
     let secret = secret.octets().ok_or(INVALID)?;
-    if algorithm.oid == rsa::ALGORITHM.oid || algorithm.oid == rsa::private::PSS {
-        let is_for_pss = algorithm.oid == rsa::private::PSS;
+    let is_for_pss = algorithm.oid == ID_RSASSA_PSS;
+    if is_for_pss || algorithm.oid == rsa::ALGORITHM.oid {
         return Ok(PrivateKey { is_for_pss, ..rsa::private::parse(&secret)? });
     }
     let public_key = optional.iter().find(|field| field.is_tagged(1));

@@ -1,18 +1,15 @@
 //! Checks an RSA private key, and lays it out as the import request wants it.
 
+use crate::public_key::unsigned;
 use crate::{ImportError, KeyType, PrivateKey};
 use crypto_bigint::{BoxedUint, ConcatenatingMul, NonZero, Resize};
-use der::asn1::{AnyRef, ObjectIdentifier};
-use der::{oid::db::rfc5912, Decode, Tag, Tagged};
+use der::{asn1::AnyRef, Decode};
 use pkcs1::{OtherPrimeInfo, RsaPrivateKeyRef, UintRef};
 use tinkey_core::key::Algorithm;
 use tinkey_core::rsa::{PublicKey, BITS, MAX_PUBLIC_LEN};
 use zeroize::Zeroizing;
 
 type Number = Zeroizing<BoxedUint>;
-
-/// How SubjectPublicKeyInfo and PKCS#8 name an RSA key that is for PSS signatures only.
-pub const PSS: ObjectIdentifier = rfc5912::ID_RSASSA_PSS;
 
 /// Takes PKCS#1's RSAPrivateKey.
 pub fn parse(der: &[u8]) -> Result<PrivateKey, ImportError> {
@@ -48,15 +45,6 @@ fn decode(der: &[u8]) -> Option<RsaPrivateKeyRef<'_>> {
         coefficient,
         other_prime_infos,
     })
-}
-
-/// Reads `N` INTEGERs as OpenSSL reads those of an RSA key. Some writers pad them to a fixed width, and
-/// others leave out the zero byte that keeps them from being negative.
-pub fn unsigned<'a, const N: usize>(fields: &[AnyRef<'a>]) -> Option<[UintRef<'a>; N]> {
-    let numbers = fields
-        .iter()
-        .map(|field| UintRef::new(field.value()).ok().filter(|_| field.tag() == Tag::Integer));
-    numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 /// Takes n, e, d, p, q and qinv, in big-endian, and works out the CRT exponents.
