@@ -1,14 +1,22 @@
 //! SSH's signatures: RFC 8332 for RSA, RFC 5656 for ECDSA and RFC 8709 for Ed25519.
 
 use anyhow::{bail, ensure, Result};
-use ssh_agent_lib::proto::{RSA_SHA2_256, RSA_SHA2_512};
-use ssh_agent_lib::ssh_encoding::Encode;
-use ssh_agent_lib::ssh_key::{Algorithm, HashAlg, Mpint, Signature};
-use tinkey::{Hash, Hsm, Key, Scheme};
+use ssh_encoding::Encode;
+use ssh_key::{Algorithm, HashAlg, Mpint, Signature};
+use tinkey::{Error, Hash, Hsm, Key, Scheme, Use};
 use tinkey_core::descriptor::{Descriptor, Signing};
 
+const RSA_SHA2_256: u32 = 2;
+const RSA_SHA2_512: u32 = 4;
+
+/// Whether neither its policy nor a revocation keeps `key` from signing. Other keys are not offered,
+/// as a server counts each key that is offered as an attempt.
+pub fn is_allowed(hsm: &Hsm, key: &Key) -> bool {
+    key.policy().allows(Use::Sign) && !matches!(hsm.check(key), Err(Error::Refused { .. }))
+}
+
 /// Signs `data`. With an RSA key, the client's `flags` choose the hash.
-pub fn sign(hsm: &Hsm, key: &Key, data: &[u8], flags: u32) -> Result<Signature> {
+pub fn sign(hsm: &Hsm, key: &Key, data: &[u8], flags: u32) -> Result<Vec<u8>> {
     ensure!(flags & !(RSA_SHA2_256 | RSA_SHA2_512) == 0, "the request has unknown flags");
     let key_type = key.public_key().key_type();
     let &Descriptor { signing: Some(signing), ssh: Some(name), .. } = key_type.descriptor() else {
@@ -24,7 +32,7 @@ pub fn sign(hsm: &Hsm, key: &Key, data: &[u8], flags: u32) -> Result<Signature> 
         Signing::Ecdsa { hash, .. } => (Algorithm::new(name)?, ecdsa(hsm, key, hash.into(), data)?),
         Signing::Ed25519 => (Algorithm::new(name)?, hsm.sign(key, Scheme::Ed25519, data)?),
     };
-    Ok(Signature::new(algorithm, signature)?)
+    Ok(Signature::new(algorithm, signature)?.try_into()?)
 }
 
 /// Signs with ECDSA, and writes r and s as SSH writes integers.

@@ -1,4 +1,4 @@
-//! `agent`: serves the store's keys to SSH until a signal ends it.
+//! `agent`: serves the store's keys, and those from `ssh-add`, until a signal ends it.
 
 use crate::session::Session;
 use crate::{files, process};
@@ -9,6 +9,8 @@ use tinkey_agent::{Agent, Socket};
 pub fn agent(session: &Session, path: &Path, names: Vec<String>) -> Result<()> {
     let report = |error: &anyhow::Error| files::note(format_args!("error: {error:#}"));
     let agent = Agent::new(session.hsm()?, session.store()?, names, report)?;
+    // `ssh-add` sends keys in plaintext.
+    process::avoid_swap();
     // Before any thread starts, so that each inherits it.
     process::finish_undisturbed();
     let socket = Socket::bind(path)?;
