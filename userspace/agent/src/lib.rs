@@ -11,6 +11,7 @@
 
 mod added;
 mod askpass;
+mod attached;
 mod constraints;
 mod destinations;
 mod lock;

@@ -1,6 +1,6 @@
 //! The keys of the store. Each request reads them anew, so a new or deleted key counts at once.
 
-use crate::{public, signature};
+use crate::{attached, public, signature};
 use anyhow::{Context, Result};
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,8 +35,16 @@ impl StoredKeys {
         Ok(keys)
     }
 
+    /// Each key, followed by its certificate if it has one.
     pub fn identities(&self) -> Result<Vec<Identity>> {
-        Ok(self.offered()?.into_iter().map(|(blob, name)| (blob, name.into())).collect())
+        let mut identities = Vec::new();
+        for (public, name) in self.offered()? {
+            let certificate = attached::certificate(&self.store, &name, &public);
+            let certificate = certificate.inspect_err(self.report).unwrap_or_default();
+            let blobs = [public].into_iter().chain(certificate);
+            identities.extend(blobs.map(|blob| (blob, name.clone().into())));
+        }
+        Ok(identities)
     }
 
     /// The name and the key that a public key or a certificate belongs to.

@@ -1,0 +1,38 @@
+//! The SSH certificate of a key in the store, which is the file `NAME-cert.pub` there.
+
+use crate::public::{self, Certificate};
+use crate::wire;
+use anyhow::{ensure, Context, Result};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use std::fs::File;
+use std::io::Read;
+use tinkey::Store;
+
+const MAX_FILE_LEN: u64 = 64 << 10;
+
+/// The blob of the certificate of the key `name`, whose own blob is `key`. A file that an earlier key
+/// of that name has left behind is an error.
+pub fn certificate(store: &Store, name: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    let path = store.dir().join(format!("{name}-cert.pub"));
+    // Opening a FIFO would otherwise wait for a writer.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    match rustix::fs::open(&path, flags, Mode::empty()) {
+        Err(Errno::NOENT) => Ok(None),
+        Err(error) => Err(error.into()),
+        Ok(file) => read(file.into(), key).map(Some),
+    }
+    .with_context(|| format!("cannot offer {}", path.display()))
+}
+
+fn read(file: File, key: &[u8]) -> Result<Vec<u8>> {
+    let metadata = file.metadata()?;
+    ensure!(metadata.is_file(), "it is no regular file");
+    ensure!(metadata.len() <= MAX_FILE_LEN, "it is larger than 64 KiB");
+    let mut line = Vec::new();
+    file.take(MAX_FILE_LEN).read_to_end(&mut line)?;
+    let blob = public::from_line(&String::from_utf8_lossy(&line))?;
+    let certificate = Certificate::parse(&blob)?.context("it is a key, and no certificate")?;
+    ensure!(wire::strings(&certificate.key) == key, "it is the certificate of another key");
+    Ok(blob)
+}
