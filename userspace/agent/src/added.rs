@@ -67,7 +67,7 @@ impl AddedKeys {
     pub fn remove(&self, blob: &[u8], route: &Route) -> Result<()> {
         let mut list = self.current();
         let index = list.iter().position(|key| key.blob == blob && key.constraints.show_to(route));
-        list.remove(index.context("only keys from `ssh-add` can be removed, and it is none")?);
+        list.remove(index.context("it is not among the keys from `ssh-add`")?);
         Ok(())
     }
 

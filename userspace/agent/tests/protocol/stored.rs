@@ -1,62 +1,13 @@
-//! The agent, byte by byte over its socket, with OpenSSL as the judge of signatures.
+//! The keys of the store, with OpenSSL as the judge of signatures.
 
+use crate::rig::{ask, blob, listed, read_string, string, Rig, FAILURE, LIST};
 use openssl::{bn::BigNum, ecdsa::EcdsaSig, hash::MessageDigest, pkey::PKey, sign::Verifier};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use tinkey::{Hsm, Key, KeyType, MasterKey, Policy, Store, Use};
-use tinkey_agent::{Agent, Socket};
-
-const FAILURE: [u8; 1] = [5];
-const LIST: [u8; 1] = [11];
-
-struct Rig {
-    hsm: Hsm,
-    store: Store,
-    _socket: Socket,
-    _dir: tempfile::TempDir,
-}
-
-impl Rig {
-    fn new() -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        let hsm = Hsm::unprotected(&MasterKey::generate().unwrap()).unwrap();
-        let (store, socket) =
-            (Store::new(dir.path()), Socket::bind(&dir.path().join("s")).unwrap());
-        Agent::new(hsm.clone(), store.clone(), Vec::new(), |_| ()).unwrap().spawn(&socket).unwrap();
-        Self { hsm, store, _socket: socket, _dir: dir }
-    }
-
-    fn add(&self, key_type: KeyType) -> Key {
-        let key = self.hsm.generate(key_type).unwrap();
-        self.store.insert(&key_type.to_string(), &key).unwrap();
-        key
-    }
-
-    fn connect(&self) -> UnixStream {
-        UnixStream::connect(self.store.dir().join("s")).unwrap()
-    }
-}
-
-fn string(bytes: &[u8]) -> Vec<u8> {
-    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
-}
-
-fn read_string(reader: &mut impl Read) -> Vec<u8> {
-    let mut length = [0; 4];
-    reader.read_exact(&mut length).unwrap();
-    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
-    reader.read_exact(&mut bytes).unwrap();
-    bytes
-}
-
-fn ask(stream: &mut UnixStream, request: &[u8]) -> Vec<u8> {
-    stream.write_all(&string(request)).unwrap();
-    read_string(stream)
-}
+use tinkey::{Key, KeyType, Policy, Use};
 
 fn sign_request(key: &Key, data: &[u8], flags: u32) -> Vec<u8> {
-    let line = key.public_key().to_openssh().unwrap();
-    let blob = openssl::base64::decode_block(line.split(' ').nth(1).unwrap()).unwrap();
+    let blob = blob(&key.public_key().to_openssh().unwrap());
     [vec![13], string(&blob), string(data), flags.to_be_bytes().into()].concat()
 }
 
@@ -160,6 +111,30 @@ fn keys_that_may_not_sign_are_not_offered() {
 }
 
 #[test]
+fn a_certificate_in_the_store_is_offered_only_with_its_own_key() {
+    let rig = Rig::new();
+    let (stream, key) = (&mut rig.connect(), rig.add(KeyType::P256));
+    std::fs::write(rig.path("p256.pub"), key.public_key().to_openssh().unwrap()).unwrap();
+    rig.run("new ca; ssh-keygen -q -s ca -I me p256.pub; cp p256-cert.pub store");
+    assert_eq!(listed(stream), [rig.blob("p256"), rig.blob("p256-cert")]);
+    rig.run("ssh-add -T p256-cert.pub");
+
+    rig.store.remove("p256").unwrap();
+    rig.add(KeyType::P256);
+    for make in ["cp p256-cert.pub", "cp p256.pub", "mkfifo", "touch", "truncate -s 1G"] {
+        rig.run(&format!("rm -f store/p256-cert.pub; {make} store/p256-cert.pub"));
+        assert_eq!(listed(stream).len(), 1, "{make}");
+    }
+}
+
+#[test]
+fn the_agent_names_its_extensions() {
+    let rig = Rig::new();
+    let names = [vec![29], string(b"query"), string(b"session-bind@openssh.com")].concat();
+    assert_eq!(ask(&mut rig.connect(), &[vec![27], string(b"query")].concat()), names);
+}
+
+#[test]
 fn bad_requests_fail_and_disturb_nobody() {
     let (rig, mut rng) = (Rig::new(), fastrand::Rng::with_seed(1));
     let mut stalled = rig.connect();
@@ -170,8 +145,8 @@ fn bad_requests_fail_and_disturb_nobody() {
 
     let (stream, key) = (&mut rig.connect(), rig.add(KeyType::P256));
     let extension = [vec![27], string(b"session-bind@openssh.com"), vec![0; 9]].concat();
-    let lock = [vec![22], string(b"passphrase")].concat();
-    for request in [&extension[..], &lock, &[19], &[1], &[]] {
+    let smartcard = [vec![20], string(b"library.so"), string(b"PIN")].concat();
+    for request in [&extension[..], &smartcard, &[19, 0], &[1], &[]] {
         assert_eq!(ask(stream, request), FAILURE);
     }
     let valid = sign_request(&key, b"data", 0);
@@ -180,7 +155,7 @@ fn bad_requests_fail_and_disturb_nobody() {
         request[rng.usize(..valid.len())] = rng.u8(..);
         request[0] = if rng.bool() { 13 } else { rng.u8(..30) };
         request.truncate(rng.usize(..2 * valid.len()));
-        assert!(matches!(ask(stream, &request)[0], 5 | 12 | 14));
+        assert!(matches!(ask(stream, &request)[0], 5 | 6 | 12 | 14));
     }
     sign(stream, &key, b"data", 0);
 }
