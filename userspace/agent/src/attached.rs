@@ -7,7 +7,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use std::fs::File;
 use std::io::Read;
-use tinkey::Store;
+use tinkey::{PublicKey, Store};
 
 const MAX_FILE_LEN: u64 = 64 << 10;
 
@@ -26,12 +26,20 @@ pub fn certificate(store: &Store, name: &str, key: &[u8]) -> Result<Option<Vec<u
 }
 
 fn read(file: File, key: &[u8]) -> Result<Vec<u8>> {
-    let metadata = file.metadata()?;
-    ensure!(metadata.is_file(), "it is no regular file");
-    ensure!(metadata.len() <= MAX_FILE_LEN, "it is larger than 64 KiB");
+    ensure!(file.metadata()?.is_file(), "it is no regular file");
     let mut line = Vec::new();
-    file.take(MAX_FILE_LEN).read_to_end(&mut line)?;
-    let blob = public::from_line(&String::from_utf8_lossy(&line))?;
+    file.take(MAX_FILE_LEN + 1).read_to_end(&mut line)?;
+    parse(&line, key)
+}
+
+/// Checks that `file` holds an OpenSSH certificate of `key`, so that the agent would offer it.
+pub fn check_certificate(file: &[u8], key: &PublicKey) -> Result<()> {
+    parse(file, &public::from_line(&key.to_openssh()?)?).map(drop)
+}
+
+fn parse(file: &[u8], key: &[u8]) -> Result<Vec<u8>> {
+    ensure!(file.len() as u64 <= MAX_FILE_LEN, "it is larger than 64 KiB");
+    let blob = public::from_line(&String::from_utf8_lossy(file))?;
     let certificate = Certificate::parse(&blob)?.context("it is a key, and no certificate")?;
     ensure!(wire::strings(&certificate.key) == key, "it is the certificate of another key");
     Ok(blob)

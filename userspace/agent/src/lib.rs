@@ -26,6 +26,7 @@ mod socket;
 mod stored;
 mod wire;
 
+pub use attached::check_certificate;
 pub use socket::Socket;
 
 use anyhow::{ensure, Context, Result};

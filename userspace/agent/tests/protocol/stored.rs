@@ -120,7 +120,9 @@ fn a_certificate_in_the_store_is_offered_only_with_its_own_key() {
     rig.run("ssh-add -T p256-cert.pub");
 
     rig.store.remove("p256").unwrap();
-    rig.add(KeyType::P256);
+    let (successor, file) = (rig.add(KeyType::P256), rig.run("cat p256-cert.pub"));
+    let fits = |key: &Key| tinkey_agent::check_certificate(file.as_bytes(), key.public_key());
+    assert!(fits(&key).is_ok() && fits(&successor).is_err());
     for make in ["cp p256-cert.pub", "cp p256.pub", "mkfifo", "touch", "truncate -s 1G"] {
         rig.run(&format!("rm -f store/p256-cert.pub; {make} store/p256-cert.pub"));
         assert_eq!(listed(stream).len(), 1, "{make}");
