@@ -168,7 +168,7 @@ fn ssh_sshd_and_git_use_the_agent_and_recover_from_a_lock() {
     assert_eq!(run(&two_hops).ok(), "hello");
 
     run("ssh-keygen -q -s ~/.ssh/id_ed25519 -I login ~/login.pub").ok();
-    run(&certify.replace("~/.local/share/tinkey", "$TINKEY_STORE")).ok();
+    run(certify).ok();
     run("ssh-add -L | grep -F $(cut -d' ' -f2 ~/login-cert.pub)").ok();
 
     run("ssh-keygen -qN '' -t ed25519 -C to-be-revoked -f /run/keys/old; ssh-add /run/keys/old")

@@ -6,7 +6,7 @@ use crate::session::Session;
 use crate::{files, process};
 use anyhow::{ensure, Context, Result};
 use std::path::Path;
-use tinkey::{Certificate, Error, Hash, ImportError, KeyType, Scheme};
+use tinkey::{Certificate, Error, Hash, ImportError, KeyType, Scheme, Zeroizing};
 use tinkey_core::descriptor::{Sha2, Signing};
 use x509_cert::der::asn1::{Any, BitString, OctetString};
 use x509_cert::der::oid::db::{rfc5912, rfc8410};
@@ -15,6 +15,9 @@ use x509_cert::ext::pkix::{name::GeneralName, SubjectAltName};
 use x509_cert::request::{CertReq, CertReqInfo, ExtensionReq, Version};
 use x509_cert::{attr::Attributes, ext::Extension, name::Name};
 use x509_cert::{AlgorithmIdentifier, SubjectPublicKeyInfo};
+
+/// How the first word of an OpenSSH certificate ends.
+const SSH_TYPE: &[u8] = b"-cert-v01@openssh.com";
 
 pub fn cert(session: &Session, command: Cert) -> Result<()> {
     match command {
@@ -30,7 +33,16 @@ pub fn cert(session: &Session, command: Cert) -> Result<()> {
 
 fn attach(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -> Result<()> {
     let key = session.key(name)?;
-    let chain = Certificate::chain(&read(path, key_file)?, key.public_key());
+    process::avoid_swap();
+    let file = files::read(path, Certificate::MAX_FILE_LEN)?;
+    if file.windows(SSH_TYPE.len()).take(100).any(|text| text == SSH_TYPE) {
+        tinkey_agent::check_certificate(&file, key.public_key())
+            .with_context(|| files::name(path))?;
+        session.store()?.set_ssh_certificate(name, &file)?;
+        files::note(format_args!("Attached an SSH certificate to the key {name:?}."));
+        return Ok(());
+    }
+    let chain = Certificate::chain(&parse(file, path, key_file)?, key.public_key());
     let chain = chain.ok_or_else(|| Error::OtherCertificate(name.into()))?;
     session.store()?.set_certificates(name, &chain)?;
     note_attached(name, &chain);
@@ -38,9 +50,11 @@ fn attach(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -
 }
 
 /// The file may also hold a private key, which is wiped before the store can make us wait.
-fn read(path: &Path, key_file: Option<&Path>) -> Result<Vec<Certificate>> {
-    process::avoid_swap();
-    let file = files::read(path, Certificate::MAX_FILE_LEN)?;
+fn parse(
+    file: Zeroizing<Vec<u8>>,
+    path: &Path,
+    key_file: Option<&Path>,
+) -> Result<Vec<Certificate>> {
     let certificates = match process::undisturbed(|| Certificate::parse_all(&file)) {
         Err(Error::Import(ImportError::PassphraseNeeded)) => {
             let source = Source { file: key_file, option: "--key-passphrase-file" };

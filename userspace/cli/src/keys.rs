@@ -148,15 +148,11 @@ fn chain_of(private: &PrivateKey, key: &Key) -> Result<Vec<Certificate>> {
 
 /// Stores a new key, with its certificates if it has any.
 fn insert(store: &Store, name: &str, key: &Key, chain: &[Certificate]) -> Result<()> {
-    match store.insert(name, key) {
+    match store.insert_with_certificates(name, key, chain) {
         // `prepare_new_key` found the vault to be the right one.
-        Err(Error::OtherStore(dir)) => return Err(overtaken(&dir)),
-        inserted => inserted?,
+        Err(Error::OtherStore(dir)) => Err(overtaken(&dir)),
+        inserted => Ok(inserted?),
     }
-    if !chain.is_empty() {
-        store.set_certificates(name, chain)?;
-    }
-    Ok(())
 }
 
 /// Finds every reason to refuse a new key before there is one.
@@ -174,14 +170,17 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
     let names = if store.dir().try_exists().unwrap_or(true) { store.names()? } else { Vec::new() };
     let mut keys = Vec::new();
     for name in &names {
-        match session.key(name) {
-            Ok(key) => keys.push((name, key.public_key().key_type(), key.vault_id())),
+        match session
+            .key(name)
+            .and_then(|key| Ok((key, store.uri(name).with_context(|| format!("{name:?}"))?)))
+        {
+            Ok((key, uri)) => keys.push((name, key.public_key().key_type(), key.vault_id(), uri)),
             Err(error) => files::note(format_args!("error: {error:#}")),
         }
     }
     if json {
-        let entries = keys.iter().map(|(name, key_type, vault)| {
-            json!({"name": name, "type": key_type.to_string(), "vault": vault.to_string(), "uri": Store::pkcs11_uri(name)})
+        let entries = keys.iter().map(|(name, key_type, vault, uri)| {
+            json!({"name": name, "type": key_type.to_string(), "vault": vault.to_string(), "uri": uri})
         });
         files::print(format!("{:#}\n", Value::from_iter(entries)))?;
     } else if names.is_empty() {
@@ -189,8 +188,8 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
     } else {
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
         let type_width = type_width();
-        let lines = keys.iter().map(|(name, key_type, _)| {
-            format!("{name:width$}  {key_type:type_width$}  {}\n", Store::pkcs11_uri(name))
+        let lines = keys.iter().map(|(name, key_type, _, uri)| {
+            format!("{name:width$}  {key_type:type_width$}  {uri}\n")
         });
         files::print(lines.collect::<String>())?;
     }
@@ -213,7 +212,7 @@ pub fn rename(session: &Session, old: &str, new: &str) -> Result<()> {
     session.store()?.rename(old, new)?;
     files::note(format_args!(
         "Renamed the key {old:?} to {new:?}. Its URI is now {}",
-        Store::pkcs11_uri(new)
+        session.store()?.uri(new)?
     ));
     Ok(())
 }

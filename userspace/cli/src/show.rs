@@ -6,7 +6,7 @@ use anyhow::Result;
 use nix::unistd::{Group, User};
 use serde_json::{json, Value};
 use std::time::SystemTime;
-use tinkey::{Error, Hsm, Key, Refusal, Store, Use};
+use tinkey::{Error, Hsm, Key, Refusal, Use};
 use x509_cert::der::DateTime;
 
 pub fn show(session: &Session, name: &str, json: bool) -> Result<()> {
@@ -27,12 +27,13 @@ pub fn show(session: &Session, name: &str, json: bool) -> Result<()> {
             "warning: the device has not been told that this key is revoked: run `tinkey unlock`",
         );
     }
-    let report = Report { name, key, is_verified, is_revoked };
+    let report = Report { name, uri: session.store()?.uri(name)?, key, is_verified, is_revoked };
     files::print(if json { format!("{:#}\n", report.json()) } else { report.text() })
 }
 
 struct Report<'a> {
     name: &'a str,
+    uri: String,
     key: Key,
     is_verified: bool,
     is_revoked: bool,
@@ -51,7 +52,7 @@ impl Report<'_> {
             "fingerprint": key.fingerprint().to_string(),
             "format": key.format(),
             "vault": key.vault_id().to_string(),
-            "uri": Store::pkcs11_uri(self.name),
+            "uri": self.uri,
             "origin": key.origin().to_string(),
             "generated_unprotected": key.was_generated_unprotected(),
             "created": key.created().and_then(date),
@@ -86,7 +87,7 @@ impl Report<'_> {
             ("fingerprint:", key.fingerprint().to_string()),
             ("format:", key.format().to_string()),
             ("vault:", key.vault_id().to_string()),
-            ("URI:", Store::pkcs11_uri(self.name)),
+            ("URI:", self.uri.clone()),
             (
                 "origin:",
                 format!(

@@ -39,11 +39,7 @@ impl PrivateKey {
         let mut private = Zeroizing::new(vec![0; public.modulus_width()]);
         private.iter_mut().zip(digits.iter().rev()).for_each(|(to, from)| *to = *from);
         let key_type = KeyType::Rsa { bits: public.bits() };
-        Ok(Self {
-            key_type,
-            public: [&[Algorithm::RsaPlain as u8], public.as_bytes()].concat(),
-            private,
-        })
+        Ok(Self::new(key_type, [&[Algorithm::RsaPlain as u8], public.as_bytes()].concat(), private))
     }
 
     /// A key on a curve, from its scalar, or from the 32 bytes of a 25519 key.

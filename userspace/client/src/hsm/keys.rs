@@ -15,6 +15,7 @@ impl Hsm {
 
     /// As [`Hsm::import`], for a key with rules.
     pub fn import_with_policy(&self, key: &PrivateKey, policy: &Policy) -> Result<Key> {
+        let policy = &key.policy(policy)?;
         let operations = [operation::IMPORT_WITH_POLICY, operation::IMPORT];
         crate::scrubbed(|| {
             self.new_key(operations, (policy, key.key_type), &key.public, &key.private, None)

@@ -105,14 +105,11 @@ impl Edit<'_> {
         self.write_record(&entry, &record, if is_private { PRIVATE } else { PUBLIC })
     }
 
-    /// Replaces a key's certificates. One must be the key's own, and is put first.
+    /// Replaces a key's certificates. One must be the key's own.
     pub fn set_chain(&self, name: &str, key: &Key, chain: &[Certificate]) -> Result<()> {
-        let (own, others): (Vec<_>, Vec<_>) =
-            chain.iter().partition(|certificate| certificate.is_for(key.public_key()));
-        if own.is_empty() {
-            return Err(Error::OtherCertificate(name.into()));
-        }
-        let text: String = own.into_iter().chain(others).map(Certificate::to_pem).collect();
+        let chain = Certificate::chain(chain, key.public_key())
+            .ok_or_else(|| Error::OtherCertificate(name.into()))?;
+        let text: String = chain.iter().map(Certificate::to_pem).collect();
         Error::check_limit("certificate chain", text.as_bytes(), Certificate::MAX_FILE_LEN)?;
         self.writer.replace(&self.store.certificate_path(name)?, text, PUBLIC)
     }

@@ -15,7 +15,7 @@ pub use objects::Entry;
 
 use crate::record::Record;
 use crate::{Certificate, Error, Hsm, KdfCost, Key, MasterKey, Policy, Result, Vault, VaultId};
-use files::{read, PRIVATE};
+use files::{read, PRIVATE, PUBLIC};
 use percent_encoding::{percent_encode, AsciiSet, NON_ALPHANUMERIC};
 use std::fs::{DirBuilder, File};
 use std::io::ErrorKind;
@@ -144,12 +144,22 @@ impl Store {
         Ok(if is_stale { Vec::new() } else { chain })
     }
 
-    /// Attaches certificates to a key, in place of any that it has. One must be the key's own. That
-    /// is put first, and the others keep their order.
+    /// Attaches certificates to a key, in place of any that it has. One must be the key's own. They
+    /// are stored in the order of [`Certificate::chain`].
     pub fn set_certificates(&self, name: &str, certificates: &[Certificate]) -> Result<()> {
         self.key(name)?;
         let edit = self.edit()?;
         edit.set_chain(name, &self.key(name)?, certificates)
+    }
+
+    /// Keeps an OpenSSH certificate for the agent to offer, in the file `NAME-cert.pub`. The agent checks
+    /// that it is the key's.
+    pub fn set_ssh_certificate(&self, name: &str, file: &[u8]) -> Result<()> {
+        self.edit_key(name)?.writer.replace(&self.ssh_certificate_path(name)?, file, PUBLIC)
+    }
+
+    fn ssh_certificate_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.key_path(name)?.with_file_name(format!("{name}-cert.pub")))
     }
 
     fn certificate_path(&self, name: &str) -> Result<PathBuf> {
@@ -215,10 +225,12 @@ impl Store {
         self.check_exists(name).map(|()| edit)
     }
 
-    /// Where a key's *side files* are, or would be: its certificates, its ID and its record.
-    fn side_files(&self, name: &str) -> Result<[PathBuf; 3]> {
+    /// Where a key's *side files* are, or would be: its certificates for X.509 and for SSH, its ID and
+    /// its record.
+    fn side_files(&self, name: &str) -> Result<[PathBuf; 4]> {
         Ok([
             self.certificate_path(name)?,
+            self.ssh_certificate_path(name)?,
             self.id_path(name)?,
             self.record_path(&Entry::Key(name.into()))?,
         ])
