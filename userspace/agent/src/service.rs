@@ -99,6 +99,16 @@ impl Service {
         let Some((name, key)) = self.stored.find(blob)? else {
             bail!("the agent has no key {}", public::fingerprint(blob)?);
         };
+        // The store may have got the key after it was added, and offer it in another form.
+        let plain = public::plain(blob)?;
+        let binds = |added: &Arc<AddedKey>| {
+            !added.constraints.are_none()
+                && public::plain(&added.blob).is_ok_and(|own| own == plain)
+        };
+        ensure!(
+            !self.added.all().iter().any(binds),
+            "cannot sign with {name:?} while the same key is added with constraints"
+        );
         signature::sign(&self.hsm, &key, data, flags).context(format!("cannot sign with {name:?}"))
     }
 

@@ -81,6 +81,17 @@ fn a_key_of_the_store_is_listed_once_and_takes_no_constraint() {
 }
 
 #[test]
+fn the_store_gives_no_way_around_the_constraints_of_an_added_certificate() {
+    let rig = Rig::new();
+    rig.run("new ca; new key; ssh-keygen -q -s ca -I me key.pub; ssh-add -t 1000 key");
+    rig.run("ssh-add -k -d key.pub");
+    let private = PrivateKey::parse(&std::fs::read(rig.path("key")).unwrap()).unwrap();
+    rig.store.insert("key", &rig.hsm.import(&private).unwrap()).unwrap();
+    rig.refuses("ssh-add -T key.pub");
+    rig.run("ssh-add -D; ssh-add -T key.pub");
+}
+
+#[test]
 fn a_lifetime_ends_unless_the_key_is_added_again() {
     let rig = Rig::new();
     let stream = &mut rig.connect();
