@@ -7,8 +7,10 @@ use std::path::Path;
 
 /// Refuses a FIFO, a device or a directory, and never waits for one.
 pub fn open_plain(path: &Path) -> io::Result<File> {
-    let file =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    plain(File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?)
+}
+
+pub(crate) fn plain(file: File) -> io::Result<File> {
     file.metadata()?
         .is_file()
         .then_some(file)

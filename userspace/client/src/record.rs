@@ -32,6 +32,8 @@ impl Record {
     pub const LABEL: u64 = 3;
     /// `CKA_ID`.
     pub const ID: u64 = 0x102;
+    /// `CKA_PUBLIC_KEY_INFO`.
+    pub const PUBLIC_KEY_INFO: u64 = 0x129;
     /// The most bytes that a record holds, so that its file stays below the store's limit.
     pub const MAX_LEN: usize = 640 << 10;
 

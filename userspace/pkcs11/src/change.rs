@@ -9,7 +9,8 @@ use crate::template::Template;
 use crate::{keep, rules, stored, token};
 use cryptoki_sys::*;
 use tinkey::token::{Edit, Entry, Record};
-use tinkey::Error;
+use tinkey::{Error, KeyType};
+use tinkey_core::rsa::TRIAL_BITS;
 
 pub fn set(access: &Access, handle: CK_OBJECT_HANDLE, template: &Template<'_>) -> Result {
     let object = access.object(handle)?;
@@ -64,12 +65,21 @@ pub fn copy(
     handle: CK_OBJECT_HANDLE,
     template: &Template<'_>,
 ) -> Result<CK_OBJECT_HANDLE> {
-    let object = access.object(handle)?;
+    let known = access.object(handle)?;
+    // Another program may have narrowed it since.
+    let object = match &known.place {
+        Some(place) => load(access, &known, place)?.0,
+        None => Object::clone(&known),
+    };
     ensure(object.is(CKA_COPYABLE), CKR_ACTION_PROHIBITED)?;
     let mut copy = changed(access, &object, template, true)?;
     let given = std::mem::take(&mut copy.implied).into_iter().chain(copy.given).collect();
     let copy = Object::new(copy.material, given);
     access.check_place(&copy.given)?;
+    let trial = KeyType::Rsa { bits: TRIAL_BITS };
+    let is_trial = object.is(CKA_LOCAL)
+        && object.key().is_some_and(|key| key.public_key().key_type() == trial);
+    ensure(!(is_trial && copy.is(CKA_TOKEN)), CKR_TEMPLATE_INCONSISTENT)?;
     keep::one(access, copy)
 }
 
@@ -93,7 +103,8 @@ fn changed(
         ensure(object.has(kind, value), CKR_ATTRIBUTE_READ_ONLY)?;
     }
     let mut changes = template.choices(class)?;
-    changes.retain(|&kind, value| !new.has(kind, value));
+    // An ID that a caller has given no longer follows the key's name.
+    changes.retain(|&kind, value| kind == CKA_ID || !new.has(kind, value));
     for (&kind, value) in &changes {
         class.rule(kind).ok_or(CKR_ATTRIBUTE_TYPE_INVALID)?.check_change(value, is_copy)?;
     }
@@ -187,6 +198,10 @@ fn reread<'a>(
 ) -> Result<(Edit<'a>, Object, Vec<Object>)> {
     ensure(access.writable, CKR_SESSION_READ_ONLY)?;
     let edit = access.store().edit().map_err(explain)?;
+    load(access, object, place).map(|(current, others)| (edit, current, others))
+}
+
+fn load(access: &Access, object: &Object, place: &Place) -> Result<(Object, Vec<Object>)> {
     let mut all = match stored::load(access.store(), &place.entry) {
         Err(Error::KeyMissing { .. }) => Vec::new(),
         loaded => loaded.map_err(explain)?,
@@ -196,5 +211,5 @@ fn reread<'a>(
         .iter()
         .position(|own| own.place == object.place && own.public_key() == object.public_key());
     let current = all.remove(index.ok_or(CKR_OBJECT_HANDLE_INVALID)?);
-    Ok((edit, current, all))
+    Ok((current, all))
 }

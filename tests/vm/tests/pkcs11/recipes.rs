@@ -18,7 +18,10 @@ fn nss_makes_certifies_and_deletes_a_key() {
         "{listed}"
     );
     host.check("certutil -F -d sql:nss -h tinkey -n tinkey:mail");
-    assert_eq!(host.check("ls store store/index"), "store:\nindex\nvault\n\nstore/index:\nstamp\n");
+    assert_eq!(
+        host.check("ls store store/index"),
+        "store:\nindex\nindexed\nvault\n\nstore/index:\nstamp\n"
+    );
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Changes to a store's entries. Each has one step that makes it happen, so a kill or a full disk leaves
 //! either the old state or the new.
 
-use super::files::{remove_if_present, PRIVATE, PUBLIC};
+use super::files::{read, remove_if_present, PRIVATE, PUBLIC};
 use super::index::Index;
 use super::objects::Entry;
 use super::original::Original;
 use super::writer::Writer;
 use super::Store;
-use crate::record::Record;
+use crate::record::{Attributes, Record};
 use crate::{Certificate, Error, Hash, Key, Result};
 use std::collections::BTreeSet;
 use std::fs;
@@ -47,6 +47,14 @@ impl Edit<'_> {
         let (entry, path) = (Entry::Key(name.into()), self.store.key_path(name)?);
         self.remove_side_files(name)?;
         let insert = || {
+            // Clients pair objects by ID, and an earlier key of this name may have left some behind.
+            let public = key.public_key().to_der();
+            let is_foreign = |object: &Attributes| {
+                object.get(&Record::PUBLIC_KEY_INFO).is_some_and(|own| *own != public)
+            };
+            if self.store.loose_objects(&self.store.default_id(name)?)?.iter().any(is_foreign) {
+                self.write_id(name, &Hash::Sha256.digest(&[&public])[..20])?;
+            }
             if *record == Record::default() {
                 self.index(&entry, &self.store.tags(&entry)?, false);
             } else {
@@ -133,7 +141,8 @@ impl Edit<'_> {
             .symlink_metadata()
             .and_then(|file| file.modified())
             .map_err(Error::io("delete", path))?;
-        let digest = Hash::Sha256.digest(&[format!("{file}{changed:?}").as_bytes()]);
+        let text = read(path).ok().flatten().unwrap_or_default();
+        let digest = Hash::Sha256.digest(&[format!("{file}{changed:?}").as_bytes(), &text]);
         let name = base16ct::lower::encode_string(&digest[..8]);
         let entry = Entry::Objects(name.clone());
         if heirs.parts.is_empty() {
@@ -164,6 +173,12 @@ impl Edit<'_> {
                     _ => {}
                 }
             }
+            // An ID that follows the name would part the key from its objects, or join it to others.
+            let ids = [store.default_id(old)?, store.default_id(new)?];
+            let is_shared = |id| store.loose_objects(id).map(|objects| !objects.is_empty());
+            if ids[0] != ids[1] && (is_shared(&ids[0])? || is_shared(&ids[1])?) {
+                self.write_id(new, &ids[0])?;
+            }
             let entry = Entry::Key(new.into());
             self.index(&entry, &store.tags(&entry).unwrap_or_default(), false);
             self.writer.sync()?;
@@ -178,13 +193,22 @@ impl Edit<'_> {
         let key = self.store.key(name)?;
         let mut record = self.store.key_record(name, &key)?;
         if record == Record::default() {
-            let write = || self.writer.replace(&self.store.id_path(name)?, id, PUBLIC);
-            return self.retagging(&Entry::Key(name.into()), [id.into()].into(), write);
+            return self.write_id(name, id);
         }
         for part in [Record::PRIVATE, Record::PUBLIC] {
             record.parts.entry(part).or_default().insert(Record::ID, id.into());
         }
         self.set_key_record(name, &key, &record)
+    }
+
+    fn write_id(&self, name: &str, id: &[u8]) -> Result<()> {
+        let entry = Entry::Key(name.into());
+        let mut tags = self.store.tags(&entry).unwrap_or_default();
+        tags.remove(&self.store.default_id(name).unwrap_or_default());
+        tags.insert(id.into());
+        self.retagging(&entry, tags, || {
+            self.writer.replace_shared(&self.store.id_path(name)?, id, PUBLIC)
+        })
     }
 
     /// Also those that an earlier key of that name has left behind.
@@ -206,7 +230,7 @@ impl Edit<'_> {
             tags.extend(Some(self.store.default_id(name)?).filter(|id| id != name.as_bytes()));
         }
         self.index(entry, &BTreeSet::new(), true);
-        self.retagging(entry, tags, || self.writer.replace(&path, text, mode))
+        self.retagging(entry, tags, || self.writer.replace_shared(&path, text.as_bytes(), mode))
     }
 
     /// Makes a change after which `entry` has these tags, and keeps the index in step.

@@ -5,13 +5,19 @@
 //! at which the store last changed, and if anything but a writer has changed it since, nobody trusts it.
 
 use crate::Hash;
+use rustix::fs::{mkdirat, openat, renameat, unlinkat, AtFlags, Mode, OFlags, CWD};
+use rustix::io::Errno;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const INDEX: &str = "index";
+/// A file beside the index. It tells a store that has lost its index from one that never needed any.
+const MARKER: &str = "indexed";
 const STAMP: &str = "stamp";
+const NEW_STAMP: &str = "stamp.new";
 /// The stamp while a writer is at work. A writer adds to the index before it changes the store.
 const BUSY: &str = "busy";
 
@@ -24,8 +30,14 @@ impl Index<'_> {
         self.dir().symlink_metadata().is_ok_and(|index| index.is_dir())
     }
 
+    /// Whether the store has ever had a record.
+    pub(super) fn is_needed(self) -> bool {
+        self.exists() || self.0.join(MARKER).exists()
+    }
+
     pub(super) fn create(self) -> io::Result<()> {
-        create_dir(&self.dir())
+        allow_existing(create_file(CWD, self.0.join(MARKER)).map(drop))?;
+        create_dir(CWD, self.dir()).map(drop)
     }
 
     /// Whether nothing has changed the store since the last writer ended.
@@ -45,31 +57,32 @@ impl Index<'_> {
         if !(self.is_current() || self.stamp()? == BUSY && has_writer()) {
             return None;
         }
-        match fs::read_dir(self.dir_of(tag)) {
+        match fs::read_dir(self.dir().join(name_of(tag))) {
             Ok(files) => files.map(|file| file.ok()?.file_name().into_string().ok()).collect(),
             Err(error) => (error.kind() == ErrorKind::NotFound).then(Vec::new),
         }
     }
 
     pub(super) fn add(self, tag: &[u8], file: &str) -> io::Result<()> {
-        let dir = self.dir_of(tag);
-        create_dir(&dir)?;
-        match File::create_new(dir.join(file)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            created => created.map(drop),
-        }
+        let dir = create_dir(self.open()?, name_of(tag))?;
+        allow_existing(create_file(dir, file).map(drop))
     }
 
     /// Makes all that was added durable. Until then, the stamp must not vouch for it.
     pub(super) fn sync<'t>(self, tags: impl IntoIterator<Item = &'t Vec<u8>>) -> io::Result<()> {
-        let mut dirs = tags.into_iter().map(|tag| self.dir_of(tag)).chain([self.dir()]);
-        dirs.try_for_each(|dir| File::open(dir)?.sync_all())
+        let index = self.open()?;
+        for tag in tags {
+            rustix::fs::fsync(open_dir(&index, name_of(tag))?)?;
+        }
+        Ok(rustix::fs::fsync(index)?)
     }
 
     /// An entry that stays does no harm, so this cannot fail.
     pub(super) fn remove(self, tag: &[u8], file: &str) {
-        let dir = self.dir_of(tag);
-        let _ = fs::remove_file(dir.join(file)).and_then(|()| fs::remove_dir(dir));
+        let _ = self.open().and_then(|index| {
+            unlinkat(open_dir(&index, name_of(tag))?, file, AtFlags::empty())?;
+            unlinkat(index, name_of(tag), AtFlags::REMOVEDIR)
+        });
     }
 
     pub(super) fn mark_busy(self) -> io::Result<()> {
@@ -81,15 +94,15 @@ impl Index<'_> {
     }
 
     pub(super) fn mark_stale(self) {
-        let _ = fs::remove_file(self.dir().join(STAMP));
+        let _ = self.open().and_then(|index| unlinkat(index, STAMP, AtFlags::empty()));
     }
 
     fn dir(self) -> PathBuf {
         self.0.join(INDEX)
     }
 
-    fn dir_of(self, tag: &[u8]) -> PathBuf {
-        self.dir().join(base16ct::lower::encode_string(&Hash::Sha256.digest(&[tag])[..16]))
+    fn open(self) -> Result<OwnedFd, Errno> {
+        open_dir(CWD, self.dir())
     }
 
     fn state(self) -> io::Result<String> {
@@ -103,21 +116,36 @@ impl Index<'_> {
 
     /// It is replaced whole, so that a reader never sees half of one.
     fn write_stamp(self, text: &str) -> io::Result<()> {
-        let new = self.dir().join("stamp.new");
-        super::files::remove_if_present(&new)?;
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o644)
-            .open(&new)?
-            .write_all(text.as_bytes())?;
-        fs::rename(new, self.dir().join(STAMP))
+        let index = self.open()?;
+        let _ = unlinkat(&index, NEW_STAMP, AtFlags::empty());
+        File::from(create_file(&index, NEW_STAMP)?).write_all(text.as_bytes())?;
+        Ok(renameat(&index, NEW_STAMP, &index, STAMP)?)
     }
 }
 
-fn create_dir(dir: &Path) -> io::Result<()> {
-    match fs::create_dir(dir) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        created => created,
+fn name_of(tag: &[u8]) -> String {
+    base16ct::lower::encode_string(&Hash::Sha256.digest(&[tag])[..16])
+}
+
+/// Follows no link, because root may be writing to a store that a user owns.
+fn open_dir(parent: impl AsFd, name: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    openat(parent, name.as_ref(), flags, Mode::empty())
+}
+
+fn create_dir(parent: impl AsFd, name: impl AsRef<Path>) -> io::Result<OwnedFd> {
+    allow_existing(mkdirat(&parent, name.as_ref(), Mode::from(0o777)))?;
+    Ok(open_dir(parent, name)?)
+}
+
+fn create_file(parent: impl AsFd, name: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    openat(parent, name.as_ref(), flags, Mode::from(super::files::PUBLIC))
+}
+
+fn allow_existing(created: Result<(), Errno>) -> io::Result<()> {
+    match created {
+        Err(Errno::EXIST) => Ok(()),
+        created => Ok(created?),
     }
 }

@@ -1,10 +1,10 @@
 //! Reads what the PKCS#11 library keeps in a store, and looks it up by label or ID.
 
-use super::files::read;
+use super::files::{read, read_own};
 use super::index::Index;
 use super::writer::Writer;
 use super::{is_key_name, Store};
-use crate::record::Record;
+use crate::record::{Attributes, Record};
 use crate::{Error, Hash, Key, Result};
 use std::collections::BTreeSet;
 use std::fs;
@@ -53,14 +53,14 @@ impl Store {
         let named = str::from_utf8(tag).ok().filter(|name| self.check_exists(name).is_ok());
         let mut entries = BTreeSet::from_iter(named.map(|name| Entry::Key(name.into())));
         let index = Index(&self.dir);
-        if !index.exists() && !entries.is_empty() {
+        if !index.is_needed() && !entries.is_empty() {
             return Ok(entries);
         }
         let mended = || {
-            self.mend_index(&Writer::if_free(&self.dir).filter(|_| index.exists())?);
+            self.mend_index(&Writer::if_free(&self.dir)?);
             index.look_up(tag)
         };
-        match index.look_up(tag).or_else(|| index.exists().then(mended)?) {
+        match index.look_up(tag).or_else(|| index.is_needed().then(mended)?) {
             Some(files) => entries
                 .extend(files.iter().filter_map(|file| Entry::of_file(file, &["p11", "obj"]))),
             None => {
@@ -99,7 +99,7 @@ impl Store {
                 name.into()
             }
         };
-        Ok(read(&self.id_path(name)?)?.unwrap_or_else(of_name))
+        Ok(read_own(&self.id_path(name)?, &self.dir)?.unwrap_or_else(of_name))
     }
 }
 
@@ -145,6 +145,19 @@ impl Store {
             tags.extend(Some(self.default_id(name)?).filter(|id| id != name.as_bytes()));
         }
         Ok(tags)
+    }
+
+    /// The objects that belong to no key's entry and have this ID. One that cannot be read is left out.
+    pub(super) fn loose_objects(&self, id: &[u8]) -> Result<Vec<Attributes>> {
+        if !Index(&self.dir).is_needed() {
+            return Ok(Vec::new());
+        }
+        let records = self.entries_tagged(id)?.into_iter().filter_map(|entry| match entry {
+            Entry::Objects(name) => self.objects(&name).ok(),
+            Entry::Key(_) => None,
+        });
+        let has_id = |object: &Attributes| object.get(&Record::ID).is_some_and(|own| own == id);
+        Ok(records.flat_map(|record| record.parts.into_values()).filter(has_id).collect())
     }
 
     fn entries_with_tags(&self) -> Result<BTreeSet<Entry>> {

@@ -90,6 +90,22 @@ impl<'a> Writer<'a> {
         self.sync()
     }
 
+    /// As [`Writer::replace`], for a file that everyone who uses a key has to read. So the umask does not
+    /// count, and the readers of an older file stay, as far as this user may arrange that.
+    pub(super) fn replace_shared(&self, path: &Path, text: &[u8], mode: u32) -> Result<()> {
+        let replace = || {
+            let file = self.unsynced(PENDING, text, mode)?;
+            file.as_file().set_permissions(Permissions::from_mode(mode))?;
+            if let Ok(original) = Original::read(path) {
+                let _ = original.copy_access_to(file.as_file());
+            }
+            file.as_file().sync_all()?;
+            Ok(file.persist(path)?)
+        };
+        replace().map_err(Error::io("write", path))?;
+        self.sync()
+    }
+
     /// Writes and syncs what is to be at `path`, for the readers of `original`. Dropping the
     /// result removes it.
     pub(super) fn stage(&self, path: &Path, text: &str, original: &Original) -> Result<TempPath> {

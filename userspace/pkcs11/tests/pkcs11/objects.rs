@@ -250,8 +250,8 @@ fn generated_keys_are_stored_with_their_label_and_id() {
     }
     assert_eq!(
         fs::read_dir(token.store.dir()).unwrap().count(),
-        3,
-        "the vault, the key and the index"
+        4,
+        "the vault, the key, the index and its marker"
     );
 }
 
@@ -280,6 +280,8 @@ fn refused_generations_and_session_keys_leave_the_store_alone() {
         )
     };
     assert_eq!([true, false].map(|is_kept| small(is_kept).err()), [Some(CKR_KEY_SIZE_RANGE), None]);
+    let kept = session.copy(small(false).unwrap()[0], &[flag(CKA_TOKEN, true)]);
+    assert_eq!(kept, Err(CKR_TEMPLATE_INCONSISTENT));
     let reader = Session::open(0);
     assert_eq!(p256(reader, bytes(CKA_LABEL, "new")), Err(CKR_SESSION_READ_ONLY));
 

@@ -4,6 +4,7 @@ use crate::objects::{certificate, generate, P256};
 use crate::token::*;
 use cryptoki_sys::*;
 use std::fs;
+use std::os::unix::fs::{chown, symlink, MetadataExt, PermissionsExt};
 use tinkey::{Certificate, Hsm, Use};
 
 fn data(label: &str, value: &[u8], more: &[Attribute]) -> Vec<Attribute> {
@@ -204,7 +205,11 @@ fn the_objects_of_a_key_go_one_by_one_in_any_order() {
             let labelled = left.iter().filter(|&&handle| handle != handles[3]).count();
             assert_eq!(session.find(&[bytes(CKA_LABEL, "rsa")]).len(), labelled, "{order:?}");
         }
-        assert_eq!(fs::read_dir(token.store.dir()).unwrap().count(), 2, "the vault and the index");
+        assert_eq!(
+            fs::read_dir(token.store.dir()).unwrap().count(),
+            3,
+            "the vault, the index and its marker"
+        );
     }
 }
 
@@ -248,6 +253,85 @@ fn a_search_finds_what_came_without_the_index_and_what_the_first_release_wrote()
         session.find(&[bytes(CKA_ID, openssl::sha::sha256(long.as_bytes()))])[0],
         session.key(&long)
     );
+}
+
+#[test]
+fn a_store_that_lost_its_index_still_finds_all_that_share_a_keys_name() {
+    let (token, session) = Token::start();
+    session.create(&data("rsa", b"", &[on_token()])).unwrap();
+    fs::remove_dir_all(token.path("store/index")).unwrap();
+    assert_eq!(restart().find(&[bytes(CKA_LABEL, "rsa")]).len(), 3);
+    assert!(token.path("store/index/stamp").exists());
+}
+
+#[test]
+fn an_id_neither_joins_a_key_to_what_another_left_nor_parts_it_from_its_own() {
+    let (token, session) = Token::start();
+    let with_id = |id: &str| session.find(&[bytes(CKA_ID, id)]).len();
+    session.destroy(session.key("rsa")).unwrap();
+    token.import("rsa", &ec_key(openssl::nid::Nid::SECP384R1));
+    assert_eq!(with_id("rsa"), 1, "the old public key alone");
+
+    token.import("web", &RSA);
+    let template = [
+        number(CKA_CLASS, CKO_CERTIFICATE),
+        number(CKA_CERTIFICATE_TYPE, CKC_X_509),
+        bytes(CKA_VALUE, certificate(&RSA).to_der().unwrap()),
+        bytes(CKA_ID, "web"),
+        on_token(),
+    ];
+    session.create(&template).unwrap();
+    token.store.rename("web", "www").unwrap();
+    assert_eq!((with_id("web"), with_id("www")), (3, 0));
+
+    token.import("mail", &RSA);
+    session.set(session.key("mail"), &[bytes(CKA_ID, "mail")]).unwrap();
+    token.store.rename("mail", "post").unwrap();
+    assert_eq!(token.store.pkcs11_id("post").unwrap(), b"mail");
+}
+
+#[test]
+fn a_copy_is_no_wider_than_its_original_has_become() {
+    let (token, session) = Token::start();
+    let key = session.key("rsa");
+    let narrow = [flag(CKA_DECRYPT, false), bytes(CKA_LABEL, "narrow")];
+    session.copy(key, &narrow).unwrap();
+    fs::rename(token.path("store/narrow.key"), token.path("store/rsa.key")).unwrap();
+    session.copy(key, &[bytes(CKA_LABEL, "copy")]).unwrap();
+    assert_eq!(token.store.key("copy").unwrap().policy().uses(), Some(vec![Use::Sign]));
+}
+
+#[test]
+fn links_in_a_store_lead_no_write_and_no_foreign_file_anywhere() {
+    let (token, session) = Token::start();
+    fs::create_dir(token.path("outside")).unwrap();
+    symlink(token.path("outside"), token.path("store/index")).unwrap();
+    session.create(&data("note", b"", &[on_token()])).unwrap();
+    assert_eq!(session.find(&[bytes(CKA_LABEL, "note")]).len(), 1);
+    assert_eq!(fs::read_dir(token.path("outside")).unwrap().count(), 0);
+
+    token.write("own", "mine");
+    symlink(token.path("own"), token.path("store/rsa.id")).unwrap();
+    assert_eq!(token.store.pkcs11_id("rsa").unwrap(), b"mine");
+    if fs::metadata(token.store.dir()).unwrap().uid() == 0 {
+        chown(token.path("own"), Some(1), None).unwrap();
+    } else {
+        fs::remove_file(token.path("store/rsa.id")).unwrap();
+        symlink("/etc/passwd", token.path("store/rsa.id")).unwrap();
+    }
+    assert!(token.store.pkcs11_id("rsa").is_err());
+}
+
+#[test]
+fn a_record_keeps_its_mode_when_it_changes() {
+    let (token, session) = Token::start();
+    let (key, record) = (session.key("rsa"), token.path("store/rsa.p11"));
+    let mode = || fs::metadata(&record).unwrap().mode() & 0o777;
+    session.set(key, &[bytes(CKA_ID, "one")]).unwrap();
+    assert_eq!(mode(), 0o644);
+    fs::set_permissions(&record, fs::Permissions::from_mode(0o660)).unwrap();
+    session.set(key, &[bytes(CKA_ID, "two")]).unwrap();
+    assert_eq!(mode(), 0o660);
 }
 
 /// Whatever is accepted reads back in a later run, and nothing panics.
