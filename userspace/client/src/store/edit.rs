@@ -3,16 +3,16 @@
 
 use super::files::{read, remove_if_present, PRIVATE, PUBLIC};
 use super::index::Index;
+use super::layout::Store;
 use super::objects::Entry;
 use super::original::Original;
 use super::writer::Writer;
-use super::Store;
 use crate::record::{Attributes, Record};
 use crate::{Certificate, Error, Hash, Key, Result};
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The turn to change a store. What is read from the store meanwhile stays true.
 pub struct Edit<'a> {
@@ -31,6 +31,17 @@ impl Store {
     #[doc(hidden)]
     pub fn create_and_edit(&self) -> Result<Edit<'_>> {
         self.create_dir().and_then(|()| self.edit())
+    }
+
+    /// Where a key's *side files* are, or would be: its certificates for X.509 and for SSH, its ID and
+    /// its record.
+    fn side_files(&self, name: &str) -> Result<[PathBuf; 4]> {
+        Ok([
+            self.certificate_path(name)?,
+            self.ssh_certificate_path(name)?,
+            self.id_path(name)?,
+            self.record_path(&Entry::Key(name.into()))?,
+        ])
     }
 }
 

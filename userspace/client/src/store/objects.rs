@@ -2,12 +2,11 @@
 
 use super::files::{read, read_own};
 use super::index::Index;
+use super::layout::{is_key_name, uri, Store};
 use super::writer::Writer;
-use super::{is_key_name, Store};
 use crate::record::{Attributes, Record};
 use crate::{Error, Hash, Key, Result};
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 
 /// GnuTLS cannot use a key whose ID is longer.
@@ -115,7 +114,7 @@ impl Store {
     pub fn uri(&self, name: &str) -> Result<String> {
         Ok(match self.chosen(name, Record::LABEL)? {
             None => Self::pkcs11_uri(name),
-            Some(label) => super::uri(&label, Some(&self.pkcs11_id(name)?)),
+            Some(label) => uri(&label, Some(&self.pkcs11_id(name)?)),
         })
     }
 
@@ -190,15 +189,5 @@ impl Store {
         if !writer.keeps_index.get() {
             writer.keeps_index.set(mend().is_some());
         }
-    }
-
-    pub(super) fn file_names(&self) -> Result<Vec<String>> {
-        let list = || {
-            fs::read_dir(&self.dir)?
-                .map(|file| Ok(file?.file_name()))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let files = list().map_err(Error::io("list", &self.dir))?;
-        Ok(files.into_iter().filter_map(|file| file.into_string().ok()).collect())
     }
 }

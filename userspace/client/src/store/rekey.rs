@@ -1,8 +1,8 @@
 //! Moves a store to a new master key. docs/formats.md has the order of the steps.
 
+use super::layout::{Store, DATA_KEY, SUCCESSOR, VAULT};
 use super::original::Original;
 use super::writer::Writer;
-use super::{Store, DATA_KEY, SUCCESSOR, VAULT};
 use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId};
 use std::fs;
 use std::os::unix::fs::MetadataExt;

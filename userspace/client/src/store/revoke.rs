@@ -1,8 +1,8 @@
 //! Revokes keys, and keeps the list of them.
 
 use super::files::{remove_if_present, PUBLIC};
+use super::layout::{Store, REVOKED};
 use super::writer::Writer;
-use super::{Store, REVOKED};
 use crate::revocations::Watch;
 use crate::{Device, Error, Fingerprint, Result, Revocations};
 use std::{fs, thread};

@@ -6,7 +6,7 @@
 
 use super::edit::Edit;
 use super::files::read;
-use super::{Store, DATA_KEY};
+use super::layout::{Store, DATA_KEY};
 use crate::{random, Error, Hash, Hsm, Key, KeyType, PublicKey, Result};
 use aes_gcm_siv::{AeadInOut, Aes256GcmSiv, KeyInit};
 use zeroize::Zeroizing;
