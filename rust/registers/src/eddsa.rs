@@ -2,7 +2,6 @@
 
 use crate::group::{self, Group};
 use crate::layout::{Layout, Needs};
-use crate::modulus::Modulus;
 use crate::parity::Watched;
 use crate::place::{Out, Sealed};
 use crate::sha512;
@@ -19,14 +18,10 @@ pub(crate) const LAYOUT: Layout = Layout::new(Needs {
 
 const LEN: usize = 32;
 
-/// The reduced secret scalar, and the hash whose upper half is the nonce's prefix.
-fn expand<'s>(
-    group: Group<'s, '_>,
-    scalars: &Modulus<'s, '_>,
-    seed: &Sealed<'_>,
-) -> (Sealed<'s>, Sealed<'s>) {
+/// The secret scalar, not reduced, and the hash whose upper half is the nonce's prefix.
+fn expand<'s>(group: Group<'s, '_>, seed: &Sealed<'_>) -> (Sealed<'s>, Sealed<'s>) {
     let hash = sha512::digest(group.machine, seed, LEN, &[]);
-    (scalars.reduce(&group.clamp(&hash)), hash)
+    (group.clamp(&hash), hash)
 }
 
 /// `out = scalar G`, encoded as y with the lowest bit of x on top.
@@ -44,7 +39,8 @@ fn encode_multiple(group: Group<'_, '_>, scalar: &Sealed<'_>, out: Out<'_>) {
 
 pub(crate) fn public_key(group: Group<'_, '_>, seed: &Sealed<'_>) -> Result<[u8; LEN], Error> {
     let order = group.order();
-    let (scalar, _) = expand(group, &group.scalars(&order), seed);
+    let scalars = group.scalars(&order);
+    let scalar = scalars.reduce(&expand(group, seed).0);
     let point = group.machine.compute(1, |out| encode_multiple(group, &scalar, out));
     let mut encoding = [0; LEN];
     group.declassify::<1>(&point)?[0].write_little_endian(&mut encoding);
@@ -64,19 +60,18 @@ pub(crate) fn sign(
     let (seed, order) = (&machine.unwrap(key)?, group.order());
     let output = output.get_mut(..2 * LEN).ok_or(Error::OutputTooSmall)?;
     let scalars = group.scalars(&order);
-    let (scalar, hash) = expand(group, &scalars, seed);
+    let (scalar, hash) = expand(group, seed);
 
     let shifted = machine.product(&hash, &machine.power_of_two(1, 8 * LEN));
-    let wide_nonce = sha512::digest(machine, &shifted.piece(1, 1), LEN, &[message]);
+    let nonce = scalars.reduce(&sha512::digest(machine, &shifted.piece(1, 1), LEN, &[message]));
     let mut signature = machine.places.number(2);
-    encode_multiple(group, &scalars.reduce(&wide_nonce), signature.piece_out(0, 1));
+    encode_multiple(group, &nonce, signature.piece_out(0, 1));
     let challenge = sha512::digest(machine, &signature.piece(0, 1), LEN, &[public, message]);
 
-    // S = r + k a. Both terms come divided by R, which a product with R² undoes.
-    let sum =
-        scalars.add(&scalars.value(&wide_nonce), &scalars.multiply_reduced(&challenge, &scalar));
-    machine
-        .copy(signature.piece_out(1, 1), &scalars.multiply_reduced(&sum, &group.radix_squared()));
+    // S = r + k a. The product comes divided by R, which a second one with R² undoes.
+    let product =
+        scalars.multiply_reduced(&scalars.multiply(&challenge, &scalar), &group.radix_squared());
+    machine.copy(signature.piece_out(1, 1), &scalars.add(&nonce, &product));
     let halves = group.release::<2>(&signature, &watched)?;
     output.chunks_mut(LEN).zip(halves).for_each(|(to, half)| half.write_little_endian(to));
     Ok(output.len())
