@@ -5,7 +5,7 @@ use blake2::digest::consts::U16;
 use blake2::Blake2s;
 use rustix::process::{getegid, geteuid, getgroups};
 use sha2::Digest;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::time::UNIX_EPOCH;
 use tinkey_core::gate::Gate;
 use tinkey_core::key::{Fingerprint, Public};
@@ -22,7 +22,7 @@ pub fn fingerprint(key: &Public<'_>) -> Fingerprint {
 #[derive(Default)]
 pub struct ProcessGate {
     /// It has no lock, because a child of `fork` could inherit one that is taken.
-    revoked: ArcSwap<BTreeSet<u128>>,
+    revoked: ArcSwap<HashSet<u128>>,
 }
 
 impl ProcessGate {
