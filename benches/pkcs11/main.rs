@@ -1,6 +1,7 @@
 //! The PKCS#11 library on the unprotected engine, beside SoftHSM2 with its default settings: bare
 //! signatures on one thread, and full TLS handshakes of one nginx process. All use the same keys.
 
+mod client;
 mod cpus;
 mod nginx;
 mod signer;

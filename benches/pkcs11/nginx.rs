@@ -1,10 +1,10 @@
 //! Full TLS 1.3 handshakes, with X25519, of one nginx process on loopback. Tokens go through libp11.
 
+use crate::client::Client;
 use crate::cpus::Cpus;
 use crate::signer::Running;
 use crate::tokens::{Token, Tokens, PIN};
-use openssl::ssl::{Ssl, SslContext, SslMethod};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
@@ -50,33 +50,22 @@ pub fn start(tokens: &Tokens, token: Token) -> Timer {
         thread::sleep(Duration::from_millis(10));
     }
 
-    // A slower key exchange would hide the differences between the signers.
-    let mut context = SslContext::builder(SslMethod::tls_client()).unwrap();
-    context.set_groups_list("X25519").unwrap();
-    let context = context.build();
+    let client = Client::trusting(&tokens.dir().join("rsa.crt"));
     let time = move |count| {
         let _until_the_last_turn = &server;
         let (start, begun) = (Instant::now(), AtomicU32::new(0));
-        let client = || {
+        let work = || {
             client_cpus.confine(0);
             while begun.fetch_add(1, Ordering::Relaxed) < count {
-                handshake(&context, address);
+                client.handshake(address);
             }
         };
-        thread::scope(|scope| (0..CLIENTS).for_each(|_| drop(scope.spawn(client))));
+        thread::scope(|scope| (0..CLIENTS).for_each(|_| drop(scope.spawn(work))));
         start.elapsed()
     };
     // nginx listens before it has finished starting. The next server will rewrite its files.
     time(1);
     Box::new(time)
-}
-
-/// The client checks the server's signature, as always, but not its certificate.
-fn handshake(context: &SslContext, address: SocketAddr) {
-    let stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
-    stream.set_nodelay(true).unwrap();
-    Ssl::new(context).unwrap().connect(stream).unwrap();
 }
 
 /// The nginx that `scripts/setup --tests` unpacked.

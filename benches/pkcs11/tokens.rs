@@ -74,7 +74,10 @@ impl Tokens {
             tokens.write(&format!("{name}.pem"), pem);
             tokens.run(&format!("softhsm2-util --import {name}.pem --token SoftHSM2 --label {name} --id {id} --pin {PIN}"));
         }
-        tokens.run("openssl req -x509 -key rsa.pem -subj /CN=localhost -out rsa.crt");
+        tokens.run(concat!(
+            "openssl req -x509 -key rsa.pem -subj /CN=localhost -out rsa.crt",
+            " -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+        ));
         tokens
     }
 
