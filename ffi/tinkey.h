@@ -19,6 +19,7 @@
 #define TINKEY_MAX_OUTPUT	4096
 #define TINKEY_MAX_PRINCIPALS	16
 #define TINKEY_MAX_REVOKED	1000000
+#define TINKEY_MAX_CHALLENGE_SECONDS 3600
 
 #define TINKEY_IOC_STATUS	_IOWR('T', 0xe0, struct tinkey_status)
 #define TINKEY_IOC_UNLOCK	_IOW('T', 0xe1, struct tinkey_unlock)
@@ -31,6 +32,8 @@
 #define TINKEY_IOC_REVOKE	_IOW('T', 0xe8, struct tinkey_revocations)
 #define TINKEY_IOC_UNLOCK_STORE	_IOW('T', 0xe9, struct tinkey_unlock_store)
 #define TINKEY_IOC_COUNTERS	_IOWR('T', 0xea, struct tinkey_counters)
+#define TINKEY_IOC_CHALLENGE	_IOWR('T', 0xeb, struct tinkey_challenge)
+#define TINKEY_IOC_ANSWER	_IOW('T', 0xec, struct tinkey_answer)
 
 #define TINKEY_OPERATION_IMPORT		1
 #define TINKEY_OPERATION_GENERATE	2
@@ -129,6 +132,34 @@ struct tinkey_revocations {
 
 struct tinkey_unlock_store {
 	struct tinkey_unlock unlock;
+	struct tinkey_revocations revoked;
+};
+
+/* A point of P-256, big-endian. */
+struct tinkey_point {
+	__u8 x[32];
+	__u8 y[32];
+};
+
+/* A master key, encrypted to the holder of a P-256 key. docs/formats.md says how. */
+struct tinkey_slot {
+	__u8 vault[16];
+	struct tinkey_point point;
+	__u8 ciphertext[32];
+};
+
+struct tinkey_challenge {
+	__u32 version;
+	__u32 seconds;		/* how long the module waits for the answer */
+	struct tinkey_slot slot;
+	__u8 x[32];		/* zeros on the way in; then the x of the point for the holder */
+};
+
+struct tinkey_answer {
+	__u32 version;
+	__u32 reserved;
+	struct tinkey_slot slot;
+	struct tinkey_point point;	/* the holder's x, with either of its two values of y */
 	struct tinkey_revocations revoked;
 };
 

@@ -23,6 +23,8 @@ pub const MAX_OUTPUT: usize = 4096;
 pub const MAX_PRINCIPALS: usize = 16;
 /// The most keys that the module's list of revoked keys holds.
 pub const MAX_REVOKED: usize = 1_000_000;
+/// The longest time for which a [`Challenge`] waits for its answer.
+pub const MAX_CHALLENGE_SECONDS: u32 = 3600;
 
 /// The longest input of an [`operation`], in bytes.
 pub const fn max_input(operation: u32) -> usize {
@@ -64,6 +66,10 @@ pub const IOC_REVOKE: u32 = command(WRITE, 0xe8, size_of::<Revocations>());
 pub const IOC_UNLOCK_STORE: u32 = command(WRITE, 0xe9, size_of::<UnlockStore>());
 /// Fills in [`Counters`].
 pub const IOC_COUNTERS: u32 = command(READ | WRITE, 0xea, size_of::<Counters>());
+/// Begins a blinded unlock, and fills in a [`Challenge`]. It ends any earlier one. Needs `CAP_SYS_ADMIN`.
+pub const IOC_CHALLENGE: u32 = command(READ | WRITE, 0xeb, size_of::<Challenge>());
+/// Ends a blinded unlock with an [`Answer`], be that right or wrong. Needs `CAP_SYS_ADMIN`.
+pub const IOC_ANSWER: u32 = command(WRITE, 0xec, size_of::<Answer>());
 
 /// The state of the device. The caller sets `version` and zeroes the rest.
 #[repr(C)]
@@ -130,6 +136,58 @@ pub struct UnlockStore {
     /// The master key.
     pub unlock: Unlock,
     /// The keys that must not work with it, not even for one request.
+    pub revoked: Revocations,
+}
+
+/// A point of P-256.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Point {
+    /// Its x, big-endian.
+    pub x: [u8; 32],
+    /// Its y, big-endian.
+    pub y: [u8; 32],
+}
+
+/// A master key, encrypted to the holder of a P-256 key. docs/formats.md says how.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slot {
+    /// The identifier that the master key must yield.
+    pub vault: [u8; 16],
+    /// The public half of the key that was drawn for this slot, and then forgotten.
+    pub point: Point,
+    /// The encrypted master key.
+    pub ciphertext: [u8; 32],
+}
+
+/// The argument of [`IOC_CHALLENGE`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Challenge {
+    /// [`VERSION`].
+    pub version: u32,
+    /// How long the module waits for the answer: from 1 to [`MAX_CHALLENGE_SECONDS`].
+    pub seconds: u32,
+    /// The slot to open.
+    pub slot: Slot,
+    /// Zeros on the way in. On the way out, the x of the point that the holder must multiply by its key.
+    pub x: [u8; 32],
+}
+
+/// The argument of [`IOC_ANSWER`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Answer {
+    /// [`VERSION`].
+    pub version: u32,
+    /// Zero.
+    pub reserved: u32,
+    /// The slot of the challenge.
+    pub slot: Slot,
+    /// The holder's result, with either of the two values of y that go with its x.
+    pub point: Point,
+    /// The keys that must not work with the master key, not even for one request.
     pub revoked: Revocations,
 }
 
@@ -429,6 +487,12 @@ pub mod errno {
     pub const EBADE: i32 = 52;
     /// The key's policy does not allow this use.
     pub const EBADRQC: i32 = 56;
+    /// Answer: no challenge for this slot is waiting.
+    pub const ENODATA: i32 = 61;
+    /// Answer: the challenge has expired.
+    pub const ETIME: i32 = 62;
+    /// Challenge: the CPU has no RDRAND, or that is stuck.
+    pub const ENOSR: i32 = 63;
     /// Unlock: a protection that the master key needs is not in force.
     pub const ENOLINK: i32 = 67;
     /// The ABI version is unknown.
@@ -447,6 +511,8 @@ pub mod errno {
     pub const EOPNOTSUPP: i32 = 95;
     /// The backend does not offer the curve.
     pub const EPFNOSUPPORT: i32 = 96;
+    /// Answer: it does not open the slot.
+    pub const EREMOTEIO: i32 = 121;
     /// The key is of a type that cannot do the operation.
     pub const EMEDIUMTYPE: i32 = 124;
     /// Every transaction aborted.
@@ -457,6 +523,6 @@ pub mod errno {
     pub const EKEYEXPIRED: i32 = 127;
     /// The debug registers do not hold the vault's master key.
     pub const EKEYREVOKED: i32 = 128;
-    /// The key belongs to another vault.
+    /// The key belongs to another vault. Challenge: the device is unlocked with another vault.
     pub const EKEYREJECTED: i32 = 129;
 }

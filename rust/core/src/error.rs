@@ -70,6 +70,10 @@ errors! {
     NoSignature = ENOEXEC, "the input is no PKCS#1 v1.5 or PSS encoding, and the key's policy allows only signing";
     NoMessage = ENOMSG, "the result has no valid padding, and the key's policy allows only decrypting";
     Wider = EBADE, "a policy can be narrowed, but not widened";
+    NoChallenge = ENODATA, "no challenge for this slot is waiting: each serves once, and a later challenge, unlock or lock ends it";
+    LateAnswer = ETIME, "the challenge has expired";
+    WrongAnswer = EREMOTEIO, "the answer does not open the slot: it is from another key, or to another challenge";
+    NoRandomness = ENOSR, "the CPU has no RDRAND instruction, or that gives no random numbers";
 }
 
 impl core::error::Error for Error {}

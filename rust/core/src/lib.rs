@@ -20,6 +20,7 @@ pub mod padding;
 pub mod policy;
 mod request;
 pub mod rsa;
+pub mod slot;
 pub mod subkey;
 mod vault;
 

@@ -18,6 +18,10 @@ pub const NONCE: u8 = 0x08;
 /// The label of the salt of the vault that a rekey makes, which is one block. The context is the
 /// start of that vault's identifier.
 pub const SUCCESSOR: u8 = 0x0a;
+/// The label of the subkey that authenticates a vault's list of slots. The context is zeros.
+pub const SLOTS: u8 = 0x0c;
+/// The label of the subkey that the scalars of an exchange are drawn from. The context is fresh bytes.
+pub const EXCHANGE: u8 = 0x0e;
 
 /// The block with this label and a context of zeros.
 pub const fn block(label: u8) -> [u8; 16] {

@@ -43,6 +43,7 @@ fn constants() -> Vec<Fact> {
         abi as "": VERSION MAX_KEY MAX_INPUT MAX_MESSAGE MAX_OUTPUT MAX_PRINCIPALS MAX_REVOKED;
         abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP IOC_CPU_PATH;
         abi as "": IOC_BREAKPOINT_USER IOC_OBSERVE IOC_REVOKE IOC_UNLOCK_STORE IOC_COUNTERS;
+        abi as "": MAX_CHALLENGE_SECONDS IOC_CHALLENGE IOC_ANSWER;
         cpu_path as "CPU_PATH_": BASELINE VAES AVX512;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         operation as "OPERATION_":
@@ -84,6 +85,10 @@ fn constants_and_layouts_agree() {
         layout!(Unlock as "tinkey_unlock": version reserved master_key vault),
         layout!(Revocations as "tinkey_revocations": version count fingerprints reserved),
         layout!(UnlockStore as "tinkey_unlock_store": unlock revoked),
+        layout!(Point as "tinkey_point": x y),
+        layout!(Slot as "tinkey_slot": vault point ciphertext),
+        layout!(Challenge as "tinkey_challenge": version seconds slot x),
+        layout!(Answer as "tinkey_answer": version reserved slot point revoked),
         layout!(Counters as "tinkey_counters": version auditing revoked_keys requests errors refusals),
         layout!(Request as "tinkey_request": version operation backend key_len input_len output_len
             key input output progress reserved),
