@@ -10,7 +10,7 @@ main := rust/module/lib.o
 obj-m := tinkey.o
 tinkey-y := $(abi) $(core) $(registers) $(main) slice.o rust/module/debugreg.o rust/module/vectors.o
 tinkey-y += $(addprefix ffi/shims/,breakpoint.o cpu.o hotplug.o idle.o kprobe.o memory.o msr.o nmi.o power.o task.o)
-tinkey-y += ffi/shims/audit.o ffi/shims/hash.o
+tinkey-y += ffi/shims/audit.o ffi/shims/hash.o ffi/shims/timer.o
 tinkey-y += $(arena) arena.o ffi/shims/cache.o
 tinkey-$(CONFIG_CFI) += ffi/shims/cfi.o
 

@@ -11,6 +11,7 @@
 #include "shims.h"
 
 static DEFINE_PER_CPU(u64, generation);
+static DEFINE_PER_CPU(u64, custody[6]);
 static DEFINE_PER_CPU(void *, spare);
 static DEFINE_PER_CPU(u64, variables[4]);
 
@@ -31,6 +32,11 @@ const char *tinkey_missing_cpu_feature(void)
 	if (!boot_cpu_has(X86_FEATURE_ADX))
 		return "ADX";
 	return NULL;
+}
+
+bool tinkey_cpu_has_rdrand(void)
+{
+	return boot_cpu_has(X86_FEATURE_RDRAND);
 }
 
 bool tinkey_cpu_has_vaes(void)
@@ -59,6 +65,11 @@ bool tinkey_cpu_online(unsigned int cpu)
 u64 *tinkey_cpu_generation(unsigned int cpu)
 {
 	return per_cpu_ptr(&generation, cpu);
+}
+
+void *tinkey_cpu_custody(unsigned int cpu)
+{
+	return per_cpu_ptr(&custody[0], cpu);
 }
 
 void **tinkey_cpu_spare(unsigned int cpu)

@@ -49,11 +49,13 @@ void tinkey_interrupts_enable(void);
 
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
+bool tinkey_cpu_has_rdrand(void);
 bool tinkey_cpu_has_vaes(void);
 bool tinkey_cpu_has_avx512(void);
 bool tinkey_cpu_possible(unsigned int cpu);
 bool tinkey_cpu_online(unsigned int cpu);
 u64 *tinkey_cpu_generation(unsigned int cpu);
+void *tinkey_cpu_custody(unsigned int cpu);
 void **tinkey_cpu_spare(unsigned int cpu);
 u64 *tinkey_cpu_variables(unsigned int cpu);
 void tinkey_on_cpu(unsigned int cpu, void (*function)(void *), void *data);
@@ -123,11 +125,17 @@ bool tinkey_fatal_signal_pending(void);
 void tinkey_cond_resched(void);
 void *tinkey_stack_limit(void);
 
+/* timer.c */
+int tinkey_timer_register(void);
+void tinkey_timer_unregister(void);
+void tinkey_timer_start(unsigned int milliseconds);
+
 /* The callbacks, which are defined in Rust. */
 void tinkey_on_cpu_leaving(void);
 void tinkey_on_power_down(void);
 void tinkey_on_resume(void);
 void tinkey_on_panic(void);
+void tinkey_on_timer(void);
 bool tinkey_on_nmi(struct pt_regs *regs);
 void tinkey_after_nmi(void);
 bool tinkey_on_show_regs(const struct pt_regs *regs, struct pt_regs *censored);

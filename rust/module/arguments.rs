@@ -60,7 +60,7 @@ macro_rules! arguments {
     )*};
 }
 
-arguments!(Status Unlock UnlockStore Revocations Counters Request Rewrap Observation);
+arguments!(Status Unlock UnlockStore Revocations Counters Request Rewrap Observation Challenge Answer);
 
 /// The wrapper lets this crate implement the kernel's traits for an [`Argument`].
 #[repr(transparent)]

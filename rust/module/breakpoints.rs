@@ -64,7 +64,8 @@ impl Breakpoints {
         Err(EBUSY)
     }
 
-    fn reserve_on(&mut self, cpu: Cpu, _: &HotplugOff) -> Result {
+    /// Asks once for those that one CPU lacks, and fails with `ENOSPC` if one is in use. Sleeps.
+    pub(crate) fn reserve_on(&mut self, cpu: Cpu, _: &HotplugOff) -> Result {
         // A push that failed would give its breakpoint back at once, so the room comes first.
         self.0.reserve(PER_CPU, GFP_KERNEL)?;
         for _ in 0..self.missing(cpu) {

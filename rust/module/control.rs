@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Serves the ioctls that change the device's state: unlock, lock and revoke.
+//! Serves the ioctls that change the device's state: the two kinds of unlock, lock and revoke.
 
-use crate::arguments::{read, read_secret, require, require_admin, require_version, user};
+use crate::arguments::{read, read_secret, require, require_admin, require_version, user, write};
 use crate::audit::Event;
 use crate::revoked::Sorted;
 use crate::service::Service;
 use crate::wipe::{StackWiped, Wiped};
-use crate::{custody, session};
+use crate::watch::Watch;
+use crate::{blinded, fresh, session};
 use kernel::prelude::*;
 use tinkey_abi as abi;
 use tinkey_core::key::Fingerprint;
@@ -27,7 +28,7 @@ fn load(service: &Service, abi::UnlockStore { unlock, revoked }: abi::UnlockStor
     require_version(unlock.version)?;
     require(unlock.reserved == 0, EINVAL)?;
     let revoked = read_list(revoked)?;
-    custody::await_randomness()?;
+    fresh::await_generator()?;
 
     let _stack = StackWiped::new()?;
     let mut key = KBox::new([0; 32], GFP_KERNEL)?;
@@ -37,7 +38,40 @@ fn load(service: &Service, abi::UnlockStore { unlock, revoked }: abi::UnlockStor
     // This is held to the end, so that no lock can empty the list before the key is loaded.
     let mut list = service.revoked().edit();
     list.add(&revoked)?;
-    service.custodian().keeper().unlock(key, unlock.vault, session::check_master_key)
+    service.custodian().keeper().unlock(key, unlock.vault, session::check_master_key)?;
+    Watch::wake();
+    Ok(())
+}
+
+pub(crate) fn challenge(service: &Service, address: u64) -> Result {
+    audited(service, "challenge", || {
+        let asked: abi::Challenge = read(address)?;
+        require_version(asked.version)?;
+        require((1..=abi::MAX_CHALLENGE_SECONDS).contains(&asked.seconds), EINVAL)?;
+        require(asked.x == [0; 32], EINVAL)?;
+        fresh::await_generator()?;
+
+        let _stack = StackWiped::new()?;
+        let x = blinded::challenge(service.custodian(), &asked.slot, asked.seconds)?;
+        Watch::wake();
+        write(address, abi::Challenge { x, ..asked })
+    })
+}
+
+pub(crate) fn answer(service: &Service, address: u64) -> Result {
+    audited(service, "unlock", || {
+        let abi::Answer { version, reserved, slot, point, revoked } = read(address)?;
+        require_version(version)?;
+        require(reserved == 0, EINVAL)?;
+        let revoked = read_list(revoked)?;
+
+        let _stack = StackWiped::new()?;
+        // As for the other kind of unlock, this is held to the end.
+        let mut list = service.revoked().edit();
+        blinded::answer(service.custodian(), &slot, &point, || list.add(&revoked))?;
+        Watch::wake();
+        Ok(())
+    })
 }
 
 /// The list is emptied only once the key is gone. A request that then finds its key missing from the

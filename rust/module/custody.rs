@@ -11,25 +11,25 @@ use crate::compat::ENOLINK;
 use crate::cpu::Cpu;
 use crate::features::Baseline;
 use crate::guard::{self, HotplugOff, InterruptsOff};
-use crate::holder::{self, Generation, Holders};
+use crate::holder::{self, Generation, Holders, Label};
 use crate::section::Section;
-use crate::wipe::wipe;
-use crate::{nmi, vector};
+use crate::wipe::Wiped;
+use crate::{fresh, nmi, vector};
 use core::marker::PhantomData;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use kernel::error::to_result;
+use kernel::prelude::*;
 use kernel::sync::{GlobalGuard, SetOnce};
 use kernel::types::Opaque;
-use kernel::{bindings, prelude::*};
 use tinkey_abi::Status;
-use tinkey_core::{Error as Failure, VaultId};
-use tinkey_registers::Custody;
+use tinkey_core::slot::Slot;
+use tinkey_core::{Error as Failure, MasterKey, VaultId};
+use tinkey_registers::{Custody, Scalar};
 
 kernel::sync::global_lock! {
     // SAFETY: Only a `Custodian` takes the mutex, and there is none before it is initialised.
     unsafe(uninit) static KEEPER: Mutex<Keeper> =
-        Keeper { office: None, generations: 0, powering_down: false };
+        Keeper { office: None, generations: 0, powering_down: false, challenge: Challenge::None };
 }
 
 static CUSTODIAN: SetOnce<Custodian> = SetOnce::new();
@@ -37,30 +37,17 @@ static CUSTODIAN: SetOnce<Custodian> = SetOnce::new();
 /// The generation that new requests join, or zero while the device is locked.
 static UNLOCKED: AtomicU64 = AtomicU64::new(0);
 
-static SHARED: Shared = Shared(Opaque::zeroed());
+static VAULT: SharedVault = SharedVault(Opaque::zeroed());
 
-/// The pad and the vault's identifier, which the assembly needs beside the debug registers.
+/// The identifier of the vault that new requests join.
 ///
 /// # Invariants
 ///
-/// Only the keeper writes them, and only while no CPU is a holder. It writes the identifier only
-/// while, besides, no CPU can see a generation in [`UNLOCKED`].
-struct Shared(Opaque<Custody>);
+/// Only the keeper writes it, and only while no CPU can see a generation in [`UNLOCKED`].
+struct SharedVault(Opaque<VaultId>);
 
-// SAFETY: Readers are holders, or have seen a generation. By the invariant, no write meets them.
-unsafe impl Sync for Shared {}
-
-impl Shared {
-    fn pad(&self) -> *mut [u8; 32] {
-        // SAFETY: The pointer is to a live `Custody`.
-        unsafe { &raw mut (*self.0.get()).pad }
-    }
-
-    fn vault(&self) -> *mut VaultId {
-        // SAFETY: The pointer is to a live `Custody`.
-        unsafe { &raw mut (*self.0.get()).vault }
-    }
-}
+// SAFETY: Readers have seen a generation. By the invariant, no write meets them.
+unsafe impl Sync for SharedVault {}
 
 /// Lets the keeper load keys for as long as it lives. When it drops, the device is locked for good,
 /// and only then are the defences lowered.
@@ -113,7 +100,7 @@ impl Custodian {
         let _interrupts = guard::interrupts_off();
         let generation = Generation::new(UNLOCKED.load(Acquire))?;
         // SAFETY: This CPU saw a generation, and the keeper cannot interrupt it.
-        Some(Tenure { custodian: self, generation, vault: unsafe { *SHARED.vault() } })
+        Some(Tenure { custodian: self, generation, vault: unsafe { *VAULT.0.get() } })
     }
 }
 
@@ -155,6 +142,11 @@ impl Tenure {
         self.vault
     }
 
+    /// What a CPU with this pad needs to be a holder.
+    pub(crate) fn label<'a>(&self, pad: &'a MasterKey) -> Label<'a> {
+        Label { generation: self.generation, vault: self.vault, pad }
+    }
+
     /// Calls `work` in a section, with what the assembly needs beside the debug registers. Gives
     /// `None` instead if this CPU does not hold this tenure's key. If `work` finds that the debug registers have been
     /// overwritten, this CPU stops being a holder, and the answer is `None` too.
@@ -166,9 +158,9 @@ impl Tenure {
             if !holder::holds(Cpu::current(), self.generation) {
                 return Ok(None);
             }
-            // SAFETY: This CPU is a holder. The keeper must interrupt it before writing, which it
-            // cannot do during the section, and the reference does not outlive that.
-            match work(unsafe { &*SHARED.0.get() }, section) {
+            // SAFETY: It is this CPU's, and this is a section. The reference ends before the CPU is
+            // cleared below, and no `work` clears it.
+            match work(unsafe { &*holder::custody(Cpu::current()) }, section) {
                 Err(Failure::MasterKeyLost) => {
                     holder::clear_this_cpu(section.interrupts());
                     Ok(None)
@@ -199,12 +191,30 @@ impl TestKey<'_> {
     }
 }
 
+/// How far a blinded unlock has come. `blinded.rs` sees to it, and every unlock and lock ends it.
+pub(crate) enum Challenge {
+    None,
+    Waiting(KBox<Waiting>),
+    Expired,
+}
+
+/// A challenge that waits for its answer.
+pub(crate) struct Waiting {
+    /// Whose master key wraps the scalar: the unlocked one, or else a temporary one.
+    pub(crate) tenure: Tenure,
+    pub(crate) scalar: Scalar,
+    pub(crate) slot: Slot,
+    /// The last second after the boot in which an answer is taken.
+    pub(crate) deadline: u64,
+}
+
 /// The right to change which key the CPUs hold. The only one is under the mutex.
 pub(crate) struct Keeper {
     /// What the [`Appointment`] gave. No key can be loaded without it.
     office: Option<(Custodian, Holders)>,
     generations: u64,
     powering_down: bool,
+    pub(crate) challenge: Challenge,
 }
 
 impl Keeper {
@@ -218,13 +228,9 @@ impl Keeper {
         vault: VaultId,
         check: impl FnOnce(Trial<'_>) -> Result,
     ) -> Result {
-        let defended = self.office.as_ref().is_some_and(|(_, holders)| holders.are_defended());
-        if self.powering_down || !defended {
-            self.lock();
-            return Err(ENOLINK);
-        }
-        let tenure = self.load(key, vault, check).inspect_err(|_| self.lock())?;
-        UNLOCKED.store(tenure.generation.get(), Release);
+        let loaded = self.defended_holders().map(drop).and_then(|()| self.load(key, vault, check));
+        let tenure = loaded.inspect_err(|_| self.lock())?;
+        self.publish(tenure);
         Ok(())
     }
 
@@ -240,8 +246,20 @@ impl Keeper {
 
     /// Clears every CPU. Requests in progress fail at their next slice.
     pub(crate) fn lock(&mut self) {
+        self.end_all(Holders::release);
+    }
+
+    /// As [`Keeper::lock`], but keeps what a new key would need.
+    pub(crate) fn forget(&mut self) {
+        self.end_all(Holders::clear);
+    }
+
+    fn end_all(&mut self, clear: fn(&mut Holders)) {
         UNLOCKED.store(0, Relaxed);
-        self.clear_cpus();
+        self.challenge = Challenge::None;
+        if let Ok(holders) = self.holders() {
+            clear(holders);
+        }
     }
 
     /// Tasks run on for a while after the kernel has announced a suspend or a reboot. So this not
@@ -286,42 +304,46 @@ impl Keeper {
             UNLOCKED.store(0, Relaxed);
         }
         holders.clear();
-        let tenure = ongoing.unwrap_or_else(|| {
-            // SAFETY: The device is locked, and every CPU has been interrupted and cleared since.
-            unsafe { *SHARED.vault() = vault };
-            self.generations += 1;
-            let generation = Generation::MIN.saturating_add(self.generations);
-            Tenure { custodian: *custodian, generation, vault }
-        });
-        // SAFETY: No CPU is a holder, so nothing else uses the pad. It is drawn in place, so that
-        // there is no copy to wipe.
-        let pad = unsafe {
-            bindings::get_random_bytes(SHARED.pad().cast(), size_of::<[u8; 32]>());
-            &*SHARED.pad()
-        };
+        self.challenge = Challenge::None;
+        let tenure = ongoing.map_or_else(|| self.begin(vault), Ok)?;
+        let mut pad = MasterKey::default();
+        let mut pad = Wiped::new(&mut pad);
+        fresh::fill(&mut pad);
         let hotplug = HotplugOff::new();
-        holders.load(key, pad, tenure.generation, &hotplug)?;
+        self.holders()?.load(key, tenure.label(pad.first_chunk().ok_or(EIO)?), &hotplug)?;
         check(Trial(tenure, PhantomData))?;
         Ok(tenure)
     }
 
-    fn clear_cpus(&mut self) {
-        if let Some((_, holders)) = &mut self.office {
-            holders.release();
-            // SAFETY: No CPU is a holder, so nothing else uses the pad.
-            unsafe { wipe(SHARED.pad(), 1) };
+    /// A new tenure, which no CPU holds and no request can join yet.
+    pub(crate) fn begin(&mut self, vault: VaultId) -> Result<Tenure> {
+        let &(custodian, _) = self.office.as_ref().ok_or(ENOLINK)?;
+        self.generations += 1;
+        Ok(Tenure { custodian, generation: Generation::MIN.saturating_add(self.generations), vault })
+    }
+
+    /// Lets requests join `tenure`, unless they can join one already.
+    pub(crate) fn publish(&mut self, tenure: Tenure) {
+        if UNLOCKED.load(Relaxed) == 0 {
+            // SAFETY: The device is locked, and whatever locked it has interrupted every CPU since.
+            unsafe { *VAULT.0.get() = tenure.vault };
+            UNLOCKED.store(tenure.generation.get(), Release);
         }
+    }
+
+    /// The right to make holders, while every defence is in force.
+    pub(crate) fn defended_holders(&mut self) -> Result<&mut Holders> {
+        let is_powering_down = self.powering_down;
+        self.holders().ok().filter(|holders| holders.are_defended() && !is_powering_down).ok_or(ENOLINK)
+    }
+
+    pub(crate) fn holders(&mut self) -> Result<&mut Holders> {
+        self.office.as_mut().map(|(_, holders)| holders).ok_or(ENOLINK)
     }
 }
 
-/// Sleeps until the kernel's generator can give a pad. A signal ends the wait.
-pub(crate) fn await_randomness() -> Result {
-    // SAFETY: The function has no requirements.
-    to_result(unsafe { bindings::wait_for_random_bytes() })
-}
-
 /// Destroys the key without help from the other CPUs. Their debug registers keep their words, but
-/// those mean nothing once the pad is gone.
+/// those mean nothing once the pads are gone.
 ///
 /// # Safety
 ///
@@ -329,8 +351,8 @@ pub(crate) fn await_randomness() -> Result {
 pub(crate) unsafe fn destroy(interrupts: &InterruptsOff) {
     UNLOCKED.store(0, Relaxed);
     holder::clear_this_cpu(interrupts);
-    // SAFETY: Nothing that could read the pad will run again.
-    unsafe { wipe(SHARED.pad(), 1) };
+    // SAFETY: The other CPUs have stopped for good.
+    unsafe { holder::wipe_all_pads(interrupts) };
 }
 
 #[kunit_tests(tinkey_custody)]

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 /*
- * The only code that writes DR0-DR3. The leak checker emulates both functions as they stand in the
- * built module: see docs/leakcheck.md.
+ * The only code that writes DR0-DR3, but for the routine of tinkey_slice that seeds a key. The leak
+ * checker emulates both functions as they stand in the built module: see docs/leakcheck.md.
  */
 
 #include <linux/cfi_types.h>

@@ -5,6 +5,7 @@
 use crate::arguments::{read, require, require_admin, require_version, write};
 use crate::audit::Event;
 use crate::service::Service;
+use crate::watch::Watch;
 use crate::{breakpoints, compat, control, features, requests};
 use kernel::fs::File;
 use kernel::miscdevice::{MiscDevice, MiscDeviceOptions, MiscDeviceRegistration};
@@ -18,14 +19,17 @@ pub(crate) struct Registration {
     /// This comes first, so that the device is gone before the service drops.
     #[pin]
     device: MiscDeviceRegistration<Device>,
+    /// The service may outlive the module's code, and the timer must not.
+    watch: Watch,
     service: Arc<Service>,
 }
 
 impl Registration {
-    pub(crate) fn new(service: Arc<Service>) -> impl PinInit<Self, Error> {
+    pub(crate) fn new(service: Arc<Service>, heals: bool) -> impl PinInit<Self, Error> {
         // The device can be opened as soon as it is registered, so the service is stored first.
         try_pin_init!(Self {
             service,
+            watch: Watch::start(heals)?,
             device <- compat::register_device(MiscDeviceOptions { name: c"tinkey" }),
         })
     }
@@ -69,6 +73,8 @@ impl MiscDevice for Device {
             abi::IOC_STATUS => status(&service, argument).map(|()| 0),
             abi::IOC_UNLOCK => control::unlock(&service, argument).map(|()| 0),
             abi::IOC_UNLOCK_STORE => control::unlock_store(&service, argument).map(|()| 0),
+            abi::IOC_CHALLENGE => control::challenge(&service, argument).map(|()| 0),
+            abi::IOC_ANSWER => control::answer(&service, argument).map(|()| 0),
             abi::IOC_LOCK => control::lock(&service).map(|()| 0),
             abi::IOC_REVOKE => control::revoke(&service, argument).map(|()| 0),
             abi::IOC_COUNTERS => counters(&service, argument).map(|()| 0),

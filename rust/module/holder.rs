@@ -4,7 +4,8 @@
 //!
 //! A *holder* is a CPU whose debug registers hold the master key XOR a random *pad*. A *generation*
 //! is the time from one unlock to the next lock. Each CPU has a variable with the number of the
-//! generation whose key it holds, or zero. Only that CPU changes it, with interrupts off.
+//! generation whose key it holds, or zero. Each also has its own *custody*: its pad, and the identifier
+//! that its key must yield. Only that CPU changes either, with interrupts off.
 
 use crate::breakpoints::Breakpoints;
 use crate::compat::ENOLINK;
@@ -15,15 +16,26 @@ use crate::guard::{self, HotplugOff, InterruptsOff};
 use crate::hook::{self, Attached};
 use crate::idle::IdleLimit;
 use crate::pebs::Pause;
+use crate::wipe::wipe;
 use crate::{assembly, doitm, shims};
 use core::num::NonZeroU64;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use kernel::error::to_result;
 use kernel::prelude::*;
 use tinkey_abi::protection;
-use tinkey_core::Error as Failure;
+use tinkey_core::{Error as Failure, MasterKey, VaultId};
+use tinkey_registers::Custody;
 
 /// The number of a generation. It never repeats.
 pub(crate) type Generation = NonZeroU64;
+
+/// What makes a CPU a holder, beside the master key.
+#[derive(Clone, Copy)]
+pub(crate) struct Label<'a> {
+    pub(crate) generation: Generation,
+    pub(crate) vault: VaultId,
+    pub(crate) pad: &'a MasterKey,
+}
 
 /// How many NMIs in a row may cut the loading of one CPU short.
 const LOAD_ATTEMPTS: usize = 100;
@@ -63,38 +75,45 @@ impl Holders {
 
     /// Makes a holder of every online CPU that has been prepared. After a failure some may be holders,
     /// until [`Holders::clear`].
-    pub(crate) fn load(
-        &mut self,
-        key: &[u8; 32],
-        pad: &[u8; 32],
-        generation: Generation,
-        hotplug: &HotplugOff,
-    ) -> Result {
+    pub(crate) fn load(&mut self, key: &MasterKey, label: Label<'_>, hotplug: &HotplugOff) -> Result {
         // A CPU may lose the key again before the last has got it. That is no failure of this.
-        let (breakpoints, [lacks_doitm, is_stormy]) =
-            (&self.breakpoints, <[AtomicBool; 2]>::default());
+        let (breakpoints, failure) = (&self.breakpoints, AtomicI32::new(0));
         cpu::on_each(hotplug, |interrupts| {
-            if !breakpoints.cover(Cpu::current()) {
-                return;
-            }
-            // INVARIANT: This CPU's breakpoints are reserved. Only `prepare` does that, and its caller
-            // releases them if it fails.
-            variable(Cpu::current()).store(generation.get(), Relaxed);
-            let pause = Pause::new(interrupts);
-            // SAFETY: This CPU's breakpoints are reserved.
-            let attempt = |_| unsafe { assembly::load_debug_registers(key, pad, &pause) };
-            if !doitm::turn_on(interrupts) {
-                lacks_doitm.store(true, Relaxed);
-                clear_this_cpu(interrupts);
-            } else if !(0..LOAD_ATTEMPTS).any(attempt) {
-                is_stormy.store(true, Relaxed);
-                clear_this_cpu(interrupts);
+            if let Err(error) = load_this_cpu(breakpoints, key, label, interrupts) {
+                failure.store(error.to_errno(), Relaxed);
             }
         });
-        if lacks_doitm.into_inner() {
-            return Err(ENOLINK);
+        to_result(failure.into_inner())
+    }
+
+    /// Prepares one CPU, and makes it a holder if it is online. Sleeps.
+    pub(crate) fn load_one(&mut self, cpu: Cpu, key: &MasterKey, label: Label<'_>) -> Result {
+        self.idle_limit.impose()?;
+        let (hotplug, mut result) = (HotplugOff::new(), Ok(()));
+        self.breakpoints.reserve_on(cpu, &hotplug)?;
+        let breakpoints = &self.breakpoints;
+        cpu.interrupt(&hotplug, || {
+            result = load_this_cpu(breakpoints, key, label, &guard::interrupts_off());
+        });
+        result
+    }
+
+    /// Gives `cpu` another label, if it is a holder in the generation `old`. Its debug registers stay as
+    /// they are. Sleeps.
+    pub(crate) fn relabel(&mut self, cpu: Cpu, old: Generation, label: Label<'_>) {
+        cpu.interrupt(&HotplugOff::new(), || {
+            if holds(Cpu::current(), old) {
+                label_this_cpu(label, &guard::interrupts_off());
+            }
+        });
+    }
+
+    /// Clears every holder of `generation`. Sleeps.
+    pub(crate) fn dismiss(&mut self, generation: Generation) {
+        let hotplug = HotplugOff::new();
+        for cpu in all(generation) {
+            cpu.interrupt(&hotplug, || clear_this_cpu(&guard::interrupts_off()));
         }
-        (!is_stormy.into_inner()).then_some(()).ok_or(errno(Failure::NmiStorm))
     }
 
     /// Clears every holder. This interrupts every online CPU, so whatever one was doing with its
@@ -144,12 +163,65 @@ pub(crate) fn all(generation: Generation) -> impl Iterator<Item = Cpu> + Clone {
     Cpu::all().filter(move |&cpu| holds(cpu, generation))
 }
 
+/// Does nothing on a CPU whose breakpoints are not reserved.
+fn load_this_cpu(
+    breakpoints: &Breakpoints,
+    key: &MasterKey,
+    label: Label<'_>,
+    interrupts: &InterruptsOff,
+) -> Result {
+    if !breakpoints.cover(Cpu::current()) {
+        return Ok(());
+    }
+    // INVARIANT: This CPU's breakpoints are reserved, and its callers have imposed the limit.
+    label_this_cpu(label, interrupts);
+    let pause = Pause::new(interrupts);
+    // SAFETY: This CPU's breakpoints are reserved.
+    let attempt = |_| unsafe { assembly::load_debug_registers(key, label.pad, &pause) };
+    let result = match doitm::turn_on(interrupts) {
+        true => (0..LOAD_ATTEMPTS).any(attempt).then_some(()).ok_or(errno(Failure::NmiStorm)),
+        false => Err(ENOLINK),
+    };
+    result.inspect_err(|_| clear_this_cpu(interrupts))
+}
+
+/// Only an interrupt calls this, and so never within a section.
+fn label_this_cpu(Label { generation, vault, pad }: Label<'_>, _: &InterruptsOff) {
+    let custody = custody(Cpu::current());
+    // SAFETY: Only this CPU uses its custody, and only a section borrows it.
+    unsafe {
+        (&raw mut (*custody).pad).copy_from_nonoverlapping(pad, 1);
+        (*custody).vault = vault;
+    }
+    variable(Cpu::current()).store(generation.get(), Relaxed);
+}
+
+/// Wipes every CPU's pad, without which its debug registers mean nothing.
+///
+/// # Safety
+///
+/// No other CPU will run again.
+pub(crate) unsafe fn wipe_all_pads(_: &InterruptsOff) {
+    // SAFETY: Nothing that could read a custody will run again.
+    Cpu::all().for_each(|cpu| unsafe { wipe(custody(cpu), 1) });
+}
+
+/// The custody of `cpu`. Only that CPU may use it, and only in a section that does not meanwhile call
+/// [`clear_this_cpu`].
+pub(crate) fn custody(cpu: Cpu) -> *mut Custody {
+    const { assert!(size_of::<Custody>() == 48 && align_of::<Custody>() <= 8) };
+    // SAFETY: The CPU is possible.
+    unsafe { shims::tinkey_cpu_custody(cpu.number()) }.cast()
+}
+
 /// Clears this CPU if it is a holder. Any other CPU's debug registers may belong to a debugger.
 pub(crate) fn clear_this_cpu(interrupts: &InterruptsOff) {
     if variable(Cpu::current()).swap(0, Relaxed) != 0 {
         // SAFETY: By the invariant of `Holders`, this CPU's breakpoints were reserved. They cannot
         // be given back before this CPU has taken an interrupt.
         unsafe { assembly::clear_debug_registers(interrupts) };
+        // SAFETY: Only this CPU uses its custody, and no section that borrows it calls this.
+        unsafe { wipe(custody(Cpu::current()), 1) };
         doitm::restore(interrupts);
     }
 }

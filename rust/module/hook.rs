@@ -23,10 +23,13 @@ pub(crate) static HOTPLUG: Hook =
 /// Runs at a suspend, a resume, a reboot and a panic.
 pub(crate) static POWER: Hook =
     Hook::new("power events", shims::tinkey_power_register, shims::tinkey_power_unregister);
+/// Runs in a worker thread when the module has asked for that.
+pub(crate) static TIMER: Hook =
+    Hook::new("lost CPUs", shims::tinkey_timer_register, shims::tinkey_timer_unregister);
 
 /// # Invariants
 ///
-/// The four statics above are the only values of this type. In each, `unregister` undoes
+/// The statics above are the only values of this type. In each, `unregister` undoes
 /// `register`, and no other code calls either.
 pub(crate) struct Hook {
     subject: &'static str,
@@ -72,7 +75,7 @@ mod tests {
 
     #[test]
     fn no_hook_can_be_attached_a_second_time() {
-        for hook in [&REGISTER_DUMPS, &NMIS, &HOTPLUG, &POWER] {
+        for hook in [&REGISTER_DUMPS, &NMIS, &HOTPLUG, &POWER, &TIMER] {
             assert_eq!(hook.attach().err(), Some(EEXIST));
         }
     }

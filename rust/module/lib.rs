@@ -17,6 +17,7 @@ mod compat;
 mod cpu;
 mod error;
 mod features;
+mod fresh;
 mod guard;
 mod hook;
 mod pebs;
@@ -62,6 +63,12 @@ mod observe;
 mod selftest;
 mod session;
 mod stopwatch;
+mod visit;
+
+// Moving the master key without RAM.
+mod blinded;
+mod transfer;
+mod watch;
 
 // The module as a whole.
 mod control;
@@ -82,6 +89,7 @@ compat::switches! {
     copker: "Offer the copker backend, which stalls every CPU and resists cold boot only",
     baseline: "Use neither VAES nor AVX-512, though the CPU has them",
     deep_idle: "Let AMD cores enter CC6 while unlocked, which may put the master key in RAM",
+    no_healing: "Interrupt no CPU to look after its key, and so leave one that has lost it without",
 }
 
 #[pin_data]
@@ -98,7 +106,8 @@ impl kernel::InPlaceModule for Tinkey {
                     copker: switches::copker.is_on(),
                     baseline: switches::baseline.is_on(),
                     deep_idle: switches::deep_idle.is_on(),
-                })?
+                })?,
+                !switches::no_healing.is_on(),
             ),
         })
     }

@@ -5,19 +5,15 @@
 //! A *session* is the kernel's side of one request. The backend hands it short pieces of work, and
 //! it finds a holder for each. Between two pieces the task may be rescheduled or killed, and the
 //! device may be locked.
-//!
-//! A session also supplies what makes each request unique: *fresh bytes* from the kernel's
-//! generator, and a *count* that never repeats.
 
 use crate::assembly::Steps;
 use crate::cpu::Cpu;
 use crate::custody::{Custodian, Tenure, TestKey, Trial};
 use crate::error::errno;
 use crate::scratch::Lease;
-use crate::{features, holder, nmi, shims, vector};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::{features, fresh, holder, nmi, shims, vector};
 use kernel::uaccess::{UserPtr, UserSlice};
-use kernel::{bindings, current, prelude::*};
+use kernel::{current, prelude::*};
 use tinkey_core::{Error as Failure, VaultId};
 use tinkey_registers::{Features, Host, Registers, Slice};
 
@@ -139,18 +135,14 @@ impl Host for Session<'_> {
 
     fn fill_fresh(&mut self, bytes: &mut [u8]) {
         match self.client {
-            // SAFETY: The pointer and the length are those of `bytes`.
-            Client::Caller(_) | Client::Keeper(_) => unsafe {
-                bindings::get_random_bytes(bytes.as_mut_ptr().cast(), bytes.len());
-            },
+            Client::Caller(_) | Client::Keeper(_) => fresh::fill(bytes),
             Client::SelfTest(_) => bytes.fill(vector::FRESH_BYTE),
         }
     }
 
     fn next_count(&mut self) -> u64 {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
         match self.client {
-            Client::Caller(_) | Client::Keeper(_) => COUNT.fetch_add(1, Relaxed),
+            Client::Caller(_) | Client::Keeper(_) => fresh::count(),
             Client::SelfTest(_) => vector::COUNT,
         }
     }

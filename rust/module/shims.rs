@@ -60,6 +60,8 @@ unsafe extern "C" {
 
     /// The name of a baseline feature that the CPU lacks, or null.
     pub(crate) safe fn tinkey_missing_cpu_feature() -> *const c_char;
+    /// Whether the CPU has RDRAND, and the kernel has found no fault with it.
+    pub(crate) safe fn tinkey_cpu_has_rdrand() -> bool;
     /// Whether the CPU claims to have 256-bit AES instructions.
     pub(crate) safe fn tinkey_cpu_has_vaes() -> bool;
     /// Whether the CPU has AVX-512 F, VL, DQ, BW and IFMA, and the kernel has enabled their registers.
@@ -71,6 +73,8 @@ unsafe extern "C" {
     /// A per-CPU variable that starts as zero. `cpu` must be possible. Only `holder.rs` may call
     /// it.
     pub(crate) fn tinkey_cpu_generation(cpu: u32) -> *mut u64;
+    /// 48 per-CPU bytes that start as zeros. `cpu` must be possible. Only `holder.rs` may call it.
+    pub(crate) fn tinkey_cpu_custody(cpu: u32) -> *mut c_void;
     /// A per-CPU variable that starts as null. `cpu` must be possible. Only `scratch.rs` may call
     /// it.
     pub(crate) fn tinkey_cpu_spare(cpu: u32) -> *mut *mut c_void;
@@ -182,6 +186,9 @@ unsafe extern "C" {
     pub(crate) safe fn tinkey_real_seconds() -> i64;
     /// The seconds since the boot, which never go back.
     pub(crate) safe fn tinkey_uptime_seconds() -> u64;
+    /// Has the timer fire after this time, unless it is set already. Its hook must be attached, or have
+    /// been.
+    pub(crate) fn tinkey_timer_start(milliseconds: u32);
     /// Sleeps until every reader of RCU that has begun has ended.
     pub(crate) safe fn tinkey_synchronize_rcu();
     /// Whether the current task is being killed.
@@ -204,4 +211,6 @@ unsafe extern "C" {
     pub(crate) fn tinkey_nmi_unregister();
     pub(crate) fn tinkey_power_register() -> c_int;
     pub(crate) fn tinkey_power_unregister();
+    pub(crate) fn tinkey_timer_register() -> c_int;
+    pub(crate) fn tinkey_timer_unregister();
 }

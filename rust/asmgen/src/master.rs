@@ -15,9 +15,24 @@ pub(crate) fn key(asm: &Asm) -> [Vector<'_>; 2] {
     key
 }
 
+fn rebuild(asm: &Asm, key: &[Vector<'_>; 2]) {
+    read_words(asm, key);
+    asm.mov(RSI, local::CUSTODY);
+    for (index, half) in key.iter().enumerate() {
+        half.xor(at(RSI).plus(offset_of!(Custody, pad) + 16 * index));
+    }
+}
+
+/// The debug registers. Uses `rax` and `rsi`.
+pub(crate) fn words(asm: &Asm) -> [Vector<'_>; 2] {
+    let words = asm.vectors();
+    read_words(asm, &words);
+    words
+}
+
 /// An NMI pushes the general registers to its stack. So the words pass through `rax` one at a
 /// time, and meet the pad only in vector registers.
-fn rebuild(asm: &Asm, key: &[Vector<'_>; 2]) {
+fn read_words(asm: &Asm, key: &[Vector<'_>; 2]) {
     asm.mov(RSI, local::WORDS);
     for (word, register) in DEBUG.into_iter().enumerate() {
         match asm.target {
@@ -27,9 +42,18 @@ fn rebuild(asm: &Asm, key: &[Vector<'_>; 2]) {
         key[word / 2].set(word % 2, RAX);
         asm.clear(RAX);
     }
-    asm.mov(RSI, local::CUSTODY);
-    for (index, half) in key.iter().enumerate() {
-        half.xor(at(RSI).plus(offset_of!(Custody, pad) + 16 * index));
+}
+
+/// Overwrites the debug registers. Uses `rax` and `rsi`.
+pub(crate) fn set_words(asm: &Asm, words: &[Vector<'_>; 2]) {
+    asm.mov(RSI, local::WORDS);
+    for (word, register) in DEBUG.into_iter().enumerate() {
+        words[word / 2].get(word % 2, RAX);
+        match asm.target {
+            Target::Kernel => asm.mov_to_debug(register, RAX),
+            Target::Process => asm.mov(at(RSI).plus(8 * word), RAX),
+        };
+        asm.clear(RAX);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Starts each request on a machine with that operation's layout.
 
+use crate::exchange::{self, Scalar};
 use crate::group::Group;
 use crate::host::Host;
 use crate::layout::Layout;
@@ -8,7 +9,8 @@ use crate::workspace::Workspace;
 use crate::wrap::Destination;
 use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, known_answers, rewrap, rsa};
 use tinkey_core::key::WrappedKey;
-use tinkey_core::{Backend, Error, Request};
+use tinkey_core::slot::{Point, Slot};
+use tinkey_core::{Backend, Error, MasterKey, Request, VaultId};
 
 /// The register backend.
 pub struct Registers<'a, H> {
@@ -36,6 +38,48 @@ impl<'a, H: Host> Registers<'a, H> {
     /// with [`Error::Fault`] if one is wrong, and the host must then not claim those features.
     pub fn check_features(&mut self) -> Result<(), Error> {
         known_answers::check(&Machine::new(self.host, self.workspace, &known_answers::LAYOUT))
+    }
+}
+
+/// The exchange of master keys. No [`Request`] leads to any of these.
+impl<H: Host> Registers<'_, H> {
+    /// Has the CPU, which must have RDRAND, replace the host's master key by a random one. Returns the
+    /// identifier of that. After a failure the host may have neither key.
+    pub fn seed(&mut self) -> Result<VaultId, Error> {
+        exchange::seed(&Machine::new(self.host, self.workspace, &exchange::SEED_LAYOUT))
+    }
+
+    /// Blinds the point of `slot`. Returns the scalar that undoes that, and the x of the blinded point.
+    pub fn challenge(&mut self, slot: &Slot) -> Result<(Scalar, [u8; 32]), Error> {
+        exchange::challenge(&self.exchange(), slot)
+    }
+
+    /// A new scalar, and the point that another host can [`Registers::enclose`] its master key to.
+    pub fn invitation(&mut self) -> Result<(Scalar, Point), Error> {
+        exchange::invitation(&self.exchange())
+    }
+
+    /// Encrypts the host's master key to `holder`. Whoever chooses that point gets the master key.
+    pub fn enclose(&mut self, holder: &Point) -> Result<Slot, Error> {
+        let own = self.invitation()?;
+        exchange::enclose(&self.exchange(), &own, holder)
+    }
+
+    /// Opens `slot`, and writes the `pad` with which the host's debug registers give its master key.
+    ///
+    /// After a challenge, `point` is the answer. After an invitation, it is the slot's own.
+    pub fn adopt(
+        &mut self,
+        scalar: &Scalar,
+        point: &Point,
+        slot: &Slot,
+        pad: &mut MasterKey,
+    ) -> Result<(), Error> {
+        exchange::adopt(&self.exchange(), (scalar, point), slot, pad)
+    }
+
+    fn exchange(&mut self) -> Machine<'_> {
+        Machine::new(self.host, self.workspace, &exchange::LAYOUT)
     }
 }
 

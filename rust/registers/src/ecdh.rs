@@ -66,7 +66,11 @@ fn x25519(
 ///
 /// Every term takes two Montgomery products, and so the same factor, whatever the modulus believes R
 /// to be.
-fn is_on_curve(group: Group<'_, '_>, a: CoefficientA, point: [&[u8]; 2]) -> Result<bool, Error> {
+pub(crate) fn is_on_curve(
+    group: Group<'_, '_>,
+    a: CoefficientA,
+    point: [&[u8]; 2],
+) -> Result<bool, Error> {
     let (machine, parameters) = (group.machine, group.curve.parameters());
     let p = machine.number(1, parameters.field_size);
     let field = Modulus::with_one(machine, &p, machine.number(1, &[1]));

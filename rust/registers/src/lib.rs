@@ -13,7 +13,7 @@
 //! | `workspace`, `layout`, `place`, `step/` | the memory, its parts, and the steps on them |
 //! | `host`, `parity`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
 //! | `division`, `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
-//! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap` | the operations |
+//! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap`, `exchange` | the operations |
 //!
 //! Every place where something derived from a secret becomes public is marked `declassify`.
 
@@ -27,6 +27,7 @@ mod division;
 mod ecdh;
 mod ecdsa;
 mod eddsa;
+mod exchange;
 mod features;
 mod group;
 mod host;
@@ -49,6 +50,7 @@ pub mod workspace;
 mod wrap;
 
 pub use backend::Registers;
+pub use exchange::Scalar;
 pub use features::Features;
 pub use host::{Host, Slice};
 pub use workspace::{Custody, Workspace};

@@ -69,7 +69,7 @@ fn copy_bytewise(to: &mut MasterKey, from: &MasterKey) {
     to.iter_mut().zip(from).for_each(|(to, from)| *to = black_box(*from));
 }
 
-fn wipe(bytes: &mut [u8]) {
+pub(crate) fn wipe(bytes: &mut [u8]) {
     bytes.fill(0);
     black_box(bytes);
 }

@@ -16,6 +16,11 @@ pub(crate) trait Bus {
 
     /// The marks of the halves of `block`, if it is keystream.
     fn recognise(&self, block: u128) -> Option<[Mark; 2]>;
+
+    /// What RDRAND gives, or `None` if it has no number.
+    fn random(&mut self) -> Result<Option<u64>, Violation> {
+        Err(Violation::BeyondFeatures)
+    }
 }
 
 impl Bus for Memory<'_> {
@@ -35,5 +40,9 @@ impl Bus for Memory<'_> {
 
     fn recognise(&self, block: u128) -> Option<[Mark; 2]> {
         self.ledger.recognise(block)
+    }
+
+    fn random(&mut self) -> Result<Option<u64>, Violation> {
+        Memory::random(self)
     }
 }

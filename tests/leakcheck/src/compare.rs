@@ -10,8 +10,8 @@ const COMMUTATIVE: [Mnemonic; 8] = {
     [Vpxor, Vpor, Vpand, Vpaddd, Vpaddq, Vpcmpeqd, Vpcmpeqq, Vpmuludq]
 };
 
-/// Checks that `module` is `traced`, but for reading the debug registers where the traces read the
-/// master key, an `endbr64` at the entry, and the kernel's forms of `ret`.
+/// Checks that `module` is `traced`, but for reading and writing the debug registers where the traces
+/// have memory in their place, an `endbr64` at the entry, and the kernel's forms of `ret`.
 pub fn compare_with_module(
     traced: &Program,
     coverage: &Coverage,
@@ -26,6 +26,10 @@ pub fn compare_with_module(
                 theirs.code() == Code::Mov_r64_dr
                     && theirs.op0_register() == Register::RAX
                     && theirs.op1_register() == Register::DR0 + word as u32
+            } else if let Some(&word) = coverage.key_writes.get(&index) {
+                theirs.code() == Code::Mov_dr_r64
+                    && theirs.op0_register() == Register::DR0 + word as u32
+                    && theirs.op1_register() == ours.op1_register()
             } else if ours.code() == Code::Retnq && theirs.is_jmp_near() {
                 module.code[index + entry].iced.near_branch_target() == RETURN_THUNK
             } else {

@@ -230,6 +230,23 @@ impl Contract {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
             }
+            Routine::Seed => {
+                let at::Seed { identifier, fresh } = at::Seed::AT;
+                Self::default()
+                    .reading([bytes(fresh, size_of::<MasterKey>())])
+                    .declassifying([whole(bytes(identifier, BLOCK)), verdict()])
+            }
+            Routine::Enclose => {
+                let at::Enclose { out, key, witness } = at::Enclose::AT;
+                Self::sealed([key, witness].map(|x| tiles(x, 1)), [])
+                    .declassifying([whole(bytes(out, size_of::<MasterKey>())), verdict()])
+            }
+            Routine::Adopt => {
+                let at::Adopt { pad, key, ciphertext, vault } = at::Adopt::AT;
+                Self::sealed([tiles(key, 1)], [])
+                    .reading([bytes(ciphertext, size_of::<MasterKey>()), bytes(vault, BLOCK)])
+                    .declassifying([whole(bytes(pad, size_of::<MasterKey>())), verdict()])
+            }
             // It reads every tile, but unseals none.
             Routine::CheckParity => Self::default(),
             Routine::MultiplyIfma => {

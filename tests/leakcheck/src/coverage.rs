@@ -18,6 +18,8 @@ pub struct Coverage {
     pub(crate) routines: BTreeSet<(Routine, Features)>,
     /// The instructions that read the master key, and which word.
     pub(crate) key_reads: BTreeMap<usize, usize>,
+    /// Likewise those that write a debug register.
+    pub(crate) key_writes: BTreeMap<usize, usize>,
     pub(crate) constants_read: usize,
 }
 
@@ -31,6 +33,7 @@ impl Coverage {
             aborted: vec![false; program.code.len()],
             routines: BTreeSet::new(),
             key_reads: BTreeMap::new(),
+            key_writes: BTreeMap::new(),
             constants_read: 0,
         }
     }
@@ -43,6 +46,7 @@ impl Coverage {
         self.aborted.iter_mut().zip(other.aborted).for_each(|(ours, theirs)| *ours |= theirs);
         self.routines.extend(other.routines);
         self.key_reads.extend(other.key_reads);
+        self.key_writes.extend(other.key_writes);
         self.constants_read = self.constants_read.max(other.constants_read);
         self
     }

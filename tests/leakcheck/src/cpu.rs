@@ -192,7 +192,7 @@ impl<B: Bus> Cpu<B> {
     }
 
     #[inline]
-    fn or_fail<T: Default>(&mut self, result: Result<T, Violation>) -> T {
+    pub(crate) fn or_fail<T: Default>(&mut self, result: Result<T, Violation>) -> T {
         result.unwrap_or_else(|violation| {
             self.fail(violation);
             T::default()

@@ -4,8 +4,9 @@
 use iced_x86::CpuidFeature::{self, *};
 use tinkey_registers::Features;
 
-/// What every x86-64 CPU has. `endbr64`, of `CET_IBT`, does nothing on a CPU without that.
-const UNIVERSAL: [CpuidFeature; 12] = [
+/// What every x86-64 CPU has. `endbr64`, of `CET_IBT`, does nothing on a CPU without that. RDRAND has a
+/// stricter rule of its own: only the routine that seeds a master key may use it.
+const UNIVERSAL: [CpuidFeature; 13] = [
     INTEL8086,
     INTEL186,
     INTEL286,
@@ -18,6 +19,7 @@ const UNIVERSAL: [CpuidFeature; 12] = [
     SSE,
     SSE2,
     CET_IBT,
+    RDRAND,
 ];
 
 /// Makes the table of optional features from pairs of iced-x86's name and Rust's.

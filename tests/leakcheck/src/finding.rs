@@ -21,7 +21,7 @@ pub enum Violation {
     /// A register or flag is marked at the return, or anywhere else that an NMI is not scrubbed.
     SecretSurvives,
     /// The master key reached a general register, a mask register or a flag, other than as one
-    /// word briefly in `rax`.
+    /// word briefly in `rax`. Or a word of it, or of the debug registers, is a declared result.
     MasterKeyExposed,
     /// The stack pointer moved where an NMI may abandon the slice.
     StackMoved,
@@ -37,7 +37,7 @@ pub enum Violation {
     ImportNotWiped,
     /// A master key of a rewrap was still in the workspace when the operation ended.
     MasterKeyNotWiped,
-    /// A function of `debugreg.S` gave a debug register a wrong value, or returned a wrong answer.
+    /// A debug register got a wrong value, or a function of `debugreg.S` returned a wrong answer.
     WrongResult,
     /// No call of a function of `debugreg.S` reaches this instruction.
     NotReached,

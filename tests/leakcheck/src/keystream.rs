@@ -2,7 +2,7 @@
 //! seal one value.
 
 use crate::mark::{Mark, Role};
-use crate::{Violation, MASTER_KEY};
+use crate::Violation;
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
 use std::collections::HashMap;
@@ -43,9 +43,9 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(fresh: Block, count: u64) -> Self {
+    pub(crate) fn new(master_key: &MasterKey, fresh: Block, count: u64) -> Self {
         let key =
-            encrypt(&subkey(&MASTER_KEY, subkey::SEAL, fresh), u128::from(count).to_le_bytes());
+            encrypt(&subkey(master_key, subkey::SEAL, fresh), u128::from(count).to_le_bytes());
         let sealing = Aes128::new(&key.into());
         Self { sealing, floor: 0, spent: Vec::new(), wrapping: None, wrapped: HashMap::new() }
     }

@@ -5,9 +5,10 @@
 use crate::contract::{control, Contract, Declared, Span};
 use crate::keystream::Ledger;
 use crate::mark::{Mark, Word};
-use crate::{Violation, MASTER_KEY};
+use crate::{Rdrand, Violation};
 use std::collections::HashSet;
 use std::mem::offset_of;
+use tinkey_core::MasterKey;
 use tinkey_registers::step::{at, Routine, Step};
 use tinkey_registers::workspace::Envelope;
 use tinkey_registers::Features;
@@ -62,6 +63,12 @@ pub(crate) struct Arguments {
     pub(crate) words: Region,
 }
 
+impl Arguments {
+    pub(crate) fn master_key(&self) -> MasterKey {
+        std::array::from_fn(|index| self.words.bytes[index] ^ self.custody.bytes[index])
+    }
+}
+
 /// The memory of one slice.
 pub(crate) struct Memory<'a> {
     pub(crate) arguments: Arguments,
@@ -81,6 +88,9 @@ pub(crate) struct Memory<'a> {
     pub(crate) constants_read: usize,
     /// Which word of the master key was read last.
     pub(crate) key_word: usize,
+    /// Which word of the debug registers the latest instruction wrote, if it did.
+    pub(crate) written_word: Option<usize>,
+    rdrand: &'a mut Rdrand,
 }
 
 impl<'a> Memory<'a> {
@@ -89,6 +99,7 @@ impl<'a> Memory<'a> {
         constants: &'a Region,
         imported: Span,
         ledger: &'a mut Ledger,
+        rdrand: &'a mut Rdrand,
     ) -> Self {
         let mut memory = Self {
             arguments,
@@ -102,6 +113,8 @@ impl<'a> Memory<'a> {
             finished: Vec::new(),
             constants_read: 0,
             key_word: 0,
+            written_word: None,
+            rdrand,
         };
         memory.begin_step();
         memory.contract.declared.push(Contract::key_check());
@@ -146,9 +159,36 @@ impl<'a> Memory<'a> {
         self.arguments.words.span(address, 1).is_some()
     }
 
+    fn is_seeding(&self) -> bool {
+        matches!(self.routine, Some((Routine::Seed, _)))
+    }
+
+    pub(crate) fn random(&mut self) -> Result<Option<u64>, Violation> {
+        self.is_seeding().then(|| self.rdrand.draw()).ok_or(Violation::BeyondFeatures)
+    }
+
+    /// Only the step that seeds may write a debug register, and only with a whole word of secret.
+    #[cold]
+    fn store_debug_register(
+        &mut self,
+        address: u64,
+        len: usize,
+        word: Word,
+    ) -> Result<(), Violation> {
+        let is_allowed =
+            |span: &Span| self.is_seeding() && len == 8 && span.start.is_multiple_of(8);
+        let span = self.arguments.words.span(address, len).filter(is_allowed);
+        let span = span.ok_or(Violation::StrayWrite)?;
+        self.written_word = Some(span.start / 8);
+        self.arguments.words.bytes[span].copy_from_slice(&word.value.to_le_bytes());
+        (word.mark == Mark::SECRET).then_some(()).ok_or(Violation::WrongResult)
+    }
+
     /// Writes at most eight bytes.
     pub(crate) fn store(&mut self, address: u64, len: usize, word: Word) -> Result<(), Violation> {
-        let span = self.arguments.workspace.span(address, len).ok_or(Violation::StrayWrite)?;
+        let Some(span) = self.arguments.workspace.span(address, len) else {
+            return self.store_debug_register(address, len, word);
+        };
         if self.contract.inputs().any(|input| overlap(input, &span)) {
             return Err(Violation::InputOverwritten);
         }
@@ -186,12 +226,17 @@ impl<'a> Memory<'a> {
         if value > limit || !span.all(|byte| self.declassified.insert(byte)) {
             return Err(Violation::ResultTooLarge);
         }
+        let master_key = self.arguments.master_key();
+        let mut key_words = master_key.chunks(8).chain(self.arguments.words.bytes.chunks(8));
+        if key_words.any(|word| word == value.to_le_bytes()) && value > 1 {
+            return Err(Violation::MasterKeyExposed);
+        }
         if let (Some(step), Some((Routine::Wrap, _))) = (self.step, self.routine) {
             let envelope = step.get(at::Wrap::AT.envelope);
             let [nonce, tag] = [offset_of!(Envelope, nonce), offset_of!(Envelope, tag)]
                 .map(|offset| field(&self.arguments.workspace.bytes, envelope + offset));
             let given = &self.arguments.workspace.bytes[self.contract.master_key.clone()];
-            self.ledger.begin_wrapping(given.try_into().unwrap_or(&MASTER_KEY), nonce, tag);
+            self.ledger.begin_wrapping(given.try_into().unwrap_or(&master_key), nonce, tag);
         }
         Ok(())
     }

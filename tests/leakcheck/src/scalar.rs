@@ -41,6 +41,13 @@ impl<B: Bus> Cpu<B> {
                 b
             }
             Pop => self.pop(),
+            Rdrand => {
+                let number = self.memory.random();
+                let number = self.or_fail(number);
+                self.set_flags(op, flag(CF, number.is_some()), Mark::PUBLIC);
+                // What it leaves after a failure is up to the CPU, and may well look random.
+                Word { value: number.unwrap_or(op.iced.ip()), mark: Mark::SECRET }
+            }
 
             Adcx | Adox => {
                 let (a, b, flags) = (self.get(op, 0), self.get(op, 1), self.get_flags(op));

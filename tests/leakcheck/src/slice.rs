@@ -35,8 +35,8 @@ pub(crate) struct Emulator<'a> {
 }
 
 impl Emulator<'_> {
-    /// Returns the workspace after the slice, and whether an NMI struck.
-    pub(crate) fn run(&mut self, memory: Memory<'_>) -> Result<(Vec<u8>, bool), Finding> {
+    /// Returns the arguments after the slice, and whether an NMI struck.
+    pub(crate) fn run(&mut self, memory: Memory<'_>) -> Result<(Arguments, bool), Finding> {
         let aborts_before = self.coverage.aborts;
         let (mut cpu, mut index) = (Cpu::new(memory), 0);
         cpu.allowed = self.allowed;
@@ -51,7 +51,7 @@ impl Emulator<'_> {
         }
         self.coverage.routines.extend(finished);
         self.coverage.constants_read = self.coverage.constants_read.max(constants_read);
-        Ok((arguments.workspace.bytes, self.coverage.aborts != aborts_before))
+        Ok((arguments, self.coverage.aborts != aborts_before))
     }
 
     fn call(&mut self, cpu: &mut Cpu<Memory<'_>>, index: &mut usize) -> Result<(), Violation> {
@@ -80,6 +80,9 @@ impl Emulator<'_> {
             }
             let branches = cpu.execute(op)?;
             self.coverage.reached[*index] = true;
+            if let Some(word) = cpu.memory.written_word.take() {
+                self.coverage.key_writes.insert(*index, word);
+            }
 
             if cpu.general[usize::from(RAX)].mark == Mark::MASTER {
                 self.follow_key_word(cpu, op, *index, key_word_age)?;

@@ -4,13 +4,13 @@ use crate::contract::{control, Contract, Span};
 use crate::keystream::{encrypt, Ledger};
 use crate::memory::{field, pending_steps, Arguments, Memory, Region};
 use crate::slice::Emulator;
-use crate::{Aborts, Coverage, Cpuid, Finding, Program, Violation};
+use crate::{Aborts, Coverage, Cpuid, Finding, Program, Rdrand, Violation};
 use std::collections::{BTreeSet, HashMap};
-use tinkey_core::{subkey, Backend, Error, Request, VaultId};
+use tinkey_core::{subkey, Backend, Error, MasterKey, Request, VaultId};
 use tinkey_registers::step::{Routine, Step};
 use tinkey_registers::{Custody, Features, Host, Registers, Slice, Workspace};
 
-/// The master key of every trace.
+/// The master key that every tracer starts with.
 pub const MASTER_KEY: [u8; 32] = *b"the leak checker's public key 01";
 const PAD: [u8; 32] = *b"a pad that is not all zeros, too";
 
@@ -24,6 +24,7 @@ pub struct Tracer<'a> {
     compares_with_cpu: bool,
     features: Features,
     damages_a_step: bool,
+    rdrand: Rdrand,
     operation: Operation,
 }
 
@@ -80,6 +81,7 @@ impl<'a> Tracer<'a> {
             compares_with_cpu: program.is_linked,
             features: Features::Baseline,
             damages_a_step: false,
+            rdrand: Rdrand::Working(fastrand::Rng::with_seed(!seed)),
             operation: Operation::default(),
         }
     }
@@ -127,6 +129,21 @@ impl<'a> Tracer<'a> {
         self.words[3] ^= 1;
     }
 
+    /// From now on, has RDRAND behave so.
+    pub fn set_rdrand(&mut self, rdrand: Rdrand) {
+        self.rdrand = rdrand;
+    }
+
+    /// The pad and the identifier, which a host changes once it has seeded or adopted a master key.
+    pub fn custody(&mut self) -> &mut Custody {
+        &mut self.custody
+    }
+
+    /// What the debug registers give with the pad.
+    pub fn master_key(&self) -> MasterKey {
+        std::array::from_fn(|at| self.words[at / 8].to_le_bytes()[at % 8] ^ self.custody.pad[at])
+    }
+
     /// What this tracer has covered.
     pub fn coverage(&self) -> &Coverage {
         &self.emulator.coverage
@@ -165,8 +182,16 @@ impl<'a> Tracer<'a> {
 
     /// The backend's known-answer test of the features in use, unless it broke a rule on the way.
     pub fn check_features(&mut self) -> Result<Result<(), Error>, Finding> {
+        self.with_backend(|backend| backend.check_features())
+    }
+
+    /// What `work` gets from the backend, unless that broke a rule on the way.
+    pub fn with_backend<T>(
+        &mut self,
+        work: impl FnOnce(&mut Registers<'_, Self>) -> T,
+    ) -> Result<T, Finding> {
         self.operation = Operation::default();
-        let answer = Registers::new(self, &mut Box::default()).check_features();
+        let answer = work(&mut Registers::new(self, &mut Box::default()));
         self.operation.finding.take().map_or(Ok(answer), Err)
     }
 
@@ -175,12 +200,12 @@ impl<'a> Tracer<'a> {
     pub fn emulate(&mut self, workspace: &mut Workspace) -> Result<(), Finding> {
         // SAFETY: the pointer comes from a reference, which is not used again.
         let bytes = unsafe { bytes_of(workspace) };
-        let mut ledger = Ledger::new(field(bytes, control!(fresh)), self.count);
+        let mut ledger = Ledger::new(&self.master_key(), field(bytes, control!(fresh)), self.count);
         ledger.spend_below(u64::from_le_bytes(field(bytes, control!(counter))) + 4);
         let constants = &self.emulator.program.constants;
-        let (emulated, _) =
-            self.emulator.run(Memory::new(self.arguments(bytes), constants, 0..0, &mut ledger))?;
-        bytes.copy_from_slice(&emulated);
+        let memory =
+            Memory::new(self.arguments(bytes), constants, 0..0, &mut ledger, &mut self.rdrand);
+        bytes.copy_from_slice(&self.emulator.run(memory)?.0.workspace.bytes);
         Ok(())
     }
 
@@ -208,20 +233,28 @@ impl<'a> Tracer<'a> {
         let kind = steps.iter().map(Kind::of).collect();
         let imported = self.find_imported(workspace());
         let fresh = field(workspace(), control!(fresh));
+        let ledger = self.operation.ledger.take();
         let mut ledger =
-            self.operation.ledger.take().unwrap_or_else(|| Ledger::new(fresh, self.count));
+            ledger.unwrap_or_else(|| Ledger::new(&self.master_key(), fresh, self.count));
+        // The CPU's RDRAND would give other numbers than the emulator's.
+        let seeds = steps.iter().any(|step| matches!(Routine::of(step), Some((Routine::Seed, _))));
+        let can_run_natively = self.can_run_natively() && !seeds;
 
         let traced = self.operation.traced.get(&kind).copied().unwrap_or(0);
-        if traced >= self.slices_per_kind && self.can_run_natively() {
+        if traced >= self.slices_per_kind && can_run_natively {
             self.run_natively(slice);
             ledger.spend_below(u64::from_le_bytes(field(workspace(), control!(counter))) + 4);
         } else {
             let program = self.emulator.program;
             let arguments = self.arguments(workspace());
-            let memory = Memory::new(arguments, &program.constants, imported, &mut ledger);
-            let (emulated, was_aborted) = self.emulator.run(memory)?;
+            let memory =
+                Memory::new(arguments, &program.constants, imported, &mut ledger, &mut self.rdrand);
+            let (after, was_aborted) = self.emulator.run(memory)?;
+            let emulated = after.workspace.bytes;
+            self.words =
+                std::array::from_fn(|word| u64::from_le_bytes(field(&after.words.bytes, 8 * word)));
             *self.operation.traced.entry(kind).or_default() += usize::from(!was_aborted);
-            if was_aborted || !self.compares_with_cpu || !self.can_run_natively() {
+            if was_aborted || !self.compares_with_cpu || !can_run_natively {
                 workspace().copy_from_slice(&emulated);
             } else {
                 self.run_natively(slice);
@@ -279,6 +312,8 @@ impl Host for Tracer<'_> {
     }
 
     fn next_count(&mut self) -> u64 {
+        // A new count means a new sealing key.
+        self.operation.ledger = None;
         self.count += 1;
         self.count
     }

@@ -2,14 +2,16 @@
 
 use crate::features::{features, missing_cpu_feature};
 use std::arch::{asm, global_asm};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tinkey_core::{Error, VaultId};
 use tinkey_registers::{Custody, Slice, Workspace};
-use zeroize::Zeroizing;
+use zeroize::{Zeroize, Zeroizing};
 
 global_asm!(include_str!(concat!(env!("OUT_DIR"), "/slice.s")), options(raw));
 
 extern "C" {
-    /// Runs the steps queued in `workspace`, under the master key `words` XOR `custody`'s pad.
+    /// Runs the steps queued in `workspace`, under the master key `words` XOR `custody`'s pad. The
+    /// step that seeds a new master key writes `words`.
     pub fn tinkey_slice(workspace: *mut Workspace, custody: *const Custody, words: *const [u64; 4]);
 
     /// From [`tinkey_slice`]: where secrets begin, the exit that abandons a slice, and where they end.
@@ -32,7 +34,7 @@ unsafe fn call_with_mxcsr(
     function: Function,
     workspace: *mut Workspace,
     custody: &Custody,
-    words: &[u64; 4],
+    words: &[AtomicU64; 4],
 ) {
     let mut values = [DATA_INDEPENDENT_MXCSR, 0];
     // SAFETY: the caller vouches for the call. The stack is aligned for one, and r12 survives it. All
@@ -59,8 +61,14 @@ unsafe fn call_with_mxcsr(
 /// Runs slices on this CPU, with memory in place of the debug registers.
 pub struct Native {
     custody: Custody,
-    /// On the heap, so that moving this value leaves no copy.
-    words: Box<Zeroizing<[u64; 4]>>,
+    /// On the heap, so that moving this value leaves no copy. They are atomic as a step can write them.
+    words: Box<[AtomicU64; 4]>,
+}
+
+impl Drop for Native {
+    fn drop(&mut self) {
+        self.words.iter_mut().for_each(|word| word.get_mut().zeroize());
+    }
 }
 
 impl Native {
@@ -69,9 +77,9 @@ impl Native {
         if missing_cpu_feature().is_some() {
             return Err(Error::Unsupported);
         }
-        let mut words = Box::new(Zeroizing::new([0; 4]));
+        let mut words = Box::<[AtomicU64; 4]>::default();
         for (word, bytes) in words.iter_mut().zip(master_key.as_chunks().0) {
-            *word = u64::from_le_bytes(*bytes);
+            *word.get_mut() = u64::from_le_bytes(*bytes);
         }
         // A pad beside the words would hide nothing.
         Ok(Self { custody: Custody { pad: [0; 32], vault }, words })
@@ -83,7 +91,9 @@ impl Native {
     }
 
     pub(crate) fn master_key(&self) -> Zeroizing<[u8; 32]> {
-        Zeroizing::new(std::array::from_fn(|i| self.words[i / 8].to_le_bytes()[i % 8]))
+        Zeroizing::new(std::array::from_fn(|i| {
+            self.words[i / 8].load(Relaxed).to_le_bytes()[i % 8]
+        }))
     }
 
     /// Calls the assembly once. Panics if the slice's host claimed more than this CPU's [`features`].
@@ -120,7 +130,9 @@ mod tests {
         for callers in [0x1f80, 0x1f81, 0x1fa4, 0x1fbf] {
             let (mut inside, original) = (0u32, swap_mxcsr(callers));
             // SAFETY: the probe writes four bytes, to `inside`.
-            unsafe { call_with_mxcsr(probe, (&raw mut inside).cast(), &custody, &[0; 4]) };
+            unsafe {
+                call_with_mxcsr(probe, (&raw mut inside).cast(), &custody, &Default::default())
+            };
             assert_eq!((inside, swap_mxcsr(original)), (0x1fbf, callers));
         }
     }

@@ -57,13 +57,14 @@ instructions! {
     [mov add adc sub sbb and or xor cmp test] (a: Place, b: Source) needs BASELINE;
     [adcx adox imul movzx cmovc cmovnc cmovz cmovnz] (to: Gpr, from: Place) needs BASELINE;
     [mov_debug] (to: Gpr, from: DebugRegister) needs BASELINE;
+    [mov_to_debug] (to: DebugRegister, from: Gpr) needs BASELINE;
     [lea] (to: Gpr, address: Address) needs BASELINE;
     [mulx] (high: Gpr, low: Gpr, factor: Place) needs BASELINE;
     [imul_by rorx] (to: Gpr, from: Gpr, by: Immediate) needs BASELINE;
     [shl shr sar rol] (register: Gpr, bits: Immediate) needs BASELINE;
     [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
     [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
-    [neg not bswap setz push pop] (register: Gpr) needs BASELINE;
+    [neg not bswap rdrand setz push pop] (register: Gpr) needs BASELINE;
     [jmp je jne jnz] (target: Label) needs BASELINE;
     [clc emms vzeroall] () needs BASELINE;
 

@@ -11,6 +11,7 @@ mod comb;
 mod comb_ifma;
 mod divide;
 mod draw;
+mod exchange;
 mod gcm_siv;
 mod identify;
 mod ifma;
@@ -54,6 +55,9 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Ladder => ladder::ladder(asm),
         Routine::Divide => divide::divide(asm),
         Routine::CheckParity => parity::check(asm),
+        Routine::Seed => exchange::seed(asm),
+        Routine::Enclose => exchange::enclose(asm),
+        Routine::Adopt => exchange::adopt(asm),
         Routine::MultiplyIfma => ifma::multiply(asm),
         Routine::WindowsIfma => ifma::windows(asm),
         Routine::TablesIfma => ifma::tables(asm),

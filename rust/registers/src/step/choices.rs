@@ -142,9 +142,11 @@ pub enum Purpose {
     Generate = subkey::GENERATE,
     /// The nonce of an ECDSA signature.
     Nonce = subkey::NONCE,
+    /// The scalar of an exchange of master keys.
+    Exchange = subkey::EXCHANGE,
 }
 
 impl Purpose {
     /// Every purpose.
-    pub const ALL: [Self; 2] = [Self::Generate, Self::Nonce];
+    pub const ALL: [Self; 3] = [Self::Generate, Self::Nonce, Self::Exchange];
 }

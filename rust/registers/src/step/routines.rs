@@ -258,6 +258,31 @@ routines! {
         layout: &'a Bytes = chunks * PARITY_CHUNK,
     }
 
+    /// Overwrites the debug registers with words from RDRAND XOR the `fresh` bytes, and declassifies the
+    /// `identifier` of the master key that they then give. The verdict is whether RDRAND worked, and
+    /// nothing changes unless it did. The CPU must have that instruction.
+    Seed for [Baseline] costs 100 => {
+        identifier: &'a mut Bytes = size_of::<VaultId>(),
+        fresh: &'a Bytes = MASTER_KEY,
+    }
+
+    /// Declassifies the master key XOR the start of `key`, to `out`. The verdict is whether `key` starts
+    /// as `witness` does, and nothing is written unless it does.
+    Enclose for [Baseline] costs 40 => {
+        out: &'a mut Bytes = MASTER_KEY,
+        key: In<'a> = 1,
+        witness: In<'a> = 1,
+    }
+
+    /// The verdict is whether `ciphertext` XOR the start of `key` is the master key of `vault`. If so,
+    /// declassifies the `pad` with which the debug registers give that key.
+    Adopt for [Baseline] costs 40 => {
+        pad: &'a mut Bytes = MASTER_KEY,
+        key: In<'a> = 1,
+        ciphertext: &'a Bytes = MASTER_KEY,
+        vault: &'a Bytes = size_of::<VaultId>(),
+    }
+
     /// The same `out` as that of [`Routine::Multiply`], for the widths that IFMA has a batch of one for.
     MultiplyIfma for [Avx512] costs 4 * batch.tiles() => {
         batch: Batch = batch.numbers() == 1,

@@ -5,6 +5,7 @@
 mod assembler;
 mod curves;
 mod debugreg;
+mod exchange;
 mod forms;
 mod keys;
 mod model;

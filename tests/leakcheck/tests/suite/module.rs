@@ -41,6 +41,8 @@ fn only_the_kernels_forms_are_allowed() {
         (Source::process(), "`mov rax,[rsi]` for"),
         (kernel().replace("", "mov rax, dr1", "mov rax, dr2"), "dr2"),
         (kernel().replace("", "mov rax, dr1", "mov rbx, dr1"), "rbx"),
+        (kernel().replace("", "mov dr1, rax", "mov dr2, rax"), "dr2"),
+        (kernel().replace("", "mov dr1, rax", "mov dr1, rbx"), "rbx"),
         (kernel().replace("", "jmp __x86", "&; nop"), "for the end"),
         (kernel().replace("", "jmp __x86", "jmp tinkey_slice"), "`ret`"),
         (kernel().replace("", "jnz", "jnz 1f; 1:"), "`jne"),

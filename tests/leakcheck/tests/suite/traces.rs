@@ -2,7 +2,7 @@
 
 use crate::curves::CurveKey;
 use crate::keys::{generate, input_for, number, perform, sign, Key};
-use crate::rewrap;
+use crate::{exchange, rewrap};
 use std::sync::LazyLock;
 use tinkey_abi::operation;
 use tinkey_core::curve::Curve;
@@ -60,6 +60,8 @@ traces! {
     aborts_at_random_on_curves,
     rewrapping,
     aborts_in_rewrapping,
+    exchanges,
+    aborts_in_exchanges,
 }
 
 /// How many slices of each kind are traced, where not all are.
@@ -298,6 +300,22 @@ fn aborts_in_rewrapping(tracer: &mut Tracer<'_>) {
     until_no_abort(tracer, |tracer| rewrap::moves(tracer, &key));
     tracer.abort(Aborts::AtRandom(3_000));
     (0..10).for_each(|_| rewrap::moves(tracer, &key));
+}
+
+fn exchanges(tracer: &mut Tracer<'_>) {
+    let donor = &mut Tracer::new(Program::linked(), 2);
+    donor.sample(0);
+    exchange::enclose(tracer).unwrap();
+    exchange::unlock(tracer).unwrap();
+    exchange::heal(tracer, donor).unwrap();
+    exchange::refusals(tracer).unwrap();
+}
+
+fn aborts_in_exchanges(tracer: &mut Tracer<'_>) {
+    tracer.abort(Aborts::AtEachInstruction);
+    tracer.sample(1);
+    until_no_abort(tracer, |tracer| exchange::enclose(tracer).unwrap());
+    until_no_abort(tracer, |tracer| exchange::unlock(tracer).unwrap());
 }
 
 #[test]

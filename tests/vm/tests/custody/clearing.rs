@@ -5,7 +5,7 @@ use tinkey_abi::errno::{EKEYREVOKED, ENOKEY};
 use tinkey_vm::{wait_for, Guest};
 
 /// The pad that makes `words` of the probe's master key.
-fn pad(words: Words) -> Words {
+pub fn pad(words: Words) -> Words {
     let key = include_bytes!("../../../../rust/module/vector/master-key.bin").as_chunks().0;
     std::array::from_fn(|n| words[n] ^ u64::from_le_bytes(key[n]))
 }
@@ -35,7 +35,11 @@ fn lock_rmmod_and_reboot_clear_every_cpu() {
         assert!(!pads.contains(&pad(key)), "the pad is not fresh");
         pads.push(pad(key));
         assert_eq!(rig.copies_in_ram(key), 0);
-        assert_eq!(rig.copies_in_ram(pad(key)), 25, "control: the pad, once, in 8-byte pieces");
+        assert_eq!(
+            rig.copies_in_ram(pad(key)),
+            2 * 25,
+            "control: each CPU's pad, in 8-byte pieces"
+        );
         assert_eq!(rig.run(script), output);
         // An unlock goes to every CPU, even if it then fails.
         let left = if script.contains("wrong-key") { CLEAR } else { canary };

@@ -5,6 +5,7 @@
 mod breakpoints;
 mod cfi;
 mod clearing;
+mod healing;
 mod hotplug;
 mod idle;
 mod keys;

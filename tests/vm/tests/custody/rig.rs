@@ -32,8 +32,13 @@ pub fn errno(number: i32) -> String {
 }
 
 impl Rig {
-    /// Boots, and leaves the device locked.
+    /// Boots, and leaves the device locked. No CPU heals, so a CPU stays as a hazard has left it.
     pub fn boot(options: Options) -> Self {
+        Self::boot_healing(options.append("tinkey.no_healing"))
+    }
+
+    /// As [`Rig::boot`], with the module's default.
+    pub fn boot_healing(options: Options) -> Self {
         static BUILD: Once = Once::new();
         BUILD.call_once(|| {
             let mut build = Command::new(checkout("scripts/module"));

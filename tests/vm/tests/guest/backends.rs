@@ -37,7 +37,7 @@ fn both_are_refused_under_a_hypervisor_without_rtm() {
 #[test]
 fn copker_with_the_hypervisor_hidden() {
     let options = Guest::options().smp(3).qemu(&["-cpu", "max,-vaes,-hypervisor"]);
-    let guest = options.no_kunit().no_module().boot();
+    let guest = options.no_kunit().append("tinkey.no_healing").no_module().boot();
     guest.run("load-module").ok();
     assert_refused(&guest, "copker", "copker=1");
     guest.run("busybox rmmod tinkey; busybox taskset -c 1 load-module copker=1").ok();

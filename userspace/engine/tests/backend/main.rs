@@ -4,6 +4,7 @@ mod absurd;
 mod bench;
 mod curve_faults;
 mod curves;
+mod exchange;
 mod faults;
 mod fields;
 mod ifma;

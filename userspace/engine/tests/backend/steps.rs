@@ -21,14 +21,20 @@ use tinkey_registers::workspace::{Control, Cursor, Envelope, Tile};
 use tinkey_registers::{Features, Registers, Slice, Workspace};
 
 /// Performs `request`, with `run` in the place of each call of the assembly.
-fn perform(
-    request: &Request<'_>,
+fn perform(request: &Request<'_>, run: impl FnMut(&Native, &Slice<'_>)) -> Result<usize, Error> {
+    with_backend(run, |backend| backend.perform(request, &mut [0; MAX_OUTPUT]))
+}
+
+type Host<'a> = FixedHost<&'a mut dyn FnMut(&Slice<'_>)>;
+
+fn with_backend<T>(
     mut run: impl FnMut(&Native, &Slice<'_>),
-) -> Result<usize, Error> {
+    work: impl FnOnce(&mut Registers<'_, Host<'_>>) -> T,
+) -> T {
     let native = Native::new(&MASTER_KEY, vault()).unwrap();
-    let mut host =
-        FixedHost { vault: vault(), fresh: 5, count: 0, run: |slice| run(&native, slice) };
-    Registers::new(&mut host, &mut Workspace::new()).perform(request, &mut [0; MAX_OUTPUT])
+    let mut host: Host<'_> =
+        FixedHost { vault: vault(), fresh: 5, count: 0, run: &mut |slice| run(&native, slice) };
+    work(&mut Registers::new(&mut host, &mut Workspace::new()))
 }
 
 /// Flips each bit of `bytes` in turn, and lets the assembly try the step.
@@ -129,30 +135,33 @@ fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
         Request::parse(GENERATE, &[Algorithm::RsaCrt as u8], &bits),
     ];
     let mut tried = HashMap::new();
-    for request in requests.map(Result::unwrap) {
-        let answer = perform(&request, |native, slice| {
-            step_by_step(slice, |raw, offset| {
-                let count = tried.entry(routine(&Step(*raw.entry(offset)))).or_insert(0);
-                *count += 1;
-                if *count <= 20 {
-                    assert_each_flip_is_refused(
-                        native,
-                        slice,
-                        raw,
-                        offset..offset + size_of::<Step>(),
-                    );
-                    assert_each_flip_is_refused(
-                        native,
-                        slice,
-                        raw,
-                        cursor..cursor + size_of::<Cursor>(),
-                    );
-                }
-                native.run(slice);
-            });
+    let mut flip_and_run = |native: &Native, slice: &Slice<'_>| {
+        step_by_step(slice, |raw, offset| {
+            let count = tried.entry(routine(&Step(*raw.entry(offset)))).or_insert(0);
+            *count += 1;
+            if *count <= 20 {
+                assert_each_flip_is_refused(native, slice, raw, offset..offset + size_of::<Step>());
+                assert_each_flip_is_refused(
+                    native,
+                    slice,
+                    raw,
+                    cursor..cursor + size_of::<Cursor>(),
+                );
+            }
+            native.run(slice);
         });
+    };
+    for request in requests.map(Result::unwrap) {
+        let answer = perform(&request, &mut flip_and_run);
         assert!(answer.is_ok(), "{answer:?}");
     }
+    let exchanged = with_backend(flip_and_run, |backend| {
+        let (scalar, point) = backend.invitation()?;
+        let slot = backend.enclose(&point)?;
+        backend.adopt(&scalar, &slot.point, &slot, &mut [0; 32])?;
+        backend.seed()
+    });
+    assert!(exchanged.is_ok(), "{exchanged:?}");
     // The check comes before the choice of a routine, so the baseline's routines stand for all.
     let mut baseline = Routine::all_forms().filter(|&(_, form)| form == Features::Baseline);
     assert!(baseline.all(|(routine, _)| tried.contains_key(&routine)));

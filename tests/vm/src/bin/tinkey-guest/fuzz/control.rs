@@ -18,6 +18,8 @@ impl Fuzzer<'_> {
             abi::IOC_REVOKE,
             abi::IOC_UNLOCK_STORE,
             abi::IOC_COUNTERS,
+            abi::IOC_CHALLENGE,
+            abi::IOC_ANSWER,
             IOC_LOCK,
             abi::IOC_CPU_PATH,
             abi::IOC_BREAKPOINT_USER,
@@ -26,7 +28,7 @@ impl Fuzzer<'_> {
         let (command, argument) = (self.pick(&known) ^ 1 << bit, self.bad_address(24));
         // The kernel itself answers commands of other types.
         if known.contains(&command) || (8..16).contains(&bit) {
-            let command = self.pick(&known[..8]);
+            let command = self.pick(&known[..10]);
             refused(self.call(command, argument), &[EFAULT], (command, argument));
         } else {
             refused(self.call(command, argument), &[ENOTTY], command);

@@ -8,6 +8,7 @@ mod pages;
 mod policies;
 mod requests;
 mod rewraps;
+mod slots;
 
 use fastrand::Rng;
 use pages::Pages;
@@ -110,7 +111,7 @@ impl Fuzzer<'_> {
     /// Sends `cheap` requests that are refused before any arithmetic, and `costly` of each other kind.
     fn round(&mut self, cheap: u32, costly: u32) {
         for _ in 0..cheap {
-            match self.random.u32(..125) {
+            match self.random.u32(..131) {
                 0..4 => self.bad_observation(),
                 4..25 => self.bad_field(),
                 25..39 => self.many_bad_fields(),
@@ -127,7 +128,9 @@ impl Fuzzer<'_> {
                 112..118 => self.bad_purpose(),
                 118..123 => self.bad_list(),
                 123..125 => self.bad_counters(),
-                125.. => unreachable!("no such choice"),
+                125..128 => self.bad_challenge(),
+                128..131 => self.bad_answer(),
+                131.. => unreachable!("no such choice"),
             }
         }
         for _ in 0..costly {
