@@ -32,6 +32,7 @@ mod request;
 mod scan;
 mod secrets;
 mod store;
+mod tpm;
 
 pub use dumps::Dumps;
 pub use frozen::{Cpu, Frozen};
@@ -43,6 +44,7 @@ pub use request::Request;
 pub use scan::{assert_found, Findings, Scanner};
 pub use secrets::Secrets;
 pub use store::{Key, Store};
+pub use tpm::Tpm;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
