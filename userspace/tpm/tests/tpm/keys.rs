@@ -9,7 +9,11 @@ use tinkey_tpm::{enrol, Error, Pcrs};
 fn results_are_those_of_openssl_and_nothing_stays_in_the_tpm() {
     let tpm = Swtpm::start();
     let every_pcr = (0..24).map(|pcr| pcr.to_string()).collect::<Vec<_>>().join(",");
-    for (pcrs, pin) in [("7", None), ("0,2,7", PIN), (&every_pcr, Some(&[0; 4096][..]))] {
+    // The TPM strips the zeros at the end of a password, which the library must allow for.
+    let mut pins = (0..).map(|number: u32| number.to_string().into_bytes());
+    let hashes_to_zero = pins.find(|pin| openssl::sha::sha256(pin)[31] == 0);
+    let long = Some(&[0; 4096][..]);
+    for (pcrs, pin) in [("7", None), ("0,2,7", hashes_to_zero.as_deref()), (&every_pcr, long)] {
         let (key, point) = enrolled(pcrs, pin);
         assert_eq!((key.pcrs().to_string(), key.needs_pin()), (pcrs.into(), pin.is_some()));
         let with_leading_zero = repeat_with(Peer::new).find(|peer| peer.derive(&point)[0] == 0);
