@@ -1,11 +1,12 @@
 //! One boot of the Debian disk, with someone at its console.
 
+use serde_json::json;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 use std::thread;
-use tinkey_vm::{checkout, wait_for, Guest, Output};
+use tinkey_vm::{checkout, wait_for, Guest, Output, Tpm};
 
 pub struct Machine {
     pub guest: Guest,
@@ -14,10 +15,10 @@ pub struct Machine {
 
 impl Machine {
     /// Returns early in the boot, before any question is answered.
-    pub fn boot(disk: &Path, command_line: &str) -> Self {
+    pub fn boot(disk: &Path, tpm: &mut Tpm, command_line: &str) -> Self {
         let mut runner = Command::new(checkout("tests/distro/run"));
         runner.arg(disk);
-        let guest = Guest::options().memory(512).append(command_line).boot_with(runner);
+        let guest = tpm.attach(Guest::options()).memory(512).append(command_line).boot_with(runner);
         let console = UnixStream::connect(guest.share().join("console")).unwrap();
         // The guest would wait for a reader. What it shows is in the log too.
         let mut screen = console.try_clone().unwrap();
@@ -29,6 +30,12 @@ impl Machine {
     #[track_caller]
     pub fn run(&self, script: &str) -> Output {
         self.guest.run(&format!("export TINKEY_STORE=/var/lib/tinkey\n{script}"))
+    }
+
+    /// The same, and types each answer once its prompt has shown.
+    #[track_caller]
+    pub fn converse(&self, script: &str, answers: &[(&str, &str)]) -> Output {
+        self.guest.converse(&format!("export TINKEY_STORE=/var/lib/tinkey\n{script}"), answers)
     }
 
     /// Runs a script in a login session of `user`.
@@ -50,6 +57,16 @@ impl Machine {
     pub fn await_boot(&self) -> String {
         self.run("systemctl is-system-running --wait >/dev/null || true").ok();
         self.run("systemctl --failed --plain --no-legend | cut -d' ' -f1").ok()
+    }
+
+    /// Suspends to RAM, wakes the machine, and returns once `until`, a shell command, succeeds.
+    pub fn sleep(&self, until: &str) {
+        self.run("echo deep >/sys/power/mem_sleep").ok();
+        let sleep =
+            self.guest.spawn(&format!("systemctl suspend; until {until}; do sleep 1; done"));
+        self.guest.wait_for_state("suspended");
+        self.guest.qmp("system_wakeup", json!({}));
+        sleep.wait().ok();
     }
 
     pub fn state(&self) -> String {

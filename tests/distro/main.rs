@@ -1,24 +1,25 @@
 //! The package on Debian 13 with its stock kernel, used as the manual says. `make test-distro` runs this.
 
 mod machine;
+mod unattended;
 
 use machine::Machine;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::sign::Verifier;
-use serde_json::json;
 use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use tinkey_vm::{
-    assert_found, checkout, recipe, wait_for, Dumps, Findings, Key, Operation, Secrets, Store,
+    assert_found, checkout, recipe, wait_for, Dumps, Findings, Key, Operation, Secrets, Store, Tpm,
 };
 
 const MESSAGE: &[u8] = b"a message\n";
 const SIGN: &str = "echo a message | tinkey --store /var/lib/tinkey sign --key www";
 const QUESTION: &str = "Passphrase for tinkey";
+const ASKS: &str = "ls /run/systemd/ask-password/ask.*";
 
 /// What the host knows of the store that the guest made.
 struct Known {
@@ -44,8 +45,9 @@ fn an_administrator_installs_uses_and_removes_the_package() {
         .status()
         .unwrap()
         .success());
+    let mut tpm = Tpm::default();
 
-    let machine = Machine::boot(disk, "");
+    let machine = Machine::boot(disk, &mut tpm, "");
     let known = set_up(&machine);
     web_server(&machine);
     users(&machine, &known);
@@ -56,15 +58,27 @@ fn an_administrator_installs_uses_and_removes_the_package() {
     let command_line = machine.run(grub).ok();
     machine.reboot();
 
-    let machine = Machine::boot(disk, &command_line);
+    let machine = Machine::boot(disk, &mut tpm, &command_line);
     unlock_at_boot(&machine, &known);
     dumps(&machine, &known);
     resume(&machine, &known);
     control_with_openssl(&machine, &known);
     machine.reboot();
 
-    let machine = Machine::boot(disk, "");
+    let machine = Machine::boot(disk, &mut tpm, "");
     without_init_on_free(&machine, &known);
+    let code = unattended::add_tpm(&machine, &known);
+    machine.reboot();
+
+    let machine = Machine::boot(disk, &mut tpm, "");
+    unattended::by_tpm(&machine, &known);
+    unattended::changed_pcr(&machine, &known, &code);
+    unattended::by_laptop(&machine, &known);
+    unattended::add_unlock_host(&machine, &known);
+    machine.reboot();
+
+    let machine = Machine::boot(disk, &mut tpm, &command_line);
+    unattended::by_unlock_host(&machine);
     removal(&machine);
     machine.reboot();
 }
@@ -103,7 +117,7 @@ fn set_up(machine: &Machine) -> Known {
 fn web_server(machine: &Machine) {
     machine.run(&recipe("web-servers", "Certificates")).ok();
     machine.run(&(recipe("web-servers", "nginx") + "systemctl restart nginx")).ok();
-    machine.run(&recipe("install", "Waiting for the passphrase")).ok();
+    machine.run(&recipe("install", "Waiting for the unlock")).ok();
     assert_nginx_serves(machine);
     passed("nginx serves with each key");
 }
@@ -233,12 +247,7 @@ fn dumps(machine: &Machine, known: &Known) {
 
 fn resume(machine: &Machine, known: &Known) {
     let guest = &machine.guest;
-    machine.run("echo deep >/sys/power/mem_sleep").ok();
-    let sleep = guest
-        .spawn("systemctl suspend; until ls /run/systemd/ask-password/ask.*; do sleep 1; done");
-    guest.wait_for_state("suspended");
-    guest.qmp("system_wakeup", json!({}));
-    sleep.wait().ok();
+    machine.sleep(ASKS);
     assert_eq!(machine.state(), "locked");
 
     // The agent wants a controlling terminal as its standard input.
@@ -283,9 +292,7 @@ fn removal(machine: &Machine) {
     let store =
         "ls -lA --full-time /var/lib/tinkey; sha256sum /var/lib/tinkey/*; getent group tinkey";
     let before = machine.run(store).ok();
-    machine
-        .run("rm /etc/ssh/sshd_config.d/tinkey.conf; systemctl stop nginx user@$(id -u alice)")
-        .ok();
+    machine.run("systemctl stop nginx user@$(id -u alice)").ok();
     machine.run(&recipe("install", "Removal")).ok();
     assert_eq!(machine.run(store).ok(), before);
     let left = "find /dev /etc /usr /var/cache /var/lib/dkms -name '*tinkey*' ! -path '*/man/cat1/*' | sort";
