@@ -2,12 +2,15 @@
 
 #![allow(unsafe_code)]
 
+use crate::vault::Point;
 use crate::{
-    Backend, Counters, Error, Fingerprint, MasterKey, Observer, Result, Revocations, Status,
+    Backend, Counters, Error, Fingerprint, MasterKey, Observer, PublicKey, Result, Revocations,
+    Status, Vault,
 };
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::sync::atomic::AtomicU32;
 use std::{io, ptr};
 use tinkey_abi::{self as abi, errno};
@@ -62,8 +65,7 @@ impl Device {
     /// If the key came from a [`Store`](crate::Store)'s vault, that store's list of revoked keys is
     /// loaded first. If the list is damaged, nothing is.
     pub fn unlock(&self, master_key: &MasterKey) -> Result<()> {
-        let list = master_key.revocations.as_deref().map(Revocations::read).transpose()?;
-        let keys: Vec<_> = list.iter().flat_map(Revocations::iter).map(|key| key.0).collect();
+        let keys = revoked_keys(master_key.revocations.as_deref())?;
         let mut unlock = abi::Unlock {
             version: abi::VERSION,
             reserved: 0,
@@ -78,6 +80,42 @@ impl Device {
         let mut both = abi::UnlockStore { unlock, revoked: revocations(&keys) };
         // SAFETY: this command takes an `UnlockStore`, and reads only the borrowed bytes that it names.
         unsafe { self.ioctl(abi::IOC_UNLOCK_STORE, &mut both) }.map(drop)
+    }
+
+    /// Begins a blinded unlock, in which the master key is never in RAM. Needs `CAP_SYS_ADMIN`.
+    ///
+    /// The holder of `slot` must do ECDH with the public key that this returns, and the result must reach
+    /// [`Device::answer`] within `seconds`. Any earlier challenge ends. On a device that is unlocked with
+    /// this vault, the answer is only verified.
+    ///
+    /// Anyone can make a vault that a given holder opens. So take `vault` from
+    /// [`Store::private_vault`](crate::Store::private_vault).
+    pub fn challenge(&self, vault: &Vault, slot: &str, seconds: u32) -> Result<PublicKey> {
+        if !(1..=abi::MAX_CHALLENGE_SECONDS).contains(&seconds) {
+            return Err(Error::ChallengeTime);
+        }
+        let slot = vault.slot_for_device(slot)?;
+        let mut challenge = abi::Challenge { version: abi::VERSION, seconds, slot, x: [0; 32] };
+        // SAFETY: this command takes a `Challenge`, which holds no address.
+        unsafe { self.ioctl(abi::IOC_CHALLENGE, &mut challenge) }.map_err(explain_blinded)?;
+        Ok(Point::with_x(&challenge.x).ok_or(Error::Fault)?.to_public_key())
+    }
+
+    /// Ends a blinded unlock with the holder's 32 bytes. Needs `CAP_SYS_ADMIN`.
+    ///
+    /// The list of revoked keys goes with it, as in [`Device::unlock`]. A wrong answer uses the challenge
+    /// up, unless it is no x of a point at all.
+    pub fn answer(&self, vault: &Vault, slot: &str, answer: &[u8]) -> Result<()> {
+        let keys = revoked_keys(vault.revocations())?;
+        let mut answer = abi::Answer {
+            version: abi::VERSION,
+            reserved: 0,
+            slot: vault.slot_for_device(slot)?,
+            point: Point::from_answer(answer)?.coordinates(),
+            revoked: revocations(&keys),
+        };
+        // SAFETY: this command takes an `Answer`, and reads the borrowed fingerprints that it names.
+        unsafe { self.ioctl(abi::IOC_ANSWER, &mut answer) }.map(drop).map_err(explain_blinded)
     }
 
     /// Makes the module refuse these keys until the next [`Device::lock`]. Needs `CAP_SYS_ADMIN`.
@@ -185,6 +223,11 @@ impl Device {
     }
 }
 
+fn revoked_keys(list: Option<&Path>) -> Result<Vec<[u8; 16]>> {
+    let list = list.map(Revocations::read).transpose()?;
+    Ok(list.iter().flat_map(Revocations::iter).map(|key| key.0).collect())
+}
+
 fn revocations(keys: &[[u8; 16]]) -> abi::Revocations {
     abi::Revocations {
         version: abi::VERSION,
@@ -201,6 +244,15 @@ fn length<T>(items: &[T]) -> u32 {
 
 fn address<T>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
+}
+
+#[expect(clippy::wildcard_enum_match_arm, reason = "any other error is passed on unchanged")]
+fn explain_blinded(error: Error) -> Error {
+    match error {
+        Error::OtherVault => Error::UnlockedWithOther,
+        Error::AbiVersion => Error::NoBlindedUnlock,
+        other => other,
+    }
 }
 
 fn explain(error: io::Error) -> Error {

@@ -66,6 +66,56 @@ pub enum Error {
     #[error(transparent)]
     Import(#[from] ImportError),
 
+    #[error("{0:?} is no slot name: use 1 to 64 bytes without control characters")]
+    SlotName(String),
+    #[error("the name \"passphrase\" is the passphrase slot's, which `tinkey passwd` sets: choose another name")]
+    SlotNameReserved,
+    #[error("the vault has no slot {0:?}: see `tinkey slot list`")]
+    SlotMissing(String),
+    #[error("the slot {0:?} already exists: choose another name, or remove it first")]
+    SlotExists(String),
+    #[error("the vault has {0} slots beside the passphrase, which is the limit: remove one first")]
+    SlotsFull(usize),
+    #[error("the slot {0:?} is the vault's last way in: add another first")]
+    LastSlot(String),
+    #[error("the vault has no passphrase slot: name one of `tinkey slot list` with --slot")]
+    NoPassphrase,
+    #[error("the passphrase slot has no holder: it opens with the passphrase alone")]
+    NoHolder,
+    #[error("the vault's list of slots was changed without its master key: restore the vault from a backup, or drop the list with `tinkey slot reset`")]
+    ForgedSlots,
+    #[error("the vault was replaced while this command ran: run the command again")]
+    VaultReplaced,
+    #[error("a holder's key must be of type p256, and this one is {0}")]
+    HolderKeyType(KeyType),
+    /// The holder of a slot gave no answer, for this reason.
+    #[error(transparent)]
+    Holder(Box<dyn std::error::Error + Send + Sync>),
+    #[error("that is no recovery code, which has 40 of the characters 0 to 9 and A to F")]
+    RecoveryCodeForm,
+    #[error("the recovery code has a typing error: its checksum is wrong")]
+    RecoveryCodeTypo,
+    #[error("the recovery code is well formed, but it is not the one of the slot {0:?}")]
+    WrongRecoveryCode(String),
+    #[error("the answer is not the x of a point of P-256: it was damaged on its way, or is no result of ECDH")]
+    AnswerOffCurve,
+    #[error("the answer does not open the slot: it is from another key, or to another challenge")]
+    WrongAnswer,
+    #[error("no challenge for this slot is waiting: each serves once, and a later challenge, unlock or lock ends it")]
+    NoChallenge,
+    #[error("the challenge has expired: ask for a new one")]
+    LateAnswer,
+    #[error("a challenge waits from 1 to {} seconds", tinkey_abi::MAX_CHALLENGE_SECONDS)]
+    ChallengeTime,
+    #[error("the device is unlocked with another vault: run `tinkey lock` first")]
+    UnlockedWithOther,
+    #[error("the loaded module has no blinded unlock: load this release's, or unlock with the passphrase or a recovery code")]
+    NoBlindedUnlock,
+    #[error("the CPU's RDRAND is missing or stuck, and a blinded unlock needs it: unlock with the passphrase or a recovery code")]
+    NoRandomness,
+    #[error("others could put their own vault in place of {0}: make it a plain file, run `chmod go-w` on it and its directory, and give the directory to root or the vault's owner")]
+    ReplaceableVault(PathBuf),
+
     /// A rule forbids the request. `reason` says so in words.
     #[error("{reason}")]
     #[non_exhaustive]
@@ -154,6 +204,10 @@ pub enum Error {
     NotPlainFile(PathBuf),
     #[error("{0} is not from a rekey of this store's vault: move it out of the store")]
     ForeignSuccessor(PathBuf),
+    #[error("{0} has other slots than the vault that it is to replace: restore both files from one backup")]
+    SuccessorSlots(PathBuf),
+    #[error("a rekey puts the new master key under the passphrase, and so needs it: leave out --slot, after `tinkey passwd --slot` if it is forgotten")]
+    RekeyNeedsPassphrase,
     #[error("cannot {action} {path}")]
     #[non_exhaustive]
     Io { action: &'static str, path: PathBuf, source: io::Error },
@@ -267,6 +321,10 @@ impl Error {
             Core::Locked => Self::Locked,
             Core::MasterKeyLost => Self::MasterKeyLost,
             Core::WrongMasterKey => Self::WrongMasterKey,
+            Core::NoChallenge => Self::NoChallenge,
+            Core::LateAnswer => Self::LateAnswer,
+            Core::WrongAnswer => Self::WrongAnswer,
+            Core::NoRandomness => Self::NoRandomness,
             Core::Fault => Self::Fault,
             Core::NmiStorm => Self::NmiStorm,
             Core::Interrupted => Self::Interrupted,

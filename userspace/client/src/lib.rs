@@ -101,5 +101,5 @@ pub mod token {
     pub use crate::record::{Attributes, Record};
     pub use crate::store::{Edit, Entry};
 }
-pub use vault::{passphrase_in_file, KdfCost, Vault};
+pub use vault::{passphrase_in_file, Ask, Holder, HolderKind, KdfCost, RecoveryCode, Vault, WayIn};
 pub use zeroize::Zeroizing;

@@ -2,6 +2,8 @@
 
 use crate::{random, scrubbed, Result};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
+use hmac::{Hmac, Mac};
+use sha2::Sha256;
 use std::fmt;
 use std::path::PathBuf;
 use tinkey_core::subkey;
@@ -47,6 +49,18 @@ impl MasterKey {
         block[1..].copy_from_slice(&successor.0[..15]);
         // declassify: the salt.
         scrubbed(|| encrypt(&self.bytes, block))
+    }
+
+    /// The tag that shows a list of slots to be from someone who had this key.
+    pub(crate) fn tag_of_slots(&self, list: &[u8]) -> [u8; 32] {
+        scrubbed(|| {
+            let labels = [subkey::SLOTS, subkey::SLOTS + 1];
+            let key = labels.map(|label| encrypt(&self.bytes, subkey::block(label)));
+            let mac = Hmac::<Sha256>::new_from_slice(key.as_flattened());
+            let mac = mac.expect("HMAC takes a key of any length").chain_update(list);
+            // declassify: the tag.
+            mac.finalize().into_bytes().into()
+        })
     }
 }
 

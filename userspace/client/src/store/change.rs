@@ -1,7 +1,7 @@
 //! The changes that a store's user can ask for. Each takes its own turn to write.
 
 use super::edit::Edit;
-use super::files::{PRIVATE, PUBLIC};
+use super::files::PUBLIC;
 use super::layout::{Store, VAULT};
 use super::writer::Writer;
 use crate::record::Record;
@@ -15,17 +15,6 @@ impl Store {
         let exists = Error::VaultExists(self.dir.clone());
         Writer::impatient(&self.dir)?.create(&self.dir.join(VAULT), &vault.to_pem(), exists)?;
         Ok(self.own(vault))
-    }
-
-    /// Puts the master key under a new passphrase, and a new cost if one is given. Key files stay
-    /// as they are. Of two changes at once, the second finds its old passphrase wrong.
-    pub fn change_passphrase(&self, old: &[u8], new: &[u8], cost: Option<KdfCost>) -> Result<()> {
-        self.vault()?;
-        let writer = Writer::impatient(&self.dir)?;
-        self.check_no_rekey()?;
-        let vault = self.vault()?;
-        let vault = Vault::new(&vault.open(old)?, new, cost.unwrap_or(vault.cost()))?;
-        writer.replace(&self.dir.join(VAULT), vault.to_pem(), PRIVATE)
     }
 
     /// Gives both halves of a key another `CKA_ID`.

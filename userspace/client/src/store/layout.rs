@@ -24,7 +24,7 @@ const MAX_NAME_LEN: usize = 200;
 ///
 /// Every write is atomic and synced, and creates its file with mode 0600, or 0644 for a
 /// certificate. Only [`Store::restrict`] and [`Store::rekey`] replace a key, and only the latter and
-/// [`Store::change_passphrase`] replace the vault. Writers in any process take turns.
+/// a change of the passphrase or the slots replace the vault. Writers in any process take turns.
 /// One that was given a passphrase, or that revokes, waits ten seconds at most, and then fails with [`Error::StoreBusy`].
 #[derive(Clone, Debug)]
 pub struct Store {

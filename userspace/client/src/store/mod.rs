@@ -10,6 +10,7 @@ mod original;
 mod rekey;
 mod revoke;
 mod seal;
+mod slots;
 mod writer;
 
 pub use edit::Edit;

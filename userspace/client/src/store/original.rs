@@ -41,6 +41,12 @@ impl Original {
         read().map_err(Error::io("read", path))?.ok_or_else(|| Error::NotPlainFile(path.into()))
     }
 
+    /// Whether only root and this file's owner can put another file in its place in `dir`.
+    pub(super) fn is_in_private(&self, dir: &Path) -> Result<bool> {
+        let dir = dir.metadata().map_err(Error::io("open", dir))?;
+        Ok(dir.mode() & 0o022 == 0 && [0, self.metadata.uid()].contains(&dir.uid()))
+    }
+
     /// The mode comes last: without the ACL, its group bits could let more users in.
     pub(super) fn copy_access_to(&self, file: &File) -> io::Result<()> {
         fchown(file, Some(self.metadata.uid()), Some(self.metadata.gid()))?;

@@ -3,9 +3,8 @@
 use super::layout::{Store, DATA_KEY, SUCCESSOR, VAULT};
 use super::original::Original;
 use super::writer::Writer;
-use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId};
+use crate::{Error, Hsm, Key, MasterKey, Result, Vault, VaultId, WayIn};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -21,6 +20,15 @@ impl Store {
     /// store [has an unfinished rekey](Store::has_unfinished_rekey), and the next call finishes it,
     /// also on a locked device.
     pub fn rekey(&self, hsm: &Hsm, passphrase: &[u8]) -> Result<Vault> {
+        self.rekey_by(hsm, WayIn::Passphrase(passphrase))
+    }
+
+    /// As [`Store::rekey`], which also keeps every other slot, without asking its holder. `way` must be the
+    /// passphrase if the vault has one. Otherwise its holder is asked twice, once for each vault.
+    ///
+    /// Whoever can write the vault can put back a list of slots that it once had. So show the user the
+    /// [holders](Vault::holders) of the result.
+    pub fn rekey_by(&self, hsm: &Hsm, way: WayIn<'_>) -> Result<Vault> {
         self.vault()?;
         let writer = Writer::impatient(&self.dir)?;
         let (vault_path, successor_path) = (self.dir.join(VAULT), self.dir.join(SUCCESSOR));
@@ -29,15 +37,19 @@ impl Store {
         let (vault, begun) = (self.own(Vault::from_pem(&original.text)?), self.successor()?);
         self.revocations()?;
         let holds_successor = self.check_master_key(hsm, &vault, begun.as_ref())?;
-        let current = vault.open(passphrase)?;
+        let current = vault.open_by(way)?;
         let is_begun = begun.is_some();
-        let successor = self.own(begun.map_or_else(|| vault.successor(&current, passphrase), Ok)?);
+        let successor = self.own(begun.map_or_else(|| vault.successor(&current, way), Ok)?);
         // Planted here, an earlier vault would bring back a master key that was given up.
         if !successor.succeeds(&current) {
             return Err(Error::ForeignSuccessor(successor_path));
         }
+        // One from before a slot was removed has a master key that the slot's holder can get.
+        if !successor.has_slots_of(&vault) {
+            return Err(Error::SuccessorSlots(successor_path));
+        }
         // Also for a vault that was just made: every key is about to depend on its opening.
-        let new = successor.open(passphrase)?;
+        let new = successor.open_by(way)?;
 
         // Also where it is loaded already, to learn now whether the device would refuse the new one.
         // But the device never goes back: it gets the new one only once every key has moved.
@@ -80,8 +92,7 @@ impl Store {
     /// Whoever can write to the directory could pass off an older state, or another machine's, as
     /// this store's.
     fn check_writers(&self, vault: &Original) -> Result<()> {
-        let dir = self.dir.metadata().map_err(Error::io("open", &self.dir))?;
-        let is_private = dir.mode() & 0o022 == 0 && [0, vault.metadata.uid()].contains(&dir.uid());
+        let is_private = vault.is_in_private(&self.dir)?;
         is_private.then_some(()).ok_or_else(|| Error::SharedStore(self.dir.clone()))
     }
 

@@ -13,6 +13,8 @@ mod policy;
 mod rekey;
 mod revocation;
 mod rsa_uses;
+mod slot_format;
+mod slots;
 mod store;
 mod support;
 mod tls;
