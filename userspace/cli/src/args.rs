@@ -1,6 +1,7 @@
 //! The command line. Scripts are written against it: add to it, but change nothing.
 
 mod names;
+pub mod slots;
 
 use crate::policy::Rules;
 use anyhow::{bail, ensure, Result};
@@ -27,7 +28,7 @@ pub struct Options {
     /// The directory of the vault and the key files [default: ~/.local/share/tinkey]
     #[arg(long, global = true, env = "TINKEY_STORE", value_name = "DIR")]
     pub store: Option<PathBuf>,
-    /// Read the vault's passphrase from this file instead of the terminal
+    /// Read the vault's passphrase, or the recovery code or PIN of --slot, from this file instead of the terminal
     #[arg(long, global = true, env = "TINKEY_PASSPHRASE_FILE", value_name = "FILE")]
     pub passphrase_file: Option<PathBuf>,
     /// Where secrets live during an operation
@@ -47,11 +48,17 @@ pub enum Command {
         kdf_memory: Option<KdfCost>,
     },
     /// Load the master key into the CPUs (needs root)
-    Unlock,
+    ///
+    /// Through a TPM or a holder, the master key is never in RAM.
+    Unlock(slots::Unlock),
     /// Clear the master key from the CPUs (needs root)
     Lock,
     /// Change the vault's passphrase
+    ///
+    /// With --slot, it replaces a passphrase that is forgotten, or adds one if the vault has none.
     Passwd {
+        #[command(flatten)]
+        way_in: slots::WayIn,
         /// Read the new passphrase from this file instead of the terminal
         #[arg(long, value_name = "FILE")]
         new_passphrase_file: Option<PathBuf>,
@@ -62,7 +69,10 @@ pub enum Command {
     /// Move the store to a new master key, or finish doing so (needs root)
     ///
     /// Key files of this vault that lie in other stores stop working: bring them into this one first.
-    Rekey,
+    Rekey(slots::WayIn),
+    /// List, add or remove the vault's slots, which are the ways to open it
+    #[command(subcommand)]
+    Slot(slots::Slot),
     /// Show the device's state, its protections, and what weakens them here
     Status(Status),
     /// Check tinkey on this machine, with throwaway keys

@@ -9,9 +9,11 @@ mod args;
 mod cert;
 mod control;
 mod cpuinfo;
+mod credential;
 mod debuggers;
 mod files;
 mod flaws;
+mod holder_command;
 mod keys;
 mod machine;
 mod manual;
@@ -23,8 +25,11 @@ mod process;
 mod selftest;
 mod session;
 mod show;
+mod slots;
 mod speed;
 mod status;
+mod tpm;
+mod unlock;
 mod vault;
 
 use anyhow::Result;
@@ -50,12 +55,13 @@ fn main() -> ExitCode {
 fn run(session: &Session, command: Command) -> Result<()> {
     match command {
         Command::Init { kdf_memory } => vault::init(session, kdf_memory),
-        Command::Unlock => vault::unlock(session),
-        Command::Lock => vault::lock(),
-        Command::Passwd { new_passphrase_file, kdf_memory } => {
-            vault::passwd(session, new_passphrase_file.as_deref(), kdf_memory)
+        Command::Unlock(args) => unlock::unlock(session, &args),
+        Command::Lock => unlock::lock(),
+        Command::Passwd { way_in, new_passphrase_file, kdf_memory } => {
+            vault::passwd(session, &way_in, new_passphrase_file.as_deref(), kdf_memory)
         }
-        Command::Rekey => vault::rekey(session),
+        Command::Rekey(way_in) => vault::rekey(session, &way_in),
+        Command::Slot(command) => slots::slot(session, &command),
         Command::Status(args) => status::status(session, &args),
         Command::Selftest(args) => selftest::selftest(session, &args),
         Command::Keygen { name, key_type, rules } => {

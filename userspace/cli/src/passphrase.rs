@@ -1,4 +1,4 @@
-//! Passphrases, from a file or the terminal.
+//! Passphrases, recovery codes and PINs, from a file or the terminal.
 
 use crate::files;
 use anyhow::{anyhow, bail, ensure, Context, Result};
@@ -24,21 +24,32 @@ pub struct Source<'a> {
 
 impl Source<'_> {
     pub fn read(&self, prompt: &str) -> Result<Passphrase> {
+        self.read_as("passphrase", prompt)
+    }
+
+    /// Reads another secret in the same way. Messages call it `what`.
+    pub fn read_as(&self, what: &str, prompt: &str) -> Result<Passphrase> {
         match self.file {
             Some(path) => from_file(path),
-            None => from_terminal(&mut self.terminal()?, prompt),
+            None => from_terminal(&mut self.terminal(what)?, prompt),
         }
     }
 
     /// At the terminal, asks twice.
     pub fn read_new(&self) -> Result<Passphrase> {
-        let passphrase = self.read("New passphrase: ")?;
-        ensure!(!passphrase.is_empty(), Error::EmptyPassphrase);
-        if self.file.is_none() && self.read("Repeat the new passphrase: ")? != passphrase {
-            bail!("the two passphrases differ: nothing was changed");
+        self.read_new_as("passphrase")
+    }
+
+    pub fn read_new_as(&self, what: &str) -> Result<Passphrase> {
+        let passphrase = self.read_as(what, &format!("New {what}: "))?;
+        ensure!(!passphrase.is_empty(), "the {what} is empty");
+        if self.file.is_none()
+            && self.read_as(what, &format!("Repeat the new {what}: "))? != passphrase
+        {
+            bail!("the two {what}s differ: nothing was changed");
         }
         if has_stray_blanks(&passphrase) {
-            files::note(format_args!("warning: the new passphrase {STRAY_BLANKS}"));
+            files::note(format_args!("warning: the new {what} {STRAY_BLANKS}"));
         }
         Ok(passphrase)
     }
@@ -52,14 +63,14 @@ impl Source<'_> {
         }
     }
 
-    fn terminal(&self) -> Result<File> {
+    fn terminal(&self, what: &str) -> Result<File> {
         match File::options().read(true).write(true).open("/dev/tty") {
             Ok(terminal) => Ok(terminal),
             // Early in boot, the console is no process's controlling terminal.
             Err(_) if io::stdin().is_terminal() => {
                 Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
             }
-            Err(_) => bail!("there is no terminal to ask for the passphrase: use {}", self.option),
+            Err(_) => bail!("there is no terminal to ask for the {what}: use {}", self.option),
         }
     }
 }

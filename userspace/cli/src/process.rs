@@ -4,11 +4,17 @@
 
 use anyhow::{Context, Result};
 use rustix::mm::{mlockall, MlockAllFlags};
-use rustix::process::{set_dumpable_behavior, setrlimit, DumpableBehavior, Resource, Rlimit};
+use rustix::process::{
+    set_dumpable_behavior, setrlimit, setsid, DumpableBehavior, Resource, Rlimit,
+};
 use std::alloc::System;
 use std::mem::MaybeUninit;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr;
 use zeroizing_alloc::ZeroAlloc;
+
+const ENDING_SIGNALS: [libc::c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
 /// Wipes every heap block as it is freed, those of libraries too.
 #[global_allocator]
@@ -52,6 +58,30 @@ pub fn wait_for_signal() {
     unsafe { libc::sigwait(&ending_signals(), &mut 0) };
 }
 
+/// Whether one of those signals has come, and is being held back.
+pub fn is_asked_to_end() -> bool {
+    let (ending, mut pending) = (ending_signals(), MaybeUninit::zeroed());
+    // SAFETY: zeros are a valid set. `sigpending` writes only that, and `sigismember` only reads.
+    unsafe {
+        libc::sigpending(pending.as_mut_ptr());
+        ENDING_SIGNALS.into_iter().any(|signal| {
+            libc::sigismember(&ending, signal) == 1
+                && libc::sigismember(pending.as_ptr(), signal) == 1
+        })
+    }
+}
+
+/// Has a child get the signals that this process holds back. If it is to be `detached`, it also starts a
+/// session and a process group of its own, and so has no terminal.
+pub fn prepare_child(command: &mut Command, detached: bool) {
+    let prepare = move || {
+        mask_signals(libc::SIG_UNBLOCK);
+        Ok(detached.then(setsid).transpose().map(drop)?)
+    };
+    // SAFETY: the closure allocates nothing, and makes only calls that are safe in a signal handler.
+    unsafe { command.pre_exec(prepare) };
+}
+
 fn mask_signals(how: libc::c_int) {
     // SAFETY: the call only reads the set.
     unsafe { libc::pthread_sigmask(how, &ending_signals(), ptr::null_mut()) };
@@ -62,7 +92,7 @@ fn ending_signals() -> libc::sigset_t {
     // SAFETY: zeros are a valid set, and each call writes only that. `sigaction` only reports.
     unsafe {
         libc::sigemptyset(set.as_mut_ptr());
-        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        for signal in ENDING_SIGNALS {
             let mut action = MaybeUninit::<libc::sigaction>::zeroed();
             libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
             // `sigwait` would also return one that `nohup` has switched off.

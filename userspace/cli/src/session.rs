@@ -3,7 +3,7 @@
 use crate::args::Options;
 use crate::passphrase::{self, Source};
 use crate::{debuggers, files, process};
-use anyhow::{anyhow, bail, Context, Result};
+use anyhow::{anyhow, bail, ensure, Context, Result};
 use std::path::Path;
 use tinkey::{Backend, Error, Hsm, Key, MasterKey, Store};
 
@@ -59,6 +59,10 @@ impl Session {
     pub fn hsm(&self) -> Result<Hsm> {
         self.hsm_or(|| {
             let vault = self.store()?.vault()?;
+            ensure!(
+                vault.has_passphrase(),
+                "--unprotected needs a passphrase, and the vault has none: add one with `tinkey passwd --slot NAME`"
+            );
             process::avoid_swap();
             let passphrase = self.passphrase().read("Passphrase: ")?;
             vault.open(&passphrase).map_err(|error| passphrase::explain(error, &passphrase))
@@ -79,6 +83,12 @@ impl Session {
             }
         };
         Ok(hsm.with_backend(self.0.backend)?)
+    }
+}
+
+pub fn note_unfinished_rekey(store: &Store) {
+    if store.has_unfinished_rekey() {
+        files::note(format_args!("note: {}", Error::RekeyUnfinished(store.dir().into())));
     }
 }
 

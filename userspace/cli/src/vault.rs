@@ -1,12 +1,13 @@
-//! The commands that handle the master key: `init`, `unlock`, `lock`, `passwd` and `rekey`.
+//! The commands that write a master key or its passphrase: `init`, `passwd` and `rekey`.
 
-use crate::flaws::{flaws, Flaw};
+use crate::args::slots::WayIn;
+use crate::credential::Credential;
 use crate::passphrase::{explain, Source};
-use crate::session::Session;
-use crate::{files, process};
+use crate::session::{note_unfinished_rekey, Session};
+use crate::{files, process, slots};
 use anyhow::{ensure, Result};
 use std::path::Path;
-use tinkey::{Device, Error, KdfCost, Store};
+use tinkey::{Error, KdfCost};
 
 pub fn init(session: &Session, cost: Option<KdfCost>) -> Result<()> {
     let store = session.store()?;
@@ -23,80 +24,57 @@ pub fn init(session: &Session, cost: Option<KdfCost>) -> Result<()> {
     Ok(())
 }
 
-pub fn unlock(session: &Session) -> Result<()> {
-    ensure!(
-        !session.is_unprotected(),
-        "--unprotected has nothing to unlock: it opens the vault anew for each command"
-    );
-    let device = Device::open()?;
-    let store = session.store()?;
-    store.vault()?;
-    // The unlock reads it again, but nobody should type the passphrase in vain.
-    store.revocations()?;
-    flaws().iter().filter_map(Flaw::warning).for_each(files::note);
-    process::avoid_swap();
-    let passphrase = session.passphrase().read("Passphrase: ")?;
-    process::finish_undisturbed();
-    session.passphrase().warn_of_page_cache();
-    // The question may have stood for days, and a rekey may have retired that vault meanwhile.
-    device
-        .unlock(&store.vault()?.open(&passphrase).map_err(|error| explain(error, &passphrase))?)?;
-    files::note("Unlocked.");
-    note_unfinished_rekey(&store);
-    Ok(())
-}
-
-fn note_unfinished_rekey(store: &Store) {
-    if store.has_unfinished_rekey() {
-        files::note(format_args!("note: {}", Error::RekeyUnfinished(store.dir().into())));
-    }
-}
-
-pub fn lock() -> Result<()> {
-    Device::open()?.lock()?;
-    files::note("Locked.");
-    Ok(())
-}
-
-pub fn passwd(session: &Session, new_file: Option<&Path>, cost: Option<KdfCost>) -> Result<()> {
+pub fn passwd(
+    session: &Session,
+    way_in: &WayIn,
+    new_file: Option<&Path>,
+    cost: Option<KdfCost>,
+) -> Result<()> {
     let store = session.store()?;
     let vault = store.vault()?;
     let new_source = Source { file: new_file, option: "--new-passphrase-file" };
-    process::avoid_swap();
-    let old = session.passphrase().read("Current passphrase: ")?;
-    if new_file.is_none() {
+    let credential = Credential::read(session, &vault, way_in, "Current passphrase: ")?;
+    if new_file.is_none() && credential.passphrase().is_some() {
         // Nobody should type a new passphrase twice in vain.
-        process::undisturbed(|| vault.open(&old).map(drop))
-            .map_err(|error| explain(error, &old))?;
+        process::undisturbed(|| credential.open(&vault).map(drop))?;
     }
     let new = new_source.read_new()?;
     process::finish_undisturbed();
-    session.passphrase().warn_of_page_cache();
+    credential.warn_of_page_cache(session);
     new_source.warn_of_page_cache();
-    store.change_passphrase(&old, &new, cost).map_err(|error| explain(error, &old))?;
-    files::note("Changed the passphrase. Copies of the old vault still open with the old one.");
+    match credential.passphrase() {
+        Some(old) => {
+            store.change_passphrase(old, &new, cost).map_err(|error| explain(error, old))?
+        }
+        None => store.set_passphrase(&credential.open(&store.vault()?)?, &new, cost).map(drop)?,
+    }
+    files::note(if vault.has_passphrase() {
+        "Changed the passphrase. Copies of the old vault still open with the old one."
+    } else {
+        "Added the passphrase slot."
+    });
     Ok(())
 }
 
-pub fn rekey(session: &Session) -> Result<()> {
+pub fn rekey(session: &Session, way_in: &WayIn) -> Result<()> {
     let store = session.store()?;
     let vault = store.vault()?;
+    ensure!(
+        !vault.has_passphrase() || way_in.holders_slot().is_none(),
+        Error::RekeyNeedsPassphrase
+    );
     // Nobody should type the passphrase for a device that cannot be opened.
     let device = (!session.is_unprotected()).then(|| session.hsm()).transpose()?;
     let done = if store.has_unfinished_rekey() { "Finished moving" } else { "Moved" };
     files::note(
         "warning: keys of this vault that lie in other stores, such as users' own, will stop working",
     );
-    process::avoid_swap();
-    let passphrase = session.passphrase().read("Passphrase: ")?;
+    let credential = Credential::read(session, &vault, way_in, "Passphrase: ")?;
     process::finish_undisturbed();
-    session.passphrase().warn_of_page_cache();
-    let open = || vault.open(&passphrase).map_err(|error| explain(error, &passphrase));
-    let hsm = device.map_or_else(|| session.hsm_or(open), Ok)?;
-    store.rekey(&hsm, &passphrase).map_err(|error| {
-        note_unfinished_rekey(&store);
-        explain(error, &passphrase)
-    })?;
+    credential.warn_of_page_cache(session);
+    let hsm = device.map_or_else(|| session.hsm_or(|| credential.open(&vault)), Ok)?;
+    let new = credential.present(|way| store.rekey_by(&hsm, way));
+    let new = new.inspect_err(|_| note_unfinished_rekey(&store))?;
     files::note(format_args!(
         "{done} {} to a new master key. {}\n\
          Restart the servers that use its keys, and make a new backup.\n\
@@ -109,5 +87,11 @@ pub fn rekey(session: &Session) -> Result<()> {
         },
         store.retired_vault_path(vault.id()).display(),
     ));
+    if new.holders().len() > 0 {
+        files::note(format_args!(
+            "These slots open the new vault. If one should not, remove it and rekey again.\n{}",
+            slots::table(&new).trim_end()
+        ));
+    }
     Ok(())
 }

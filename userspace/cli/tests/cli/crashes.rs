@@ -94,6 +94,43 @@ fn passwd() {
     interrupt_everywhere(&sandbox, command, &signs("www", "pass"), &signs("www", "new"));
 }
 
+/// A script that succeeds if the slots have exactly these names.
+fn has_slots(names: &str) -> String {
+    format!("test \"$(tinkey slot list | cut -d' ' -f1 | xargs)\" = '{names}'")
+}
+
+#[test]
+fn slot_add() {
+    let state = |names| format!("{} && {}", has_slots(names), signs("www", "pass"));
+    let (is_old, is_new) = (state("passphrase"), state("passphrase laptop"));
+    let sandbox = Sandbox::with_slots();
+    sandbox.check("tinkey slot reset");
+    interrupt_everywhere(&sandbox, "tinkey slot add laptop --holder laptop.pub", &is_old, &is_new);
+}
+
+#[test]
+fn slot_remove() {
+    let state = |names| format!("{} && {}", has_slots(names), signs("www", "pass"));
+    let (is_old, is_new) = (state("passphrase laptop paper"), state("passphrase paper"));
+    interrupt_everywhere(&Sandbox::with_slots(), "tinkey slot remove laptop", &is_old, &is_new);
+}
+
+/// With no passphrase slot, the new vault is in format 2 and has its mark in another place.
+#[test]
+fn rekey_by_a_recovery_code() {
+    let sandbox = Sandbox::with_slots();
+    sandbox.check("tinkey slot remove passphrase");
+    let is_old = format!("{} && cmp store/vault before/store/vault", has_slots("laptop paper"));
+    let is_new = format!(
+        "{} && ! cmp store/vault before/store/vault && ! test -e store/vault.rekey \
+         && tinkey passwd --slot paper --passphrase-file code --new-passphrase-file pass && {}",
+        has_slots("laptop paper"),
+        signs("www", "pass"),
+    );
+    let command = "tinkey rekey --slot paper --passphrase-file code";
+    interrupt_everywhere(&sandbox, command, &is_old, &is_new);
+}
+
 fn with_two_keys() -> Sandbox {
     let sandbox = Sandbox::with_key();
     sandbox.check("tinkey import second key.pem && chmod 640 store/www.key");

@@ -24,6 +24,19 @@ impl Sandbox {
         sandbox
     }
 
+    /// Also has the slot `laptop`, whose holder the script `./ask` asks, and `paper`, whose code is in `code`.
+    pub fn with_slots() -> Self {
+        let sandbox = Self::with_key();
+        sandbox.check(
+            "openssl ecparam -name prime256v1 -genkey -out laptop.pem \
+             && openssl pkey -in laptop.pem -pubout -out laptop.pub \
+             && printf '#!/bin/sh\nexec openssl pkeyutl -derive -inkey laptop.pem -peerkey /dev/stdin' > ask \
+             && chmod +x ask \
+             && tinkey slot add laptop --holder laptop.pub && tinkey slot add paper --recovery > code",
+        );
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

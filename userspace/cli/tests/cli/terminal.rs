@@ -23,7 +23,7 @@ fn converse(sandbox: &Sandbox, command: &str, answers: &[&str]) -> (bool, String
     let (mut screen, mut answers, mut byte) = (String::new(), answers.iter(), [0]);
     while terminal.read_exact(&mut byte).is_ok() {
         screen.push(byte[0].into());
-        if screen.ends_with("assphrase: ") {
+        if screen.ends_with("assphrase: ") || screen.ends_with("Recovery code: ") {
             terminal.write_all(answers.next().expect(&screen).as_bytes()).unwrap();
         }
     }
@@ -44,6 +44,26 @@ fn a_typed_passphrase_is_not_echoed_and_equals_that_of_a_file() {
         assert!(converse(&sandbox, &format!("{setsid} tinkey passwd"), &answers).0);
         sandbox.check("openssl genrsa 1024 | tinkey import www -");
     }
+}
+
+#[test]
+fn a_typed_recovery_code_replaces_a_forgotten_passphrase() {
+    let sandbox = Sandbox::with_slots();
+    let code = sandbox.check("tr 'A-F-' 'a-f ' < code");
+    let answers = [&code, "new horse\n", "new horse\n"];
+    let (succeeded, screen) = converse(&sandbox, "--ctty tinkey passwd --slot paper", &answers);
+    assert!(succeeded && !screen.contains(code.trim()), "{screen}");
+    sandbox.check("echo new horse | tinkey sign --key www --passphrase-file - pass");
+}
+
+/// As ssh does, for the passphrase of its key.
+#[test]
+fn the_command_of_via_can_ask_at_the_terminal() {
+    let via =
+        "printf 'Key passphrase: ' >/dev/tty; read word </dev/tty; test \\$word = yes && ./ask";
+    let command = format!("--ctty tinkey slot remove paper --slot laptop --via \"{via}\"");
+    let (succeeded, screen) = converse(&Sandbox::with_slots(), &command, &["yes\n"]);
+    assert!(succeeded, "{screen}");
 }
 
 #[test]

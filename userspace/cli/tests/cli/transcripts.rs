@@ -3,6 +3,7 @@
 //! `--unprotected` is left out. With `TINKEY_BLESS=1`, what happens is written back, for review.
 
 use crate::sandbox::Sandbox;
+use crate::swtpm::Swtpm;
 use std::path::Path;
 use std::{env, fs};
 
@@ -38,6 +39,18 @@ fn vault() {
 #[test]
 fn rekey() {
     replay("rekey", Sandbox::with_key());
+}
+
+#[test]
+fn slots() {
+    replay("slots", Sandbox::with_key());
+}
+
+#[test]
+fn tpm() {
+    let sandbox = Sandbox::with_key();
+    let _tpm = Swtpm::start(&sandbox);
+    replay("tpm", sandbox);
 }
 
 #[test]
