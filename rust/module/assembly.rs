@@ -99,7 +99,7 @@ impl<'a> Steps<'a> {
         // SAFETY: A `Slice` is a workspace with valid steps, which write nothing outside it, and it
         // is borrowed exclusively. The section proves that the FPU is ours and that the CPU has the
         // baseline. `new` has checked any further features, and `transfer.rs` checks for RDRAND before
-        // it seeds. Only a holder has a custody, so the debug registers are ours to write. In the
+        // it seeds. Only a bearer has a custody, so the debug registers are ours to write. In the
         // kernel the routine ignores `words`.
         unsafe { tinkey_slice(self.0.as_mut_ptr(), custody, core::ptr::null()) };
         // SAFETY: As for the write.

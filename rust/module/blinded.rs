@@ -22,32 +22,32 @@ use tinkey_registers::Registers;
 /// Ends any earlier challenge, and gives the x of a new one. Sleeps.
 pub(crate) fn challenge(custodian: Custodian, slot: &Slot, seconds: u32) -> Result<[u8; 32]> {
     let keeper = &mut *custodian.keeper();
-    if let Some(holder) = custodian.tenure().and_then(checked_holder) {
-        if holder.tenure.vault() != slot.vault {
+    if let Some(bearer) = custodian.tenure().and_then(checked_bearer) {
+        if bearer.tenure.vault() != slot.vault {
             return Err(errno(Failure::OtherVault));
         }
-        return blind(keeper, holder, slot, seconds);
+        return blind(keeper, bearer, slot, seconds);
     }
     // The device is locked, or every CPU has lost its key. The breakpoints stay reserved if they are.
     keeper.forget();
-    let prepared = keeper.defended_holders().and_then(|holders| holders.prepare());
+    let prepared = keeper.defended_bearers().and_then(|bearers| bearers.prepare());
     prepared
         .and_then(|()| transfer::seed(keeper, Cpu::current()))
-        .and_then(|holder| blind(keeper, holder, slot, seconds))
+        .and_then(|bearer| blind(keeper, bearer, slot, seconds))
         .inspect_err(|_| keeper.lock())
 }
 
-fn checked_holder(tenure: Tenure) -> Option<Visit> {
+fn checked_bearer(tenure: Tenure) -> Option<Visit> {
     census::check_each(tenure);
-    transfer::any_holder(tenure)
+    transfer::any_bearer(tenure)
 }
 
-fn blind(keeper: &mut Keeper, mut holder: Visit, slot: &Slot, seconds: u32) -> Result<[u8; 32]> {
+fn blind(keeper: &mut Keeper, mut bearer: Visit, slot: &Slot, seconds: u32) -> Result<[u8; 32]> {
     let mut scratch = Lease::new()?;
     let (scalar, x) =
-        Registers::new(&mut holder, &mut scratch.workspace).challenge(slot).map_err(errno)?;
+        Registers::new(&mut bearer, &mut scratch.workspace).challenge(slot).map_err(errno)?;
     let deadline = shims::tinkey_uptime_seconds() + u64::from(seconds);
-    let waiting = Waiting { tenure: holder.tenure, scalar, slot: *slot, deadline };
+    let waiting = Waiting { tenure: bearer.tenure, scalar, slot: *slot, deadline };
     keeper.challenge = Challenge::Waiting(KBox::new(waiting, GFP_KERNEL)?);
     Ok(x)
 }
@@ -70,18 +70,18 @@ pub(crate) fn answer(
             return Err(errno(Failure::NoChallenge));
         }
     };
-    let opened = checked_holder(waiting.tenure)
+    let opened = checked_bearer(waiting.tenure)
         .ok_or(errno(Failure::NoChallenge))
-        .and_then(|holder| Opened::new(holder, &waiting.scalar, point, slot))
+        .and_then(|bearer| Opened::new(bearer, &waiting.scalar, point, slot))
         .and_then(|opened| revoke().map(|()| opened));
     if custodian.tenure().is_some() {
         return opened.map(|_| transfer::spread(keeper, waiting.tenure));
     }
     let unlocked = opened.and_then(|opened| {
-        keeper.defended_holders()?;
+        keeper.defended_bearers()?;
         let tenure = keeper.begin(slot.vault)?;
         opened.join(keeper, tenure)?;
-        keeper.holders()?.dismiss(waiting.tenure.generation());
+        keeper.bearers()?.dismiss(waiting.tenure.generation());
         transfer::spread(keeper, tenure);
         keeper.publish(tenure);
         Ok(())

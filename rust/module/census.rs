@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Finds out which holders still have the master key.
+//! Finds out which bearers still have the master key.
 //!
 //! A virtual machine can overwrite a CPU's debug registers, and nothing tells the module. A *census*
-//! has each holder check its key, as every slice does. One that has lost it stops being a holder.
+//! has each bearer check its key, as every slice does. One that has lost it stops being a bearer.
 
 use crate::custody::{Custodian, Tenure};
-use crate::holder;
+use crate::bearer;
 use crate::scratch::Lease;
 use crate::visit::Visit;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -33,8 +33,8 @@ impl Census {
         )
     }
 
-    /// Returns once every holder has been checked since this call began. Callers who come together share
-    /// one census. A holder that cannot be checked stays one. Sleeps.
+    /// Returns once every bearer has been checked since this call began. Callers who come together share
+    /// one census. A bearer that cannot be checked stays one. Sleeps.
     pub(crate) fn take(&self, custodian: Custodian) {
         let before = self.begun.load(SeqCst);
         let _turn = self.turn.lock();
@@ -47,10 +47,10 @@ impl Census {
     }
 }
 
-/// Has each holder of `tenure` check its key, now. Sleeps.
+/// Has each bearer of `tenure` check its key, now. Sleeps.
 pub(crate) fn check_each(tenure: Tenure) {
     let Ok(mut scratch) = Lease::new() else { return };
-    for cpu in holder::all(tenure.generation()) {
+    for cpu in bearer::all(tenure.generation()) {
         let _ = Registers::new(&mut Visit { tenure, cpu }, &mut scratch.workspace).check_master_key();
     }
 }

@@ -11,7 +11,7 @@ use crate::compat::ENOLINK;
 use crate::cpu::Cpu;
 use crate::features::Baseline;
 use crate::guard::{self, HotplugOff, InterruptsOff};
-use crate::holder::{self, Generation, Holders, Label};
+use crate::bearer::{self, Generation, Bearers, Label};
 use crate::section::Section;
 use crate::wipe::Wiped;
 use crate::{fresh, nmi, vector};
@@ -54,11 +54,11 @@ unsafe impl Sync for SharedVault {}
 pub(crate) struct Appointment(Custodian);
 
 impl Appointment {
-    pub(crate) fn new(baseline: Baseline, holders: Holders) -> Self {
-        // SAFETY: Only one `Holders` is ever made, and this takes it. So this is the only call.
+    pub(crate) fn new(baseline: Baseline, bearers: Bearers) -> Self {
+        // SAFETY: Only one `Bearers` is ever made, and this takes it. So this is the only call.
         unsafe { KEEPER.init() };
         let custodian = Custodian(baseline);
-        custodian.keeper().office = Some((custodian, holders));
+        custodian.keeper().office = Some((custodian, bearers));
         CUSTODIAN.populate(custodian);
         Self(custodian)
     }
@@ -142,27 +142,27 @@ impl Tenure {
         self.vault
     }
 
-    /// What a CPU with this pad needs to be a holder.
+    /// What a CPU with this pad needs to be a bearer.
     pub(crate) fn label<'a>(&self, pad: &'a MasterKey) -> Label<'a> {
         Label { generation: self.generation, vault: self.vault, pad }
     }
 
     /// Calls `work` in a section, with what the assembly needs beside the debug registers. Gives
     /// `None` instead if this CPU does not hold this tenure's key. If `work` finds that the debug registers have been
-    /// overwritten, this CPU stops being a holder, and the answer is `None` too.
+    /// overwritten, this CPU stops being a bearer, and the answer is `None` too.
     pub(crate) fn with_key<T: Send>(
         &self,
         work: impl FnOnce(&Custody, &Section) -> Result<T, Failure> + Send,
     ) -> Result<Option<T>, Failure> {
         Section::run(self.custodian.0, |section| {
-            if !holder::holds(Cpu::current(), self.generation) {
+            if !bearer::holds(Cpu::current(), self.generation) {
                 return Ok(None);
             }
             // SAFETY: It is this CPU's, and this is a section. The reference ends before the CPU is
             // cleared below, and no `work` clears it.
-            match work(unsafe { &*holder::custody(Cpu::current()) }, section) {
+            match work(unsafe { &*bearer::custody(Cpu::current()) }, section) {
                 Err(Failure::MasterKeyLost) => {
-                    holder::clear_this_cpu(section.interrupts());
+                    bearer::clear_this_cpu(section.interrupts());
                     Ok(None)
                 }
                 result => result.map(Some),
@@ -211,7 +211,7 @@ pub(crate) struct Waiting {
 /// The right to change which key the CPUs hold. The only one is under the mutex.
 pub(crate) struct Keeper {
     /// What the [`Appointment`] gave. No key can be loaded without it.
-    office: Option<(Custodian, Holders)>,
+    office: Option<(Custodian, Bearers)>,
     generations: u64,
     powering_down: bool,
     pub(crate) challenge: Challenge,
@@ -228,7 +228,7 @@ impl Keeper {
         vault: VaultId,
         check: impl FnOnce(Trial<'_>) -> Result,
     ) -> Result {
-        let loaded = self.defended_holders().map(drop).and_then(|()| self.load(key, vault, check));
+        let loaded = self.defended_bearers().map(drop).and_then(|()| self.load(key, vault, check));
         let tenure = loaded.inspect_err(|_| self.lock())?;
         self.publish(tenure);
         Ok(())
@@ -246,19 +246,19 @@ impl Keeper {
 
     /// Clears every CPU. Requests in progress fail at their next slice.
     pub(crate) fn lock(&mut self) {
-        self.end_all(Holders::release);
+        self.end_all(Bearers::release);
     }
 
     /// As [`Keeper::lock`], but keeps what a new key would need.
     pub(crate) fn forget(&mut self) {
-        self.end_all(Holders::clear);
+        self.end_all(Bearers::clear);
     }
 
-    fn end_all(&mut self, clear: fn(&mut Holders)) {
+    fn end_all(&mut self, clear: fn(&mut Bearers)) {
         UNLOCKED.store(0, Relaxed);
         self.challenge = Challenge::None;
-        if let Ok(holders) = self.holders() {
-            clear(holders);
+        if let Ok(bearers) = self.bearers() {
+            clear(bearers);
         }
     }
 
@@ -281,8 +281,8 @@ impl Keeper {
             version: tinkey_abi::VERSION,
             unlocked: tenure.is_some().into(),
             cpus_online: Cpu::online(&hotplug).count() as u32,
-            cpus_with_key: tenure.map_or(0, |t| holder::all(t.generation).count() as u32),
-            protections: self.office.as_ref().map_or(0, |(_, holders)| holders.protections()),
+            cpus_with_key: tenure.map_or(0, |t| bearer::all(t.generation).count() as u32),
+            protections: self.office.as_ref().map_or(0, |(_, bearers)| bearers.protections()),
             vault: tenure.map(|t| t.vault).unwrap_or_default(),
             abandoned_slices: nmi::abandoned_slices(),
             ..Status::default()
@@ -297,20 +297,20 @@ impl Keeper {
         vault: VaultId,
         check: impl FnOnce(Trial<'_>) -> Result,
     ) -> Result<Tenure> {
-        let (custodian, holders) = self.office.as_mut().ok_or(ENOLINK)?;
-        holders.prepare()?;
+        let (custodian, bearers) = self.office.as_mut().ok_or(ENOLINK)?;
+        bearers.prepare()?;
         let ongoing = custodian.tenure().filter(|tenure| tenure.vault == vault);
         if ongoing.is_none() {
             UNLOCKED.store(0, Relaxed);
         }
-        holders.clear();
+        bearers.clear();
         self.challenge = Challenge::None;
         let tenure = ongoing.map_or_else(|| self.begin(vault), Ok)?;
         let mut pad = MasterKey::default();
         let mut pad = Wiped::new(&mut pad);
         fresh::fill(&mut pad);
         let hotplug = HotplugOff::new();
-        self.holders()?.load(key, tenure.label(pad.first_chunk().ok_or(EIO)?), &hotplug)?;
+        self.bearers()?.load(key, tenure.label(pad.first_chunk().ok_or(EIO)?), &hotplug)?;
         check(Trial(tenure, PhantomData))?;
         Ok(tenure)
     }
@@ -331,14 +331,14 @@ impl Keeper {
         }
     }
 
-    /// The right to make holders, while every defence is in force.
-    pub(crate) fn defended_holders(&mut self) -> Result<&mut Holders> {
+    /// The right to make bearers, while every defence is in force.
+    pub(crate) fn defended_bearers(&mut self) -> Result<&mut Bearers> {
         let is_powering_down = self.powering_down;
-        self.holders().ok().filter(|holders| holders.are_defended() && !is_powering_down).ok_or(ENOLINK)
+        self.bearers().ok().filter(|bearers| bearers.are_defended() && !is_powering_down).ok_or(ENOLINK)
     }
 
-    pub(crate) fn holders(&mut self) -> Result<&mut Holders> {
-        self.office.as_mut().map(|(_, holders)| holders).ok_or(ENOLINK)
+    pub(crate) fn bearers(&mut self) -> Result<&mut Bearers> {
+        self.office.as_mut().map(|(_, bearers)| bearers).ok_or(ENOLINK)
     }
 }
 
@@ -350,9 +350,9 @@ impl Keeper {
 /// The kernel has panicked, and has stopped the other CPUs.
 pub(crate) unsafe fn destroy(interrupts: &InterruptsOff) {
     UNLOCKED.store(0, Relaxed);
-    holder::clear_this_cpu(interrupts);
+    bearer::clear_this_cpu(interrupts);
     // SAFETY: The other CPUs have stopped for good.
-    unsafe { holder::wipe_all_pads(interrupts) };
+    unsafe { bearer::wipe_all_pads(interrupts) };
 }
 
 #[kunit_tests(tinkey_custody)]
@@ -364,12 +364,12 @@ mod tests {
     fn a_test_key_reaches_every_cpu_and_no_request() -> Result {
         let custodian = Custodian::get().ok_or(ENODEV)?;
         let mut keeper = custodian.keeper();
-        let holders = |tenure: Tenure| holder::all(tenure.generation).count() as u32;
+        let bearers = |tenure: Tenure| bearer::all(tenure.generation).count() as u32;
         let (tenure, held, open) = keeper
-            .with_test_key(|key| (key.tenure(), holders(key.tenure()), custodian.tenure()))?;
+            .with_test_key(|key| (key.tenure(), bearers(key.tenure()), custodian.tenure()))?;
         let status = keeper.status();
         drop(keeper);
-        assert_eq!((held, holders(tenure)), (status.cpus_online, 0));
+        assert_eq!((held, bearers(tenure)), (status.cpus_online, 0));
         assert!(open.is_none());
         assert_eq!((status.unlocked, status.protections & BREAKPOINT_SLOTS), (0, 0));
         Ok(())

@@ -46,7 +46,7 @@ mod nmi;
 
 // The master key.
 mod custody;
-mod holder;
+mod bearer;
 mod power;
 mod vector;
 

@@ -8,7 +8,7 @@ use crate::census::Census;
 use crate::custody::{Appointment, Custodian};
 use crate::defences::Defences;
 use crate::features::Baseline;
-use crate::holder::Holders;
+use crate::bearer::Bearers;
 use crate::idle::IdleLimit;
 use crate::ledger::Ledger;
 use crate::power::PowerWatch;
@@ -46,8 +46,8 @@ impl Service {
     pub(crate) fn start(parameters: Parameters) -> Result<Arc<Self>> {
         let baseline = Baseline::detect()?;
         let _spares = Spares;
-        let holders = Holders::new(Defences::raise()?, IdleLimit::new(parameters.deep_idle))?;
-        let appointment = Appointment::new(baseline, holders);
+        let bearers = Bearers::new(Defences::raise()?, IdleLimit::new(parameters.deep_idle))?;
+        let appointment = Appointment::new(baseline, bearers);
         let power = PowerWatch::start()?;
 
         let test = |backend: Choice<'_>| selftest::run_on(appointment.custodian(), backend);

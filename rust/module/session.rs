@@ -3,7 +3,7 @@
 //! Sees one request through, on CPUs that hold the master key.
 //!
 //! A *session* is the kernel's side of one request. The backend hands it short pieces of work, and
-//! it finds a holder for each. Between two pieces the task may be rescheduled or killed, and the
+//! it finds a bearer for each. Between two pieces the task may be rescheduled or killed, and the
 //! device may be locked.
 
 use crate::assembly::Steps;
@@ -11,7 +11,7 @@ use crate::cpu::Cpu;
 use crate::custody::{Custodian, Tenure, TestKey, Trial};
 use crate::error::errno;
 use crate::scratch::Lease;
-use crate::{features, fresh, holder, nmi, shims, vector};
+use crate::{features, fresh, bearer, nmi, shims, vector};
 use kernel::uaccess::{UserPtr, UserSlice};
 use kernel::{current, prelude::*};
 use tinkey_core::{Error as Failure, VaultId};
@@ -58,20 +58,20 @@ impl<'keeper> Session<'keeper> {
         Self { client, tenure, progress: None, candidates: 0 }
     }
 
-    /// Chooses the CPU for an attempt in an arena: this one if it is a holder, or else another.
-    pub(crate) fn holder(&self) -> Result<(Cpu, Tenure), Failure> {
+    /// Chooses the CPU for an attempt in an arena: this one if it is a bearer, or else another.
+    pub(crate) fn bearer(&self) -> Result<(Cpu, Tenure), Failure> {
         may_go_on()?;
         let here = Cpu::current();
         let cpu =
-            if holder::holds(here, self.tenure.generation()) { here } else { self.find_holder()? };
+            if bearer::holds(here, self.tenure.generation()) { here } else { self.find_bearer()? };
         Ok((cpu, self.tenure))
     }
 
-    fn find_holder(&self) -> Result<Cpu, Failure> {
-        if let Some(cpu) = self.any_holder() {
+    fn find_bearer(&self) -> Result<Cpu, Failure> {
+        if let Some(cpu) = self.any_bearer() {
             return Ok(cpu);
         }
-        // There is no holder while an unlock changes the pad, so a caller waits for any unlock to
+        // There is no bearer while an unlock changes the pad, so a caller waits for any unlock to
         // end. The other clients hold the mutex already.
         let custodian = self.tenure.custodian();
         let _keeper = match self.client {
@@ -82,14 +82,14 @@ impl<'keeper> Session<'keeper> {
         if custodian.tenure() != Some(self.tenure) {
             return Err(Failure::Locked);
         }
-        self.any_holder().ok_or(Failure::MasterKeyLost)
+        self.any_bearer().ok_or(Failure::MasterKeyLost)
     }
 
     /// The choice depends on the thread, which spreads the load.
-    fn any_holder(&self) -> Option<Cpu> {
-        let holders = holder::all(self.tenure.generation());
-        let choice = (current!().pid() as usize).checked_rem(holders.clone().count())?;
-        holders.take(choice + 1).last()
+    fn any_bearer(&self) -> Option<Cpu> {
+        let bearers = bearer::all(self.tenure.generation());
+        let choice = (current!().pid() as usize).checked_rem(bearers.clone().count())?;
+        bearers.take(choice + 1).last()
     }
 }
 
@@ -123,9 +123,9 @@ impl Host for Session<'_> {
             may_go_on()?;
             let mut ran = run_here();
             if ran == Ok(None) {
-                // The slice moves to a holder and the caller does not, so that the caller's
+                // The slice moves to a bearer and the caller does not, so that the caller's
                 // affinity is never touched.
-                self.find_holder()?.run(|| ran = run_here());
+                self.find_bearer()?.run(|| ran = run_here());
             }
             if ran?.is_some() {
                 return Ok(());

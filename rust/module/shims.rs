@@ -70,10 +70,10 @@ unsafe extern "C" {
     pub(crate) fn tinkey_cpu_possible(cpu: u32) -> bool;
     /// Whether `cpu` is online. It must be below `nr_cpu_ids`.
     pub(crate) fn tinkey_cpu_online(cpu: u32) -> bool;
-    /// A per-CPU variable that starts as zero. `cpu` must be possible. Only `holder.rs` may call
+    /// A per-CPU variable that starts as zero. `cpu` must be possible. Only `bearer.rs` may call
     /// it.
     pub(crate) fn tinkey_cpu_generation(cpu: u32) -> *mut u64;
-    /// 48 per-CPU bytes that start as zeros. `cpu` must be possible. Only `holder.rs` may call it.
+    /// 48 per-CPU bytes that start as zeros. `cpu` must be possible. Only `bearer.rs` may call it.
     pub(crate) fn tinkey_cpu_custody(cpu: u32) -> *mut c_void;
     /// A per-CPU variable that starts as null. `cpu` must be possible. Only `scratch.rs` may call
     /// it.

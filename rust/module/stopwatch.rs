@@ -29,7 +29,7 @@ impl<'a, 'keeper> Stopwatch<'a, 'keeper> {
     }
 }
 
-/// Runs `steps` if this CPU is a holder, and returns how many nanoseconds they took. The clock is
+/// Runs `steps` if this CPU is a bearer, and returns how many nanoseconds they took. The clock is
 /// read inside the section, so no interrupt or other task counts.
 fn time(tenure: &Tenure, steps: &mut Steps<'_>) -> Result<Option<u32>, Failure> {
     tenure.with_key(|custody, section| {
@@ -46,7 +46,7 @@ impl Host for Stopwatch<'_, '_> {
 
     fn run(&mut self, slice: Slice<'_>) -> Result<(), Failure> {
         let mut steps = Steps::new(slice).ok_or(Failure::Fault)?;
-        let (_, tenure) = self.session.holder()?;
+        let (_, tenure) = self.session.bearer()?;
         let nanoseconds = match time(&tenure, &mut steps)? {
             Some(nanoseconds) => nanoseconds,
             // An unlock takes the key from every CPU for a moment, so this waits for any to end.

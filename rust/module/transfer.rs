@@ -14,7 +14,7 @@ use crate::custody::{Keeper, Tenure};
 use crate::error::errno;
 use crate::scratch::{Lease, Scratch};
 use crate::visit::Visit;
-use crate::{holder, shims, vector};
+use crate::{bearer, shims, vector};
 use kernel::prelude::*;
 use tinkey_core::slot::{Point, Slot};
 use tinkey_core::{Error as Failure, MasterKey};
@@ -35,16 +35,16 @@ pub(crate) fn seed(keeper: &mut Keeper, cpu: Cpu) -> Result<Visit> {
     // Every slice needs some master key, so this one starts with the public one.
     let public = keeper.begin(vector::VAULT)?;
     for _ in 0..SEED_ATTEMPTS {
-        keeper.defended_holders()?.load_one(cpu, vector::MASTER_KEY, public.label(NO_PAD))?;
+        keeper.defended_bearers()?.load_one(cpu, vector::MASTER_KEY, public.label(NO_PAD))?;
         match Registers::new(&mut Visit { tenure: public, cpu }, &mut scratch.workspace).seed() {
             Ok(identifier) => {
                 let tenure = keeper.begin(identifier)?;
-                keeper.holders()?.relabel(cpu, public.generation(), tenure.label(NO_PAD));
+                keeper.bearers()?.relabel(cpu, public.generation(), tenure.label(NO_PAD));
                 return Ok(Visit { tenure, cpu });
             }
             Err(error) => failure = error,
         }
-        keeper.holders()?.dismiss(public.generation());
+        keeper.bearers()?.dismiss(public.generation());
     }
     Err(errno(failure))
 }
@@ -65,34 +65,34 @@ impl Opened {
         Ok(Self { by, scratch })
     }
 
-    /// Makes that CPU a holder in `tenure`, and has it check its key. Sleeps.
+    /// Makes that CPU a bearer in `tenure`, and has it check its key. Sleeps.
     pub(crate) fn join(mut self, keeper: &mut Keeper, tenure: Tenure) -> Result {
         let (Visit { tenure: old, cpu }, Scratch { workspace, output, .. }) =
             (self.by, &mut *self.scratch);
         let pad = output.first_chunk().ok_or(EIO)?;
-        keeper.holders()?.relabel(cpu, old.generation(), tenure.label(pad));
+        keeper.bearers()?.relabel(cpu, old.generation(), tenure.label(pad));
         Registers::new(&mut Visit { tenure, cpu }, workspace).check_master_key().map_err(errno)
     }
 }
 
 /// A CPU that holds the key of `tenure`. This one comes first, as no other work is in its way.
-pub(crate) fn any_holder(tenure: Tenure) -> Option<Visit> {
-    let here = Some(Cpu::current()).filter(|&cpu| holder::holds(cpu, tenure.generation()));
-    here.or_else(|| holder::all(tenure.generation()).next()).map(|cpu| Visit { tenure, cpu })
+pub(crate) fn any_bearer(tenure: Tenure) -> Option<Visit> {
+    let here = Some(Cpu::current()).filter(|&cpu| bearer::holds(cpu, tenure.generation()));
+    here.or_else(|| bearer::all(tenure.generation()).next()).map(|cpu| Visit { tenure, cpu })
 }
 
 /// The online CPUs that lack the key of `tenure`.
 pub(crate) fn lacking(tenure: Tenure) -> impl Iterator<Item = Cpu> {
-    Cpu::all().filter(move |&cpu| cpu.is_online() && !holder::holds(cpu, tenure.generation()))
+    Cpu::all().filter(move |&cpu| cpu.is_online() && !bearer::holds(cpu, tenure.generation()))
 }
 
 /// Heals every CPU that it can. One that fails is left with no key. Sleeps.
 pub(crate) fn spread(keeper: &mut Keeper, tenure: Tenure) {
-    for cpu in lacking(tenure).take_while(|_| any_holder(tenure).is_some()) {
+    for cpu in lacking(tenure).take_while(|_| any_bearer(tenure).is_some()) {
         let Ok(recipient) = seed(keeper, cpu) else { continue };
         let temporary = recipient.tenure.generation();
-        if let (Err(_), Ok(holders)) = (heal(keeper, recipient, tenure), keeper.holders()) {
-            holders.dismiss(temporary);
+        if let (Err(_), Ok(bearers)) = (heal(keeper, recipient, tenure), keeper.bearers()) {
+            bearers.dismiss(temporary);
         }
     }
 }
@@ -101,7 +101,7 @@ fn heal(keeper: &mut Keeper, mut recipient: Visit, tenure: Tenure) -> Result {
     let mut scratch = Lease::new()?;
     let workspace = &mut scratch.workspace;
     let (scalar, point) = Registers::new(&mut recipient, workspace).invitation().map_err(errno)?;
-    let mut donor = any_holder(tenure).ok_or(errno(Failure::MasterKeyLost))?;
+    let mut donor = any_bearer(tenure).ok_or(errno(Failure::MasterKeyLost))?;
     let slot = Registers::new(&mut donor, workspace).enclose(&point).map_err(errno)?;
     drop(scratch);
     Opened::new(recipient, &scalar, &slot.point, &slot)?.join(keeper, tenure)
@@ -119,12 +119,12 @@ mod tests {
         let mut keeper = custodian.keeper();
         keeper.unlock(vector::MASTER_KEY, vector::VAULT, check_master_key)?;
         let tenure = custodian.tenure().ok_or(EIO)?;
-        let holders = || holder::all(tenure.generation()).count();
-        let all = holders();
+        let bearers = || bearer::all(tenure.generation()).count();
+        let all = bearers();
         let seeded = seed(&mut keeper, Cpu::current()).map(|visit| visit.tenure.vault());
-        let fewer = holders();
+        let fewer = bearers();
         spread(&mut keeper, tenure);
-        let healed = holders();
+        let healed = bearers();
         keeper.lock();
         drop(keeper);
         assert!(seeded? != vector::VAULT);

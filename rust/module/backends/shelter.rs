@@ -38,7 +38,7 @@ pub(super) trait Shelter {
         let job = Job::new(request, &session.vault(), fresh, session.next_count())?;
         // A CPU without the key does not use up an attempt, as the session does not choose it again.
         let attempt = || loop {
-            let (cpu, tenure) = session.holder()?;
+            let (cpu, tenure) = session.bearer()?;
             if let Some(length) = self.attempt(cpu, &tenure, &job, output)? {
                 return Ok(length);
             }

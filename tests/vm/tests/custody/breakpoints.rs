@@ -50,7 +50,7 @@ fn no_user_gets_one_across_an_unlock_or_a_rekey_and_root_learns_who_has_one() {
     rig.guest.converse(&format!("{store} rekey"), &[("Passphrase:", store.passphrase())]).ok();
     rig.set_online(1, false);
     rig.set_online(1, true);
-    assert_eq!(rig.probe("unlock holders"), ["ok", "2 of 2"]);
+    assert_eq!(rig.probe("unlock bearers"), ["ok", "2 of 2"]);
     assert_eq!(holder(), None);
 
     // The control: it has been asking all along, and gets one as soon as the device is locked.

@@ -26,7 +26,7 @@ fn callbacks_have_the_types_that_their_callers_expect() {
         // A CPU without the key hands its slices to a worker.
         rig.set_online(1, false);
         rig.set_online(1, true);
-        assert_eq!(rig.probe_on(1, "holders sign"), ["1 of 2", "ok"]);
+        assert_eq!(rig.probe_on(1, "bearers sign"), ["1 of 2", "ok"]);
         rig.run("busybox rmmod tinkey");
         let log = rig.run("busybox dmesg -c");
         assert!(log.contains(announcement), "{log}");

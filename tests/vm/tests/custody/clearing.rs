@@ -64,7 +64,7 @@ fn suspend_locks_first() {
         assert_eq!(rig.copies_in_ram(key) + rig.copies_in_ram(pad(key)), 0);
     });
     assert_eq!(rig.probe("unlocked sign"), ["0", &errno(ENOKEY)]);
-    assert_eq!(rig.probe("unlock holders sign"), ["ok", "2 of 2", "ok"]);
+    assert_eq!(rig.probe("unlock bearers sign"), ["ok", "2 of 2", "ok"]);
 
     rig.run("busybox rmmod tinkey");
     let canaries = [rig.plant(0), rig.plant(1)];

@@ -7,8 +7,8 @@ use tinkey_abi::errno::EKEYREVOKED;
 use tinkey_vm::{wait_for, Guest};
 
 #[track_caller]
-fn await_holders(rig: &Rig, expected: &str) {
-    wait_for(expected, || (rig.probe("holders") == [expected]).then_some(()));
+fn await_bearers(rig: &Rig, expected: &str) {
+    wait_for(expected, || (rig.probe("bearers") == [expected]).then_some(()));
 }
 
 #[test]
@@ -17,16 +17,16 @@ fn a_cpu_heals_however_it_lost_the_key() {
         Guest::options().smp(3).append("panic=0").allow_warning("sysrq triggered crash"),
     );
     rig.set_online(2, false);
-    assert_eq!(rig.probe("unlock holders"), ["ok", "2 of 2"]);
+    assert_eq!(rig.probe("unlock bearers"), ["ok", "2 of 2"]);
     let key = rig.debug_registers()[0];
     rig.set_online(2, true);
-    await_holders(&rig, "3 of 3");
+    await_bearers(&rig, "3 of 3");
 
     // Nothing asks the module here, so it must notice by itself.
     let healed = rig.debug_registers()[2];
     assert_eq!(rig.probe_on(2, "kvm"), ["ok"]);
     wait_for("new words", || (![CLEAR, healed].contains(&rig.debug_registers()[2])).then_some(()));
-    await_holders(&rig, "3 of 3");
+    await_bearers(&rig, "3 of 3");
 
     // NMIs cut the exchange short, while requests go on.
     rig.run("touch /tmp/go");
@@ -36,7 +36,7 @@ fn a_cpu_heals_however_it_lost_the_key() {
     rig.hazard("drizzle", 1);
     for cpu in [1, 0] {
         rig.run(&Rig::hazard_command(cpu, "plant", 7));
-        await_holders(&rig, "3 of 3");
+        await_bearers(&rig, "3 of 3");
     }
     rig.hazard("drizzle", 0);
     rig.run("rm /tmp/go");
@@ -52,19 +52,19 @@ fn a_cpu_heals_however_it_lost_the_key() {
     assert_eq!(rig.probe_on(1, "sign lock"), ["ok", "ok"]);
     assert_eq!(rig.debug_registers(), [CLEAR; 3]);
 
-    // With no holder left there is nobody to ask.
+    // With no bearer left there is nobody to ask.
     rig.set_online(2, false);
     rig.set_online(1, false);
     assert_eq!(rig.probe("unlock"), ["ok"]);
     rig.run(&Rig::hazard_command(0, "plant", 7));
     rig.set_online(1, true);
     rig.run("sleep 1");
-    assert_eq!(rig.probe("holders sign"), ["0 of 2", &errno(EKEYREVOKED)]);
+    assert_eq!(rig.probe("bearers sign"), ["0 of 2", &errno(EKEYREVOKED)]);
 
     // The timer ends with the module, and a panic wipes the pad of a healed CPU.
     rig.run("./probe unlock; busybox rmmod tinkey; sleep 1; load-module; ./probe unlock");
     rig.set_online(2, true);
-    await_holders(&rig, "3 of 3");
+    await_bearers(&rig, "3 of 3");
     let healed = rig.debug_registers()[2];
     drop(rig.guest.spawn("busybox taskset -c 0 sh -c 'echo c >/proc/sysrq-trigger'"));
     wait_for("the panic", || rig.guest.log().contains("end Kernel panic").then_some(()));

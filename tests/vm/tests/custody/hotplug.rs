@@ -17,9 +17,9 @@ fn cpus_leave_cleared_and_return_without_the_key() {
     let key = rig.unlock();
     rig.set_online(1, false);
     assert_eq!(rig.debug_registers(), [key, CLEAR, key]);
-    assert_eq!(rig.probe("holders"), ["2 of 2"]);
+    assert_eq!(rig.probe("bearers"), ["2 of 2"]);
     rig.set_online(1, true);
-    assert_eq!(rig.probe_on(1, "holders sign affinity"), ["2 of 3", "ok", "1"]);
+    assert_eq!(rig.probe_on(1, "bearers sign affinity"), ["2 of 3", "ok", "1"]);
     assert_eq!(rig.debug_registers(), [key, CLEAR, key]);
     assert_eq!(rig.copies_in_ram(key), 0);
 
@@ -32,19 +32,19 @@ fn cpus_leave_cleared_and_return_without_the_key() {
         wait_until_signing(&rig, cpu, &slice);
         rig.set_online(cpu, false);
         rig.set_online(cpu, true);
-        assert_eq!(rig.probe_on(cpu, "holders sign"), ["2 of 3", "ok"]);
+        assert_eq!(rig.probe_on(cpu, "bearers sign"), ["2 of 3", "ok"]);
     }
     rig.run("rm /tmp/go");
     assert_eq!(signers.map(|signer| signer.wait().ok()), ["ok"; 3]);
 
-    // With no holder left, a request fails rather than waits.
+    // With no bearer left, a request fails rather than waits.
     rig.set_online(2, false);
     rig.plant(0);
     let lost = errno(EKEYREVOKED);
-    assert_eq!(rig.probe("sign holders sign"), [&lost, "0 of 2", &lost]);
+    assert_eq!(rig.probe("sign bearers sign"), [&lost, "0 of 2", &lost]);
     rig.set_online(2, true);
     rig.unlock();
-    assert_eq!(rig.probe_on(1, "holders sign"), ["3 of 3", "ok"]);
+    assert_eq!(rig.probe_on(1, "bearers sign"), ["3 of 3", "ok"]);
     rig.guest.finish();
 }
 

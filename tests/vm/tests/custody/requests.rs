@@ -15,11 +15,11 @@ fn a_request_moves_on_from_a_cpu_that_has_lost_the_key() {
 
     // A real virtual machine, and the status before any request could have noticed.
     let key = rig.unlock();
-    assert_eq!(rig.probe_on(1, "holders kvm"), ["2 of 2", "ok"]);
+    assert_eq!(rig.probe_on(1, "bearers kvm"), ["2 of 2", "ok"]);
     assert_eq!(rig.debug_registers(), [key, CLEAR], "control: KVM overwrites them");
-    assert_eq!(rig.probe("holders"), ["1 of 2"]);
+    assert_eq!(rig.probe("bearers"), ["1 of 2"]);
     rig.unlock();
-    assert_eq!(rig.probe_on(1, "kvm sign holders"), ["ok", "ok", "1 of 2"]);
+    assert_eq!(rig.probe_on(1, "kvm sign bearers"), ["ok", "ok", "1 of 2"]);
 
     // In the middle of a request, first on one CPU and then on the last.
     rig.unlock();
@@ -33,7 +33,7 @@ fn a_request_moves_on_from_a_cpu_that_has_lost_the_key() {
         rig.run(&Rig::hazard_command(cpu, "plant", 1));
     }
     assert_eq!(request.wait().ok(), errno(EKEYREVOKED));
-    assert_eq!(rig.probe("holders sign"), ["0 of 2", &errno(EKEYREVOKED)]);
+    assert_eq!(rig.probe("bearers sign"), ["0 of 2", &errno(EKEYREVOKED)]);
     rig.guest.finish();
 }
 

@@ -59,7 +59,7 @@ fn perform(action: &str) -> io::Result<String> {
         "unlocked" => return Ok(status()?.unlocked.to_string()),
         "protections" => return Ok(status()?.protections.to_string()),
         "abandoned" => return Ok(status()?.abandoned_slices.to_string()),
-        "holders" => return status().map(|s| format!("{} of {}", s.cpus_with_key, s.cpus_online)),
+        "bearers" => return status().map(|s| format!("{} of {}", s.cpus_with_key, s.cpus_online)),
         _ => panic!("unknown action {action}"),
     }
     Ok("ok".into())

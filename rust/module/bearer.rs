@@ -2,7 +2,7 @@
 
 //! Puts the master key into the CPUs, takes it out again, and records which CPUs have it.
 //!
-//! A *holder* is a CPU whose debug registers hold the master key XOR a random *pad*. A *generation*
+//! A *bearer* is a CPU whose debug registers hold the master key XOR a random *pad*. A *generation*
 //! is the time from one unlock to the next lock. Each CPU has a variable with the number of the
 //! generation whose key it holds, or zero. Each also has its own *custody*: its pad, and the identifier
 //! that its key must yield. Only that CPU changes either, with interrupts off.
@@ -29,7 +29,7 @@ use tinkey_registers::Custody;
 /// The number of a generation. It never repeats.
 pub(crate) type Generation = NonZeroU64;
 
-/// What makes a CPU a holder, beside the master key.
+/// What makes a CPU a bearer, beside the master key.
 #[derive(Clone, Copy)]
 pub(crate) struct Label<'a> {
     pub(crate) generation: Generation,
@@ -40,7 +40,7 @@ pub(crate) struct Label<'a> {
 /// How many NMIs in a row may cut the loading of one CPU short.
 const LOAD_ATTEMPTS: usize = 100;
 
-/// The right to make CPUs holders. It owns all that must be in place while there is one, and clears
+/// The right to make CPUs bearers. It owns all that must be in place while there is one, and clears
 /// every CPU before it lets go of any of that.
 ///
 /// # Invariants
@@ -48,20 +48,20 @@ const LOAD_ATTEMPTS: usize = 100;
 /// - The hotplug hook can be attached only once, so only one value of this type is ever made.
 /// - While a CPU's variable is not zero, the CPU is online, `breakpoints` has all four of its
 ///   hardware breakpoints, and `idle_limit` is imposed.
-pub(crate) struct Holders {
+pub(crate) struct Bearers {
     breakpoints: Breakpoints,
     idle_limit: IdleLimit,
     _hotplug: Attached,
     defences: Defences,
 }
 
-impl Holders {
+impl Bearers {
     pub(crate) fn new(defences: Defences, idle_limit: IdleLimit) -> Result<Self> {
         let _hotplug = hook::HOTPLUG.attach()?;
         Ok(Self { breakpoints: Breakpoints::none(), idle_limit, _hotplug, defences })
     }
 
-    /// Gets ready for [`Holders::load`], until [`Holders::release`]. Sleeps.
+    /// Gets ready for [`Bearers::load`], until [`Bearers::release`]. Sleeps.
     ///
     /// A CPU that has come online since the last call may have a breakpoint in use. That CPU then stays
     /// without the key, so that no user can make a second unlock fail.
@@ -73,8 +73,8 @@ impl Holders {
         }
     }
 
-    /// Makes a holder of every online CPU that has been prepared. After a failure some may be holders,
-    /// until [`Holders::clear`].
+    /// Makes a bearer of every online CPU that has been prepared. After a failure some may be bearers,
+    /// until [`Bearers::clear`].
     pub(crate) fn load(&mut self, key: &MasterKey, label: Label<'_>, hotplug: &HotplugOff) -> Result {
         // A CPU may lose the key again before the last has got it. That is no failure of this.
         let (breakpoints, failure) = (&self.breakpoints, AtomicI32::new(0));
@@ -86,7 +86,7 @@ impl Holders {
         to_result(failure.into_inner())
     }
 
-    /// Prepares one CPU, and makes it a holder if it is online. Sleeps.
+    /// Prepares one CPU, and makes it a bearer if it is online. Sleeps.
     pub(crate) fn load_one(&mut self, cpu: Cpu, key: &MasterKey, label: Label<'_>) -> Result {
         self.idle_limit.impose()?;
         let (hotplug, mut result) = (HotplugOff::new(), Ok(()));
@@ -98,7 +98,7 @@ impl Holders {
         result
     }
 
-    /// Gives `cpu` another label, if it is a holder in the generation `old`. Its debug registers stay as
+    /// Gives `cpu` another label, if it is a bearer in the generation `old`. Its debug registers stay as
     /// they are. Sleeps.
     pub(crate) fn relabel(&mut self, cpu: Cpu, old: Generation, label: Label<'_>) {
         cpu.interrupt(&HotplugOff::new(), || {
@@ -108,7 +108,7 @@ impl Holders {
         });
     }
 
-    /// Clears every holder of `generation`. Sleeps.
+    /// Clears every bearer of `generation`. Sleeps.
     pub(crate) fn dismiss(&mut self, generation: Generation) {
         let hotplug = HotplugOff::new();
         for cpu in all(generation) {
@@ -116,16 +116,16 @@ impl Holders {
         }
     }
 
-    /// Clears every holder. This interrupts every online CPU, so whatever one was doing with its
+    /// Clears every bearer. This interrupts every online CPU, so whatever one was doing with its
     /// interrupts off is over afterwards. Sleeps.
     pub(crate) fn clear(&mut self) {
         cpu::on_each(&HotplugOff::new(), clear_this_cpu);
     }
 
-    /// As [`Holders::clear`], and then undoes [`Holders::prepare`].
+    /// As [`Bearers::clear`], and then undoes [`Bearers::prepare`].
     pub(crate) fn release(&mut self) {
         self.clear();
-        // INVARIANT: No CPU is a holder. Those that are offline were cleared as they left.
+        // INVARIANT: No CPU is a bearer. Those that are offline were cleared as they left.
         self.breakpoints = Breakpoints::none();
         self.idle_limit.lift();
     }
@@ -146,7 +146,7 @@ impl Holders {
     }
 }
 
-impl Drop for Holders {
+impl Drop for Bearers {
     fn drop(&mut self) {
         self.release();
     }
@@ -214,10 +214,10 @@ pub(crate) fn custody(cpu: Cpu) -> *mut Custody {
     unsafe { shims::tinkey_cpu_custody(cpu.number()) }.cast()
 }
 
-/// Clears this CPU if it is a holder. Any other CPU's debug registers may belong to a debugger.
+/// Clears this CPU if it is a bearer. Any other CPU's debug registers may belong to a debugger.
 pub(crate) fn clear_this_cpu(interrupts: &InterruptsOff) {
     if variable(Cpu::current()).swap(0, Relaxed) != 0 {
-        // SAFETY: By the invariant of `Holders`, this CPU's breakpoints were reserved. They cannot
+        // SAFETY: By the invariant of `Bearers`, this CPU's breakpoints were reserved. They cannot
         // be given back before this CPU has taken an interrupt.
         unsafe { assembly::clear_debug_registers(interrupts) };
         // SAFETY: Only this CPU uses its custody, and no section that borrows it calls this.
