@@ -22,6 +22,7 @@ pub mod curves;
 pub mod device;
 mod digits;
 mod dumps;
+mod exchange;
 mod frozen;
 mod guest;
 mod jobs;
@@ -35,6 +36,7 @@ mod store;
 mod tpm;
 
 pub use dumps::Dumps;
+pub use exchange::Exchange;
 pub use frozen::{Cpu, Frozen};
 pub use guest::{Guest, Options};
 pub use jobs::{Job, Jobs, Output};

@@ -130,7 +130,8 @@ impl Store {
         (open(&key, nonce, &vault, 57).try_into().unwrap(), secrets)
     }
 
-    fn on_host(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) {
+    /// Runs a command of the CLI on this store, outside the guest.
+    pub fn on_host(&self, arguments: impl FnOnce(&mut Command) -> &mut Command) {
         let mut tinkey = Command::new(checkout("target/release/tinkey"));
         tinkey.env_clear().arg("--unprotected").arg("--store").arg(&self.dir);
         tinkey.arg("--passphrase-file").arg(self.passphrase_file());

@@ -9,6 +9,7 @@ mod load;
 mod policy;
 mod rekey;
 mod runner;
+mod slots;
 mod tpm;
 
 use tinkey_oracle::soak;
