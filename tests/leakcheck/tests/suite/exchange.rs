@@ -147,10 +147,10 @@ macro_rules! bugs {
 bugs! {
     random_word_in_ram: UnsealedStore in Seed = "rdrand" => "&; mov [rbp + scratch], rax";
     branch_on_a_random_word: SecretBranch in Seed = "rdrand" => "rdrand rbx; test rbx, rbx; js 1f; 1: &";
-    public_word_in_a_debug_register: WrongResult in Seed = "mov [rsi]" => "mov eax, 7; &";
+    public_word_in_a_debug_register: WrongResult in Seed = "mov qword ptr [rsi + 0]" => "mov eax, 7; &";
     rdrand_in_another_routine: BeyondFeatures in Adopt = "vptest" => "rdrand rbx; &";
     debug_register_written_by_another_routine: StrayWrite in Adopt =
-        "mov rax, [rsi]" => "mov [rsi], rbx; &";
+        "mov rax, qword ptr [rsi + 0]" => "mov [rsi], rbx; &";
     opened_master_key_in_ram: UnsealedStore in Adopt = "vptest" => "store xmm0; &";
     branch_on_the_identifier: SecretBranch in Adopt = "vptest" => "&; je 1f; 1:";
     pad_that_is_the_debug_registers: MasterKeyExposed in Adopt =
