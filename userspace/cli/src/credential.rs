@@ -35,6 +35,8 @@ impl Credential {
             return source.read(prompt).map(Self::Passphrase);
         };
         let (slot, holder) = (name.into(), vault.holder(name)?);
+        // Anyone can make a slot for a holder, or for the public key of a recovery code.
+        session.store()?.private_vault()?;
         let contact = match (&args.via, holder.kind()) {
             (Some(script), _) => Contact::Command(script.clone()),
             (None, HolderKind::Recovery) => {

@@ -1,12 +1,12 @@
 //! Runs a command that asks a holder: the challenge goes to its input, and the answer comes from its output.
 
+use crate::child::Child;
 use crate::process;
 use anyhow::{bail, ensure, Context, Result};
-use rustix::process::{kill_process_group, Pid};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::path::Path;
-use std::process::{Child, Command};
 use std::thread;
 use std::time::{Duration, Instant};
 use tinkey::PublicKey;
@@ -17,45 +17,30 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 /// Runs `script` in a shell. It shares the terminal, if there is one, so that ssh can ask its questions.
 pub fn by_shell(script: &str, challenge: &PublicKey, seconds: u32) -> Result<Vec<u8>> {
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", "--", script]);
+    let command = &["/bin/sh", "-c", "--", script].map(OsStr::new);
     let has_terminal = File::open("/dev/tty").is_ok();
     run(command, !has_terminal, challenge, seconds).context("the command of --via gave no answer")
 }
 
 /// Runs `program` without a terminal.
 pub fn unattended(program: &Path, challenge: &PublicKey, seconds: u32) -> Result<Vec<u8>> {
-    run(Command::new(program), true, challenge, seconds)
+    run(&[program.as_os_str()], true, challenge, seconds)
         .with_context(|| format!("{} gave no answer", program.display()))
 }
 
-fn run(
-    mut command: Command,
-    detached: bool,
-    challenge: &PublicKey,
-    seconds: u32,
-) -> Result<Vec<u8>> {
+fn run(command: &[&OsStr], detached: bool, challenge: &PublicKey, seconds: u32) -> Result<Vec<u8>> {
     // Any pipe has room for the challenge, so writing it waits for nobody.
     let (input, mut feed) = io::pipe()?;
     feed.write_all(challenge.to_pem().as_bytes())?;
     drop(feed);
     let (answer, output) = io::pipe()?;
     rustix::io::ioctl_fionbio(&answer, true)?;
-    process::prepare_child(command.stdin(input).stdout(output), detached);
-    let mut child = command.spawn().context("it cannot be started")?;
-    let result = collect(&mut child, &answer, seconds);
-    // Until the child is waited for, no other process can have its number.
-    if matches!(child.try_wait(), Ok(None)) {
-        if detached {
-            let _ = kill_process_group(Pid::from_child(&child), rustix::process::Signal::KILL);
-        }
-        let _ = child.kill().and_then(|()| child.wait());
-    }
-    result
+    let child = Child::start(command, (input, output), detached).context("it cannot be started")?;
+    collect(child, &answer, seconds)
 }
 
 /// Waits for the command's exit, and not for the end of its output, which a daemon that it starts may keep open.
-fn collect(child: &mut Child, output: &PipeReader, seconds: u32) -> Result<Vec<u8>> {
+fn collect(mut child: Child, output: &PipeReader, seconds: u32) -> Result<Vec<u8>> {
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
     let mut answer = Vec::new();
     loop {

@@ -7,6 +7,7 @@
 mod agent;
 mod args;
 mod cert;
+mod child;
 mod control;
 mod cpuinfo;
 mod credential;

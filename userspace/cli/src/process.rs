@@ -4,13 +4,9 @@
 
 use anyhow::{Context, Result};
 use rustix::mm::{mlockall, MlockAllFlags};
-use rustix::process::{
-    set_dumpable_behavior, setrlimit, setsid, DumpableBehavior, Resource, Rlimit,
-};
+use rustix::process::{set_dumpable_behavior, setrlimit, DumpableBehavior, Resource, Rlimit};
 use std::alloc::System;
 use std::mem::MaybeUninit;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::ptr;
 use zeroizing_alloc::ZeroAlloc;
 
@@ -69,17 +65,6 @@ pub fn is_asked_to_end() -> bool {
                 && libc::sigismember(pending.as_ptr(), signal) == 1
         })
     }
-}
-
-/// Has a child get the signals that this process holds back. If it is to be `detached`, it also starts a
-/// session and a process group of its own, and so has no terminal.
-pub fn prepare_child(command: &mut Command, detached: bool) {
-    let prepare = move || {
-        mask_signals(libc::SIG_UNBLOCK);
-        Ok(detached.then(setsid).transpose().map(drop)?)
-    };
-    // SAFETY: the closure allocates nothing, and makes only calls that are safe in a signal handler.
-    unsafe { command.pre_exec(prepare) };
 }
 
 fn mask_signals(how: libc::c_int) {

@@ -73,6 +73,10 @@ fn external_holder(name: &str, path: &Path) -> Result<Holder> {
 fn remove(session: &Session, store: &Store, name: &str, way_in: &WayIn) -> Result<()> {
     let vault = changeable_vault(store)?;
     vault.check_remove(name)?;
+    ensure!(
+        way_in.holders_slot().unwrap_or(Vault::PASSPHRASE_SLOT) != name,
+        "a slot cannot remove itself: name another with --slot, which shows that a working way in remains"
+    );
     let credential = Credential::read(session, &vault, way_in, "Passphrase: ")?;
     process::finish_undisturbed();
     credential.warn_of_page_cache(session);

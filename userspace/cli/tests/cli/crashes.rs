@@ -119,7 +119,7 @@ fn slot_remove() {
 #[test]
 fn rekey_by_a_recovery_code() {
     let sandbox = Sandbox::with_slots();
-    sandbox.check("tinkey slot remove passphrase");
+    sandbox.check("tinkey slot remove passphrase --slot laptop --via ./ask");
     let is_old = format!("{} && cmp store/vault before/store/vault", has_slots("laptop paper"));
     let is_new = format!(
         "{} && ! cmp store/vault before/store/vault && ! test -e store/vault.rekey \

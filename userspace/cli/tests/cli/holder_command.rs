@@ -21,6 +21,14 @@ fn a_daemon_that_keeps_the_output_open_is_not_waited_for() {
     sandbox.check(&format!("{REMOVE} '{via}' && kill $(cat daemon)"));
 }
 
+/// A fork would leave copies of the stack, and so of the blinding, in freed pages.
+#[test]
+fn the_command_is_started_without_a_copy_of_this_process() {
+    let traced = REMOVE.replace("tinkey", "strace -o trace -e clone,clone3,fork tinkey");
+    let check = "grep -q CLONE_VFORK trace && ! grep -E '^(clone|fork)' trace | grep -v CLONE_VM";
+    Sandbox::with_slots().check(&format!("{traced} ./ask && {check}"));
+}
+
 #[test]
 fn the_command_has_no_signal_blocked() {
     let sandbox = Sandbox::with_slots();
