@@ -7,11 +7,14 @@ use crate::cpu::Cpu;
 use crate::custody::Tenure;
 use crate::guard::HotplugOff;
 use crate::{fresh, nmi, shims};
+use kernel::time::{delay::fsleep, Delta};
 use tinkey_core::{Error as Failure, VaultId};
 use tinkey_registers::{Host, Slice};
 
 /// How often a CPU is interrupted, if each time some other code is using its FPU.
 const ATTEMPTS: usize = 100;
+/// The time between two attempts. Together they outlast a burst of softirqs.
+const PAUSE: Delta = Delta::from_micros(100);
 
 /// A host for the module's own work. Its slices fail unless `cpu` holds the key of `tenure`.
 pub(crate) struct Visit {
@@ -35,6 +38,7 @@ impl Host for Visit {
             if let Ok(ran) = ran {
                 return ran.ok_or(Failure::MasterKeyLost);
             }
+            fsleep(PAUSE);
         }
         Err(Failure::Fault)
     }

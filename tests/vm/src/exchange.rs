@@ -31,7 +31,8 @@ impl Exchange {
     /// `dump` is that of `frozen`.
     pub fn read(frozen: &Frozen<'_>, dump: &[u8], master_key: &[u8; 32]) -> Self {
         let words = frozen.cpus.iter().map(|cpu| cpu.debug_registers().map(u64::to_le_bytes));
-        let is_secret = |word: &[u8; 8]| *word != [0; 8] && !PUBLIC_KEY.chunks(8).any(|own| own == word);
+        let is_secret =
+            |word: &[u8; 8]| *word != [0; 8] && !PUBLIC_KEY.chunks(8).any(|own| own == word);
         let mut keys: Vec<[u8; 32]> = words
             .filter(|words| words.iter().all(is_secret))
             .map(|words| words.as_flattened().try_into().unwrap())
@@ -46,7 +47,8 @@ impl Exchange {
             this.add("scalar's reciprocal", &reciprocal(scalar).to_vec());
             // In a healing, each CPU's scalar meets the other's point, and the slot has either.
             for (_, point) in scalars.iter().filter(|(other, _)| other != scalar) {
-                let slots = scalars.iter().map(|&(_, point)| Slot { vault, point, ciphertext: [0; 32] });
+                let slots =
+                    scalars.iter().map(|&(_, point)| Slot { vault, point, ciphertext: [0; 32] });
                 slots.for_each(|slot| this.add_slot(&multiply(scalar, &point.x).x, &slot));
             }
             for (slot, x) in slots(dump, vault) {
@@ -81,7 +83,8 @@ fn scalars(dump: &[u8], keys: &[[u8; 32]]) -> Vec<(BigNum, Point)> {
     let open = |wrapped: &[u8], key| {
         let (aad, msg) = wrapped.split_at(ASSOCIATED_LEN);
         let cipher = Aes256GcmSiv::new(&subkey(key, WRAP, &[0; 15]).into());
-        let mut scalar = cipher.decrypt(aad[24..36].try_into().unwrap(), Payload { msg, aad }).ok()?;
+        let mut scalar =
+            cipher.decrypt(aad[24..36].try_into().unwrap(), Payload { msg, aad }).ok()?;
         scalar.reverse();
         Some((BigNum::from_slice(&scalar).unwrap(), Point { x: field(aad, 39), y: field(aad, 71) }))
     };

@@ -76,7 +76,8 @@ fn only_the_right_answer_in_time_unlocks_and_only_once() {
     guest.run(&format!("{other} unlock --slot laptop --challenge -")).fails_with("another vault");
     let member = "setpriv --reuid 1001 --regid 1001 --groups tinkey";
     guest.run("cp -r store /tmp; chown -R 1001 /tmp/store").ok();
-    let as_member = format!("{member} tinkey --store /tmp/store unlock --slot laptop --challenge -");
+    let as_member =
+        format!("{member} tinkey --store /tmp/store unlock --slot laptop --challenge -");
     guest.run(&as_member).fails_with("CAP_SYS_ADMIN");
     signs();
 
@@ -89,10 +90,13 @@ fn only_the_right_answer_in_time_unlocks_and_only_once() {
 
     // OpenSSL's command as the holder, and then a machine with one CPU.
     guest.write("laptop.pem", holder.private_key_to_pem_pkcs8().unwrap());
-    let via = format!("{unlock} --via 'openssl pkeyutl -derive -inkey laptop.pem -peerkey /dev/stdin'");
+    let via =
+        format!("{unlock} --via 'openssl pkeyutl -derive -inkey laptop.pem -peerkey /dev/stdin'");
     guest.run(&via).ok();
     signs();
-    guest.run("tinkey lock; for cpu in 1 2; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done").ok();
+    guest
+        .run("tinkey lock; for cpu in 1 2; do echo 0 >/sys/devices/system/cpu/cpu$cpu/online; done")
+        .ok();
     guest.run(&via).ok();
     assert_eq!(cpus_with_key(&guest), 1);
     guest.finish();
@@ -112,7 +116,8 @@ impl Watch<'_> {
         let (guest, slice) = (self.guest, self.guest.slice());
         guest.run("touch /tmp/go").ok();
         let job = guest.spawn(&format!("while [ -e /tmp/go ]; do {script}; done"));
-        let (enough, mut has_opened) = (self.dumps.count() + if crate::soak() { 100 } else { 10 }, false);
+        let (enough, mut has_opened) =
+            (self.dumps.count() + if crate::soak() { 100 } else { 10 }, false);
         wait_for("dumps of whole exchanges", || {
             assert!(job.try_wait().is_none(), "{script}");
             let frozen = guest.freeze();
