@@ -75,7 +75,12 @@ impl Bearers {
 
     /// Makes a bearer of every online CPU that has been prepared. After a failure some may be bearers,
     /// until [`Bearers::clear`].
-    pub(crate) fn load(&mut self, key: &MasterKey, label: Label<'_>, hotplug: &HotplugOff) -> Result {
+    pub(crate) fn load(
+        &mut self,
+        key: &MasterKey,
+        label: Label<'_>,
+        hotplug: &HotplugOff,
+    ) -> Result {
         // A CPU may lose the key again before the last has got it. That is no failure of this.
         let (breakpoints, failure) = (&self.breakpoints, AtomicI32::new(0));
         cpu::on_each(hotplug, |interrupts| {

@@ -5,8 +5,8 @@
 //! A virtual machine can overwrite a CPU's debug registers, and nothing tells the module. A *census*
 //! has each bearer check its key, as every slice does. One that has lost it stops being a bearer.
 
-use crate::custody::{Custodian, Tenure};
 use crate::bearer;
+use crate::custody::{Custodian, Tenure};
 use crate::scratch::Lease;
 use crate::visit::Visit;
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -51,6 +51,7 @@ impl Census {
 pub(crate) fn check_each(tenure: Tenure) {
     let Ok(mut scratch) = Lease::new() else { return };
     for cpu in bearer::all(tenure.generation()) {
-        let _ = Registers::new(&mut Visit { tenure, cpu }, &mut scratch.workspace).check_master_key();
+        let _ =
+            Registers::new(&mut Visit { tenure, cpu }, &mut scratch.workspace).check_master_key();
     }
 }

@@ -6,8 +6,8 @@ use crate::arguments::{read, read_secret, require, require_admin, require_versio
 use crate::audit::Event;
 use crate::revoked::Sorted;
 use crate::service::Service;
-use crate::wipe::{StackWiped, Wiped};
 use crate::watch::Watch;
+use crate::wipe::{StackWiped, Wiped};
 use crate::{blinded, fresh, session};
 use kernel::prelude::*;
 use tinkey_abi as abi;

@@ -7,11 +7,11 @@
 //! has written only with interrupts off, and the keeper interrupts every CPU before it writes
 //! again. So a write never meets a read.
 
+use crate::bearer::{self, Bearers, Generation, Label};
 use crate::compat::ENOLINK;
 use crate::cpu::Cpu;
 use crate::features::Baseline;
 use crate::guard::{self, HotplugOff, InterruptsOff};
-use crate::bearer::{self, Generation, Bearers, Label};
 use crate::section::Section;
 use crate::wipe::Wiped;
 use crate::{fresh, nmi, vector};
@@ -319,7 +319,11 @@ impl Keeper {
     pub(crate) fn begin(&mut self, vault: VaultId) -> Result<Tenure> {
         let &(custodian, _) = self.office.as_ref().ok_or(ENOLINK)?;
         self.generations += 1;
-        Ok(Tenure { custodian, generation: Generation::MIN.saturating_add(self.generations), vault })
+        Ok(Tenure {
+            custodian,
+            generation: Generation::MIN.saturating_add(self.generations),
+            vault,
+        })
     }
 
     /// Lets requests join `tenure`, unless they can join one already.
@@ -334,7 +338,10 @@ impl Keeper {
     /// The right to make bearers, while every defence is in force.
     pub(crate) fn defended_bearers(&mut self) -> Result<&mut Bearers> {
         let is_powering_down = self.powering_down;
-        self.bearers().ok().filter(|bearers| bearers.are_defended() && !is_powering_down).ok_or(ENOLINK)
+        self.bearers()
+            .ok()
+            .filter(|bearers| bearers.are_defended() && !is_powering_down)
+            .ok_or(ENOLINK)
     }
 
     pub(crate) fn bearers(&mut self) -> Result<&mut Bearers> {

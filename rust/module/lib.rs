@@ -45,8 +45,8 @@ mod log_guard;
 mod nmi;
 
 // The master key.
-mod custody;
 mod bearer;
+mod custody;
 mod power;
 mod vector;
 

@@ -3,12 +3,12 @@
 //! Starts and owns all that stands behind the device.
 
 use crate::backends::{Backends, Choice};
+use crate::bearer::Bearers;
 use crate::budget::Budget;
 use crate::census::Census;
 use crate::custody::{Appointment, Custodian};
 use crate::defences::Defences;
 use crate::features::Baseline;
-use crate::bearer::Bearers;
 use crate::idle::IdleLimit;
 use crate::ledger::Ledger;
 use crate::power::PowerWatch;

@@ -11,7 +11,7 @@ use crate::cpu::Cpu;
 use crate::custody::{Custodian, Tenure, TestKey, Trial};
 use crate::error::errno;
 use crate::scratch::Lease;
-use crate::{features, fresh, bearer, nmi, shims, vector};
+use crate::{bearer, features, fresh, nmi, shims, vector};
 use kernel::uaccess::{UserPtr, UserSlice};
 use kernel::{current, prelude::*};
 use tinkey_core::{Error as Failure, VaultId};
