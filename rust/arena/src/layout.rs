@@ -25,11 +25,11 @@ pub enum Mode {
 #[repr(C, align(32768))]
 pub struct Arena {
     /// Nothing touches this, unless the stack overflows the guard too.
-    slack: [u8; 10 << 10],
+    slack: [u8; 12 << 10],
     /// This stays zero unless the stack has overflowed, which is how an overflow is noticed.
     guard: [u8; 2 << 10],
     /// The only place for secrets.
-    stack: [u8; 15 << 10],
+    stack: [u8; 13 << 10],
     /// The caller's stack pointer.
     link: u64,
     /// The length of the output, a negated error number, or zero if an NMI cut the run short.
@@ -40,6 +40,8 @@ pub struct Arena {
 }
 
 const _: () = assert!(size_of::<Arena>() == align_of::<Arena>());
+// Of L1's eight ways, this leaves two for the constants and one for the caller's stack.
+const _: () = assert!(size_of::<Arena>() - Arena::GUARD.start <= 5 * 4096);
 
 impl Arena {
     /// The offsets of the guard.
