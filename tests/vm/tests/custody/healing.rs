@@ -28,20 +28,22 @@ fn a_cpu_heals_however_it_lost_the_key() {
     wait_for("new words", || (![CLEAR, healed].contains(&rig.debug_registers()[2])).then_some(()));
     await_bearers(&rig, "3 of 3");
 
-    // NMIs cut the exchange short, while requests go on.
+    // Healing goes on beside requests, while NMIs cut the slices of CPU 0 short.
     rig.run("touch /tmp/go");
-    let signer = rig.guest.spawn("./probe sign-while-exists=/tmp/go");
+    let signer = rig.guest.spawn("busybox taskset -c 0 ./probe sign-while-exists=/tmp/go");
     rig.aim_at("tinkey_slice");
     let abandoned = rig.number("abandoned");
     rig.hazard("drizzle", 1);
-    for cpu in [1, 0] {
-        rig.run(&Rig::hazard_command(cpu, "plant", 7));
-        await_bearers(&rig, "3 of 3");
-    }
+    wait_for("an NMI to land in a slice", || {
+        for cpu in [1, 0] {
+            rig.run(&Rig::hazard_command(cpu, "plant", 7));
+            await_bearers(&rig, "3 of 3");
+        }
+        (rig.number("abandoned") > abandoned).then_some(())
+    });
     rig.hazard("drizzle", 0);
     rig.run("rm /tmp/go");
     assert_eq!(signer.wait().ok(), "ok");
-    assert!(rig.number("abandoned") > abandoned);
 
     // No CPU has the words of the unlock any more, and each has words and a pad of its own.
     let words = rig.debug_registers();
