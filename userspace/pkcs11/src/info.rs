@@ -36,7 +36,10 @@ pub fn token(library: &Library, slot: CK_SLOT_ID, settings: &Settings) -> CK_TOK
     let of_label =
         || Sha256::digest(&settings.label).iter().map(|byte| format!("{byte:02x}")).collect();
     let serial_number: String = if slot == 0 { "1".into() } else { of_label() };
-    let login = if settings.needs_pin() { CKF_LOGIN_REQUIRED } else { 0 };
+    // Some clients log in though they need not, as pkcs11-provider does to copy a key. The second
+    // flag keeps them from asking for a PIN.
+    let login =
+        if settings.needs_pin() { CKF_LOGIN_REQUIRED } else { CKF_PROTECTED_AUTHENTICATION_PATH };
     CK_TOKEN_INFO {
         label: padded(&settings.label),
         manufacturerID: padded(NAME),

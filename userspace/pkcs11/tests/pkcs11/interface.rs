@@ -18,10 +18,8 @@ fn one_token_in_slot_0_from_run_to_run() {
         assert_eq!(call!(C_GetTokenInfo(1, &mut info)), Err(CKR_SLOT_ID_INVALID));
         call!(C_GetTokenInfo(0, &mut info)).unwrap();
         assert_eq!(info.label, format!("{:32}", "tinkey").as_bytes());
-        assert_eq!(
-            info.flags & (CKF_TOKEN_INITIALIZED | CKF_LOGIN_REQUIRED),
-            CKF_TOKEN_INITIALIZED
-        );
+        let without_pin = CKF_TOKEN_INITIALIZED | CKF_PROTECTED_AUTHENTICATION_PATH;
+        assert_eq!(info.flags & (without_pin | CKF_LOGIN_REQUIRED), without_pin);
         finalize().unwrap();
         assert_eq!(finalize(), Err(CKR_CRYPTOKI_NOT_INITIALIZED));
     }

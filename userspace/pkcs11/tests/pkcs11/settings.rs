@@ -112,7 +112,8 @@ fn without_a_passphrase_file_the_pin_opens_the_vault() {
     token.write("config", "store = 'store'\nunprotected = true");
     let (session, mut info) = (initialize().unwrap(), CK_TOKEN_INFO::default());
     call!(C_GetTokenInfo(0, &mut info)).unwrap();
-    assert_ne!(info.flags & CKF_LOGIN_REQUIRED, 0);
+    let login = info.flags & (CKF_LOGIN_REQUIRED | CKF_PROTECTED_AUTHENTICATION_PATH);
+    assert_eq!(login, CKF_LOGIN_REQUIRED);
     assert_eq!(session.log_in("1234"), Err(CKR_PIN_INCORRECT));
     assert!(session.labels().is_empty());
     session.log_in(PASSPHRASE).unwrap();
