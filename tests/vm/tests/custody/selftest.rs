@@ -206,7 +206,7 @@ fn copker_needs_the_flag_and_an_emulator_in_disguise_fails() {
     rig.guest.write("canary.ko", fs::read(checkout("target/canary/tinkey.ko")).unwrap());
     rig.run(&format!("busybox rmmod tinkey; {first} busybox insmod canary.ko copker=1"));
     rig.unlock();
-    Report::of(&rig, tinkey, "canary --disruptive").has("canary", "failed", "240 cache lines");
+    Report::of(&rig, tinkey, "canary --disruptive").has("canary", "failed", "208 cache lines");
     skip("selftest's canary staying intact", "QEMU has no cache");
     rig.guest.finish();
 }

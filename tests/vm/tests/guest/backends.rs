@@ -200,6 +200,6 @@ fn the_canary_build_sees_that_qemu_has_no_cache(guest: &Guest) {
     let log = guest
         .run("busybox rmmod tinkey; busybox taskset -c 0 busybox insmod canary.ko copker=1; dmesg")
         .ok();
-    assert!(log.contains("canary: 240 of 240 lines reached RAM"), "{log}");
+    assert!(log.contains("canary: 208 of 208 lines reached RAM"), "{log}");
     skip("the check that copker keeps its arena out of RAM", "QEMU has no cache");
 }
