@@ -58,7 +58,7 @@ test-avx512:
 	cargo test --release --locked -p tinkey-vm --test avx512 -- --nocapture
 
 test-clients: setup-tests
-	cargo test --release --locked -p tinkey-vm --test pkcs11 -- --ignored
+	cargo test --release --locked -p tinkey-vm --test clients -- --ignored
 	tests/python-pkcs11
 
 test-kernels:

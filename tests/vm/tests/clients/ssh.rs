@@ -32,7 +32,7 @@ KexAlgorithms curve25519-sha256
 END";
 
 fn recipes() -> [&'static str; 10] {
-    let blocks = include_str!("../../../docs/ssh.md").split("```sh\n").skip(1);
+    let blocks = include_str!("../../../../docs/ssh.md").split("```sh\n").skip(1);
     let blocks: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     blocks.try_into().unwrap()
 }

@@ -17,7 +17,7 @@ fn enrol_and_serve() -> String {
 }
 
 fn compile_server() -> String {
-    format!("javac -d . '{}'\n", checkout("tests/vm/tests/pkcs11/Server.java").display())
+    format!("javac -d . '{}'\n", checkout("tests/vm/tests/clients/Server.java").display())
 }
 
 #[test]
