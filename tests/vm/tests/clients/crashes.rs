@@ -16,19 +16,24 @@ fn host() -> Host {
     host
 }
 
+/// Whether a search finds a public key.
+fn finds(host: &Host, query: &str) -> bool {
+    let (status, _, errors) = host.run(&format!("p11 --read-object --type pubkey {query}"));
+    // OpenSC 0.23 goes on to convert an EC key from memory that it has freed, which can fail.
+    let is_found = status == 0 || errors.contains("cannot create EVP_PKEY");
+    assert!(is_found || errors.contains("object not found"), "{errors}");
+    is_found
+}
+
 /// The token is as before or as after, to a listing and to a search, and a second try succeeds.
 fn interrupt_everywhere(arguments: &str, id: &str) {
     let host = host();
-    let state = || {
-        (
-            host.objects(),
-            host.run(&format!("p11 --read-object --type pubkey --id {id} >/dev/null")).0,
-        )
-    };
+    let state = || (host.objects(), finds(&host, &format!("--id {id}")));
     let strace = |options: &str| {
+        host.check("rm -r store; cp -a before store");
         // The first search mends the index, which the copy has made stale.
-        let reset = "rm -r store; cp -a before store; p11 --read-object --type pubkey --label www >/dev/null";
-        host.run(&format!("{reset}; strace -o trace {options} \"${{p11[@]}}\" {arguments} || exit"))
+        assert!(finds(&host, "--label www"));
+        host.run(&format!("strace -o trace {options} \"${{p11[@]}}\" {arguments} || exit"))
     };
     let old = state();
     assert_eq!(strace(&format!("-e trace={CALLS}")).0, 0);
@@ -77,9 +82,9 @@ fn writers_at_once_lose_nothing() {
     let host = Host::new();
     host.check(
         "for id in {10..19}; do p11 --keypairgen --key-type EC:prime256v1 --label same --id $id & done; wait
-        for id in {10..19}; do for half in priv pub; do p11 --set-id 1$id$((id % 10)) --id $id --type ${half}key & done; done; wait
-        for id in {10..19}; do p11 --read-object --type pubkey --id 1$id$((id % 10)) >/dev/null; done",
+        for id in {10..19}; do for half in priv pub; do p11 --set-id 1$id$((id % 10)) --id $id --type ${half}key & done; done; wait",
     );
+    assert!((10..20).all(|id| finds(&host, &format!("--id 1{id}{}", id % 10))));
     let halves = ["Private", "Public"]
         .map(|half| (10..20).map(move |id| format!("{half} same 1{id}{}", id % 10)));
     assert_eq!(host.objects(), Vec::from_iter(halves.into_iter().flatten()));
