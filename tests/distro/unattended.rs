@@ -5,6 +5,8 @@ use crate::{assert_alice_logs_in, assert_nginx_serves, in_ram, passed, Known, AS
 use tinkey_vm::{recipe, wait_for, Findings, Output};
 
 const RESUME_ENDED: &str = "! systemctl -q is-active tinkey-resume";
+/// Plain `systemctl` would put the waiting question to the terminal, which a script may not read.
+const START_SSHD: &str = "systemctl --no-ask-password start ssh";
 
 /// Runs a recipe that asks for the passphrase so many times.
 #[track_caller]
@@ -106,9 +108,11 @@ pub fn add_unlock_host(machine: &Machine, known: &Known) {
     passed("the unlock host answers, and only to the server's address");
 
     // At the next boot this module is locked, so the unprotected engine stands in for the host's.
+    // And PAM would hold every login back until the boot has ended, which waits for this very login.
     let stand_in = format!(
         "cp -r $TINKEY_STORE ~unlock/store; echo {} >~unlock/secret; chown -R unlock ~unlock
         sed -i 's|--store [^ ]*|--store store --passphrase-file secret --unprotected|' ~unlock/.ssh/authorized_keys
+        echo UsePAM no >/etc/ssh/sshd_config.d/stand-in.conf; usermod -p '*' unlock
         systemctl disable ssh",
         known.passphrase
     );
@@ -121,7 +125,9 @@ pub fn by_unlock_host(machine: &Machine) {
     assert_eq!(machine.state(), "locked");
     assert_eq!(machine.run("systemctl is-active nginx || true").ok(), "inactive");
     // This file keeps users from logging in during a boot, which here is the unlock host's too.
-    machine.run("rm -f /run/nologin; systemctl start ssh").ok();
+    machine.run(&format!("rm -f /run/nologin; {START_SSHD}")).ok();
+    // On a slow host the question may expire first. The unit is then started again all the same.
+    machine.run("until systemctl -q is-active tinkey-unlock; do sleep 1; done").ok();
     assert_eq!(machine.await_boot(), "");
     assert_nginx_serves(machine);
     machine.run(ASKS).fails_with("No such file");
@@ -130,7 +136,7 @@ pub fn by_unlock_host(machine: &Machine) {
     machine.run("systemctl stop ssh").ok();
     machine.sleep(ASKS);
     assert_eq!(machine.state(), "locked");
-    machine.run(&format!("systemctl start ssh; until {RESUME_ENDED}; do sleep 1; done")).ok();
+    machine.run(&format!("{START_SSHD}; until {RESUME_ENDED}; do sleep 1; done")).ok();
     assert_nginx_serves(machine);
     machine.run(ASKS).fails_with("No such file");
     assert_eq!(machine.await_boot(), "");
