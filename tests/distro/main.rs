@@ -290,7 +290,7 @@ fn without_init_on_free(machine: &Machine, known: &Known) {
 
 fn removal(machine: &Machine) {
     let store =
-        "ls -lA --full-time /var/lib/tinkey; sha256sum /var/lib/tinkey/*; getent group tinkey";
+        "ls -lA --full-time /var/lib/tinkey; find /var/lib/tinkey -type f | sort | xargs sha256sum; getent group tinkey";
     let before = machine.run(store).ok();
     machine.run("systemctl stop nginx user@$(id -u alice)").ok();
     machine.run(&recipe("install", "Removal")).ok();
