@@ -1,11 +1,11 @@
 //! A guest that has the library and its settings as if installed, with keys that it has never seen in the clear.
 
+use crate::unpacked::UNPACKED;
 use openssl::ec::{EcGroup, EcKey};
 use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
 use std::fs;
 use std::process::Command;
-use std::sync::Once;
 use tinkey_vm::{checkout, Guest, Key, Output, Store};
 
 pub const NAMES: [&str; 2] = ["www", "www-ec"];
@@ -15,7 +15,7 @@ pub struct Machine {
     pub store: Store,
     pub rsa: Key,
     pub p256: EcKey<Private>,
-    /// The root of the servers and pkcs11-provider, which `scripts/setup --tests` only unpacks.
+    /// The guest's copy of [`UNPACKED`].
     pub unpacked: String,
 }
 
@@ -25,13 +25,12 @@ impl Machine {
     }
 
     pub fn with_memory(mib: u32) -> Self {
-        static SETUP: Once = Once::new();
-        SETUP.call_once(|| on_host("scripts/setup --tests"));
+        let programs = format!("{}/usr", *UNPACKED);
         // At the same addresses each time, QEMU need not translate a program again.
         let guest = Guest::options().memory(mib).append("norandmaps").boot();
         // The guest does not see a cache that lies in /tmp.
         let unpacked = guest.share().display().to_string();
-        on_host(&format!(". scripts/env.sh; cp -r \"$cache/clients/usr\" '{unpacked}'"));
+        assert!(Command::new("cp").args(["-r", &programs, &unpacked]).status().unwrap().success());
 
         let store = Store::create(&guest, "store");
         let rsa = store.import("www", 2048);
@@ -82,11 +81,6 @@ impl Machine {
     pub fn take(&self, name: &str) -> Vec<u8> {
         self.guest.run(&format!("cat {name}; rm {name}")).bytes()
     }
-}
-
-fn on_host(script: &str) {
-    let status = Command::new("bash").args(["-ec", script]).current_dir(checkout("")).status();
-    assert!(status.unwrap().success(), "{script}");
 }
 
 /// A block of the manual. This guest cannot add a directory to `/usr/lib`.

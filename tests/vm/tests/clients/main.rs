@@ -7,4 +7,5 @@ mod machine;
 mod recipes;
 mod ssh;
 mod tools;
+mod unpacked;
 mod web;

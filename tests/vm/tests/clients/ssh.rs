@@ -1,11 +1,10 @@
 //! The recipes of docs/ssh.md, taken from that page and run with Debian's OpenSSH and git. The
 //! same boot shows by dumps of RAM that a key from `ssh-add` leaves no plaintext.
 
+use crate::unpacked::UNPACKED;
 use openssl::base64::{decode_block, encode_block};
 use std::process::Command;
-use tinkey_vm::{
-    assert_found, checkout, wait_for, Findings, Guest, Output, Scanner, Secrets, Store,
-};
+use tinkey_vm::{assert_found, wait_for, Findings, Guest, Output, Scanner, Secrets, Store};
 
 /// Stands in for the user's machine and for the server. The guest's /etc and /run are its own.
 const MACHINES: &str = "
@@ -38,11 +37,7 @@ fn recipes() -> [&'static str; 10] {
 }
 
 fn sshd() -> String {
-    let script = "scripts/setup --tests && . scripts/env.sh && printf %s \"$cache\"";
-    let setup = Command::new("bash").args(["-c", script]).current_dir(checkout("")).output();
-    let setup = setup.unwrap();
-    assert!(setup.status.success(), "{}", String::from_utf8_lossy(&setup.stderr));
-    String::from_utf8(setup.stdout).unwrap() + "/clients/usr/sbin/sshd"
+    format!("{}/usr/sbin/sshd", *UNPACKED)
 }
 
 /// Makes the key file `id_TYPE` in the shared directory, and returns its private numbers and the text
