@@ -39,9 +39,14 @@ bool tinkey_cpu_has_rdrand(void)
 	return boot_cpu_has(X86_FEATURE_RDRAND);
 }
 
+bool tinkey_cpu_has_sha(void)
+{
+	return boot_cpu_has(X86_FEATURE_SHA_NI);
+}
+
 bool tinkey_cpu_has_vaes(void)
 {
-	return boot_cpu_has(X86_FEATURE_VAES);
+	return boot_cpu_has(X86_FEATURE_VAES) && boot_cpu_has(X86_FEATURE_VPCLMULQDQ);
 }
 
 bool tinkey_cpu_has_avx512(void)

@@ -50,6 +50,7 @@ void tinkey_interrupts_enable(void);
 /* cpu.c */
 const char *tinkey_missing_cpu_feature(void);
 bool tinkey_cpu_has_rdrand(void);
+bool tinkey_cpu_has_sha(void);
 bool tinkey_cpu_has_vaes(void);
 bool tinkey_cpu_has_avx512(void);
 bool tinkey_cpu_possible(unsigned int cpu);

@@ -82,7 +82,7 @@ impl MiscDevice for Device {
                 requests::request(&service, argument, None).map(|length| length as isize)
             }
             abi::IOC_REWRAP => requests::rewrap(&service, argument).map(|length| length as isize),
-            abi::IOC_CPU_PATH => Ok(features::in_use() as isize),
+            abi::IOC_CPU_PATH => Ok(features::in_use().number() as isize),
             abi::IOC_BREAKPOINT_USER => breakpoint_user(argument as usize),
             abi::IOC_OBSERVE => requests::observe(&service, argument).map(|length| length as isize),
             _ => Err(ENOTTY),

@@ -38,12 +38,13 @@ impl Rtm {
 }
 
 /// The number of the set of features that the assembly uses. It is never one that the CPUs lack.
-static IN_USE: AtomicU32 = AtomicU32::new(Features::Baseline as u32);
+static IN_USE: AtomicU32 = AtomicU32::new(Features::Baseline.number());
 
 const _: () = assert!(
-    Features::Baseline as u32 == cpu_path::BASELINE
-        && Features::Vaes as u32 == cpu_path::VAES
-        && Features::Avx512 as u32 == cpu_path::AVX512
+    Features::Baseline.number() == cpu_path::BASELINE
+        && Features::Sha.number() == cpu_path::SHA
+        && Features::Vaes.number() == cpu_path::VAES
+        && Features::Avx512.number() == cpu_path::AVX512
 );
 
 /// The set of features that the assembly uses.
@@ -59,13 +60,14 @@ pub(crate) fn choose_fastest(mut check_answers: impl FnMut() -> Result) -> Resul
     for features in Features::ALL {
         let (title, is_present) = match features {
             Features::Baseline => continue,
+            Features::Sha => ("SHA-NI", shims::tinkey_cpu_has_sha()),
             Features::Vaes => ("VAES", shims::tinkey_cpu_has_vaes()),
             Features::Avx512 => ("AVX-512", shims::tinkey_cpu_has_avx512()),
         };
         if !is_present {
             break;
         }
-        let before = IN_USE.swap(features as u32, Relaxed);
+        let before = IN_USE.swap(features.number(), Relaxed);
         if let Err(error) = check_answers() {
             IN_USE.store(before, Relaxed);
             // These cut the trial short, and so say nothing about the CPU.

@@ -80,8 +80,12 @@ impl Ledger {
     /// of the result. Sleeps.
     pub(crate) fn enter_request(&self, request: &Request<'_>, outcome: Result<&[u8], Failure>) {
         let (action, is_always_recorded) = match request {
-            Request::Import { .. } | Request::ImportOnCurve { .. } => ("import", true),
-            Request::GenerateRsa { .. } | Request::GenerateOnCurve { .. } => ("generate", true),
+            Request::Import { .. }
+            | Request::ImportOnCurve { .. }
+            | Request::ImportSecret { .. } => ("import", true),
+            Request::GenerateRsa { .. }
+            | Request::GenerateOnCurve { .. }
+            | Request::GenerateSecret { .. } => ("generate", true),
             Request::Restrict { .. } => ("restrict", true),
             Request::Rewrap { .. } => ("rewrap", true),
             Request::Ecdsa { .. } | Request::Eddsa { .. } => ("sign", false),
@@ -89,6 +93,7 @@ impl Ledger {
             Request::RsaPrivate { claim: Claim::Message(_), .. } => ("decrypt", false),
             Request::RsaPrivate { claim: Claim::Raw, .. } => ("raw", false),
             Request::Derive { .. } => ("derive", false),
+            Request::Symmetric { task, .. } => (task.needed_use().1, false),
             Request::Check { .. } => return,
         };
         let is_audited = request.key().and_then(WrappedKey::policy).is_some_and(|p| p.is_audited());

@@ -87,7 +87,7 @@ module! {
 
 compat::switches! {
     copker: "Offer the copker backend, which stalls every CPU and resists cold boot only",
-    baseline: "Use neither VAES nor AVX-512, though the CPU has them",
+    baseline: "Use none of SHA-NI, VAES and AVX-512, though the CPU has them",
     deep_idle: "Let AMD cores enter CC6 while unlocked, which may put the master key in RAM",
     no_healing: "Interrupt no CPU to look after its key, and so leave one that has lost it without",
 }

@@ -46,12 +46,16 @@ fn serve(service: &Service, raw: &abi::Request, observer: Option<&mut Observer>)
     first_use::require_tested(backend, service.custodian(), &mut scratch)?;
     let Scratch { workspace, key, input, output } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
-    let output = &mut output[..abi::MAX_OUTPUT.min(raw.output_len as usize)];
     user(raw.key, key.len()).reader().read_slice(key)?;
-    let input = match &mut long_message {
-        Some(memory) => memory.bytes(),
-        None => input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?,
+    let (input, output) = match &mut long_message {
+        Some(memory) => {
+            let both = memory.bytes().split_at_mut_checked(raw.input_len as usize);
+            let (input, long_output) = both.ok_or(EINVAL)?;
+            (input, if long_output.is_empty() { &mut output[..] } else { long_output })
+        }
+        None => (input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?, &mut output[..]),
     };
+    let output = output.get_mut(..output_room(raw)).ok_or(EINVAL)?;
     let input_is_secret =
         [abi::operation::IMPORT, abi::operation::IMPORT_WITH_POLICY].contains(&raw.operation);
     let _stack = input_is_secret.then(StackWiped::new).transpose()?;
@@ -91,7 +95,13 @@ fn perform<'o>(
     result.map_err(errno)
 }
 
-/// Takes memory for a long message, once the rest of the request has passed its checks.
+/// How much of the caller's output buffer a request can use.
+fn output_room(raw: &abi::Request) -> usize {
+    abi::max_output(raw.operation, raw.input_len as usize).min(raw.output_len as usize)
+}
+
+/// Takes memory for a long message, and after it for any output that is too long for a scratch, once the
+/// rest of the request has passed its checks.
 ///
 /// The request gives its scratch back before it waits, or it would hold up others. So it copies the key
 /// again afterwards, and checks that copy as any request does.
@@ -104,18 +114,22 @@ fn room_for_message<'a>(
     let Scratch { workspace, key, .. } = &mut *scratch;
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
     user(raw.key, key.len()).reader().read_slice(key)?;
-    let request = Request::parse(raw.operation, key, &[]).map_err(errno)?;
+    let request = Request::without_message(raw.operation, key).map_err(errno)?;
     let checked = Session::join(service.custodian(), None).and_then(|mut session| {
         gate::admit(&Caller(service.revoked()), &request)?;
-        (!backend.uses_an_arena()).then_some(()).ok_or(Failure::ArenaMessage)?;
-        Registers::new(&mut session, workspace)
-            .authenticate(request.key().ok_or(Failure::Malformed)?)
+        let key = request.key().ok_or(Failure::Malformed)?;
+        match (backend.uses_an_arena(), key.public.encoding().0.descriptor().in_arena) {
+            (false, _) => Registers::new(&mut session, workspace).authenticate(key),
+            (true, true) => Err(Failure::ArenaMessage),
+            (true, false) => Err(Failure::ArenaCurve),
+        }
     });
     checked
         .inspect_err(|&failure| service.ledger().enter_request(&request, Err(failure)))
         .map_err(errno)?;
     drop(scratch);
-    service.budget().allocate(Purpose::Message, raw.input_len as usize)
+    let long_output = Some(output_room(raw)).filter(|&len| len > abi::MAX_OUTPUT).unwrap_or(0);
+    service.budget().allocate(Purpose::Message, raw.input_len as usize + long_output)
 }
 
 /// Measures a request, which goes through all the checks of any other.

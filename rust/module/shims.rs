@@ -63,6 +63,7 @@ unsafe extern "C" {
     /// Whether the CPU has RDRAND, and the kernel has found no fault with it.
     pub(crate) safe fn tinkey_cpu_has_rdrand() -> bool;
     /// Whether the CPU claims to have 256-bit AES instructions.
+    pub(crate) safe fn tinkey_cpu_has_sha() -> bool;
     pub(crate) safe fn tinkey_cpu_has_vaes() -> bool;
     /// Whether the CPU has AVX-512 F, VL, DQ, BW and IFMA, and the kernel has enabled their registers.
     pub(crate) safe fn tinkey_cpu_has_avx512() -> bool;

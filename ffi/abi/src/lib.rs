@@ -13,12 +13,23 @@ pub const VERSION: u32 = 1;
 
 /// The longest wrapped key, in bytes.
 pub const MAX_KEY: usize = 4096;
-/// The longest input of a request, in bytes, but for the message of [`operation::EDDSA_SIGN`].
+/// The longest input of most requests, in bytes. See [`max_input`].
 pub const MAX_INPUT: usize = 4096;
 /// The longest message of [`operation::EDDSA_SIGN`], in bytes.
 pub const MAX_MESSAGE: usize = 64 << 20;
-/// An output buffer of this many bytes suits every request.
+/// An output buffer of this many bytes suits most requests. See [`max_output`].
 pub const MAX_OUTPUT: usize = 4096;
+/// The longest plaintext of [`operation::ENCRYPT`] and [`operation::DECRYPT`], in bytes. ECB and CBC
+/// take one block more, for padding.
+pub const MAX_TEXT: usize = 16 << 20;
+/// The most additional authenticated data of GCM, in bytes.
+pub const MAX_AAD: usize = 1 << 20;
+/// The longest nonce of GCM, in bytes.
+pub const MAX_GCM_NONCE: usize = 1024;
+/// The longest key that [`operation::WRAP`] takes, in bytes.
+pub const MAX_WRAPPED: usize = 4000;
+/// The longest HMAC key, in bytes.
+pub const MAX_HMAC_KEY: usize = 1024;
 /// The most users and groups, together, that a policy can name.
 pub const MAX_PRINCIPALS: usize = 16;
 /// The most keys that the module's list of revoked keys holds.
@@ -28,10 +39,19 @@ pub const MAX_CHALLENGE_SECONDS: u32 = 3600;
 
 /// The longest input of an [`operation`], in bytes.
 pub const fn max_input(operation: u32) -> usize {
-    if operation == operation::EDDSA_SIGN {
-        MAX_MESSAGE
-    } else {
-        MAX_INPUT
+    match operation {
+        operation::EDDSA_SIGN => MAX_MESSAGE,
+        operation::ENCRYPT | operation::DECRYPT => MAX_INPUT + MAX_AAD + MAX_TEXT,
+        operation::MAC => MAX_INPUT + MAX_TEXT,
+        _ => MAX_INPUT,
+    }
+}
+
+/// A size of the output buffer that suits every request for `operation` with so long an input.
+pub const fn max_output(operation: u32, input_len: usize) -> usize {
+    match operation {
+        operation::ENCRYPT | operation::DECRYPT if input_len > MAX_OUTPUT => input_len,
+        _ => MAX_OUTPUT,
     }
 }
 
@@ -308,9 +328,10 @@ pub struct Readings {
 pub mod operation {
     /// Wraps a key and tries it out. Key: algorithm byte, then public part. Input: private part.
     /// Output: the wrapped key. On a curve the public part may be left out: it is worked out anyway.
+    /// So may that of a secret key, whose input is just the key's bytes.
     pub const IMPORT: u32 = 1;
     /// Makes a key. Key: algorithm byte. Input: for RSA its size in bits, as two little-endian bytes;
-    /// nothing for a curve. Output: the wrapped key.
+    /// nothing for a curve; for a secret key nothing, or its size in bits. Output: the wrapped key.
     pub const GENERATE: u32 = 2;
     /// Raises the input to the private exponent. Key: a wrapped key. Input and output: big-endian,
     /// as long as the modulus.
@@ -338,6 +359,55 @@ pub mod operation {
     /// Finds out whether a key is authentic, and whether the caller may use it now. Key: a wrapped key.
     /// It has no input and no output, and is neither counted nor audited.
     pub const CHECK: u32 = 12;
+    /// Encrypts with AES. Key: a wrapped key. Input: four little-endian `u32`, which are the
+    /// [`mode`](super::mode) and the lengths of the IV, of the additional data and of the tag; then the
+    /// IV, the additional data and the plaintext. Output: the ciphertext, and then GCM's tag.
+    pub const ENCRYPT: u32 = 13;
+    /// The inverse of [`ENCRYPT`], whose output takes the place of the plaintext in the input.
+    pub const DECRYPT: u32 = 14;
+    /// Authenticates a message, or one part of it. Key: a wrapped key. Input: two little-endian `u32`,
+    /// which are a code and flags of [`mac`](super::mac); then any state, and the data. Output: the tag,
+    /// or a state.
+    pub const MAC: u32 = 15;
+    /// Wraps bytes with AES. Key: a wrapped key. Input: the length of the initial value, as a
+    /// little-endian `u32`; that value; and the bytes. A length of 8 chooses RFC 3394, and 4 RFC 5649.
+    pub const WRAP: u32 = 16;
+    /// The inverse of [`WRAP`], whose output takes the place of the bytes in the input.
+    pub const UNWRAP: u32 = 17;
+}
+
+/// The modes of [`operation::ENCRYPT`]. Only GCM has additional data and a tag.
+pub mod mode {
+    /// Whole blocks, each on its own. There is no IV.
+    pub const ECB: u32 = 1;
+    /// Whole blocks, chained. The IV has 16 bytes.
+    pub const CBC: u32 = 2;
+    /// Counter mode. The IV is the first counter, of 16 big-endian bytes.
+    pub const CTR: u32 = 3;
+    /// Galois/Counter Mode. The IV is the nonce, and the tag has 4, 8, or 12 to 16 bytes.
+    pub const GCM: u32 = 4;
+}
+
+/// The codes and the flags of [`operation::MAC`].
+pub mod mac {
+    /// CMAC, with an AES key.
+    pub const CMAC: u32 = 1;
+    /// HMAC with SHA-256.
+    pub const HMAC_SHA256: u32 = 2;
+    /// HMAC with SHA-384.
+    pub const HMAC_SHA384: u32 = 3;
+    /// HMAC with SHA-512.
+    pub const HMAC_SHA512: u32 = 4;
+
+    /// The data follows the state that the part before it returned. For CMAC it is then not empty.
+    pub const AFTER_STATE: u32 = 1 << 0;
+    /// More parts follow, so the output is a state. The data is one or more of [`PART_UNIT`].
+    pub const UNFINISHED: u32 = 1 << 1;
+
+    /// The bytes of a state. It is encrypted, and good only with its key, its code and its vault.
+    pub const STATE_LEN: usize = 100;
+    /// The bytes that a part before the last must be a multiple of.
+    pub const PART_UNIT: usize = 128;
 }
 
 /// The bits of a policy's first byte.
@@ -348,7 +418,7 @@ pub mod uses {
     pub const DECRYPT: u8 = 1 << 1;
     /// Agreeing on a secret.
     pub const DERIVE: u8 = 1 << 2;
-    /// Encrypting. No type of key has this use or a later one.
+    /// Encrypting.
     pub const ENCRYPT: u8 = 1 << 3;
     /// Computing a message authentication code.
     pub const MAC: u8 = 1 << 4;
@@ -409,9 +479,11 @@ pub mod backend {
 pub mod cpu_path {
     /// Only those that every CPU must have.
     pub const BASELINE: u32 = 0;
-    /// Also VAES.
+    /// Also the SHA extensions.
+    pub const SHA: u32 = 3;
+    /// Also those, VAES and VPCLMULQDQ.
     pub const VAES: u32 = 1;
-    /// Also VAES and AVX-512 IFMA.
+    /// Also all of those, and AVX-512 IFMA.
     pub const AVX512: u32 = 2;
 }
 
@@ -485,6 +557,8 @@ pub mod errno {
     pub const EIDRM: i32 = 43;
     /// Restrict: the new policy allows something that the old one does not.
     pub const EBADE: i32 = 52;
+    /// A ciphertext, a wrapped secret or the state of a MAC fails its check.
+    pub const EBADR: i32 = 53;
     /// The key's policy does not allow this use.
     pub const EBADRQC: i32 = 56;
     /// Answer: no challenge for this slot is waiting.
@@ -509,7 +583,7 @@ pub mod errno {
     pub const EMSGSIZE: i32 = 90;
     /// The operation, backend, algorithm, key size or key format version is not supported.
     pub const EOPNOTSUPP: i32 = 95;
-    /// The backend does not offer the curve.
+    /// The backend does not offer the type of key.
     pub const EPFNOSUPPORT: i32 = 96;
     /// Answer: it does not open the slot.
     pub const EREMOTEIO: i32 = 121;

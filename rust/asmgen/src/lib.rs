@@ -27,6 +27,7 @@
 //! |---|---|
 //! | `asm/` | typed registers and instructions, and the text that they become |
 //! | `control`, `aes`, `master`, `limb`, `seal`, `scan`, `parity` | the control block, keys, sealed tiles, and flipped bits |
+//! | `lanes`, `schedule`, `polyval` | AES under a user's key, and the field of GHASH, at every width of register |
 //! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/`, `pack/` | the parts of products, and of arithmetic in fields |
 //! | `multiples`, `recode` | the tables of a curve's points, and the scalars that choose from them |
 //! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
@@ -40,17 +41,20 @@ mod control;
 mod field;
 mod held;
 mod ifma;
+mod lanes;
 mod limb;
 mod master;
 mod multiples;
 mod pack;
 mod parity;
 mod piece;
+mod polyval;
 mod primes;
 mod recode;
 mod routines;
 mod row;
 mod scan;
+mod schedule;
 mod seal;
 mod shapes;
 mod slice;

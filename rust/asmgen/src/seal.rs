@@ -80,6 +80,13 @@ impl Asm {
         blocks
     }
 
+    /// Unseals the first block of a tile.
+    pub(crate) fn unseal_block(&self, tile: Address) -> Vector<'_> {
+        let block = self.vector();
+        self.unseal_blocks(tile, &[(&block, 0)]);
+        block
+    }
+
     /// Unseals a tile into the accumulator.
     pub(crate) fn unseal_accumulator(&self, tile: Address) {
         let blocks = self.unseal(tile);
@@ -88,9 +95,7 @@ impl Asm {
 
     /// Unseals the lowest limb of a tile.
     pub(crate) fn unseal_limb(&self, tile: Address, to: Gpr) {
-        let low = &self.vector();
-        self.unseal_blocks(tile, &[(low, 0)]);
-        low.get(0, to);
+        self.unseal_block(tile).get(0, to);
     }
 
     /// Takes a new counter for the next tile. It is stored before it is used, so a step that is
@@ -131,6 +136,14 @@ impl Asm {
             tile,
             |index, block, _| if index == 0 { block.set(0, limb) } else { block.clear() },
         );
+    }
+
+    /// Seals one block, and zeros after it.
+    pub(crate) fn seal_block(&self, tile: Address, first: &Vector<'_>) {
+        self.seal(tile, |index, block, _| match index {
+            0 => _ = self.vmovdqa(block, first),
+            _ => block.clear(),
+        });
     }
 
     /// Lends the later round keys' registers to `body`, and then fills them again.

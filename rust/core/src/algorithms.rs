@@ -1,6 +1,7 @@
 //! The table of algorithms. `docs/adding-an-algorithm.md` says how to extend it.
 
 use crate::descriptor::{hex, CoefficientA, Descriptor, Parameters, Sha2, Shape, Signing};
+use tinkey_abi::uses;
 
 /// RSA, in either layout of its private part. [`crate::rsa`] has its sizes.
 pub const RSA: Descriptor = Descriptor {
@@ -10,10 +11,68 @@ pub const RSA: Descriptor = Descriptor {
     signing: Some(Signing::Rsa),
     decrypts: true,
     derives: false,
+    other_uses: 0,
     ssh: Some("ssh-rsa"),
     is_weak: false,
     in_arena: true,
 };
+
+/// A type of secret key. [`crate::secret`] has its sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secret {
+    /// AES with a key of 128 bits.
+    Aes128,
+    /// AES with a key of 256 bits.
+    Aes256,
+    /// HMAC, with any of its hashes.
+    Hmac,
+}
+
+const AES128: Descriptor = Descriptor {
+    name: "aes128",
+    title: "AES-128",
+    oid: "2.16.840.1.101.3.4.1",
+    signing: None,
+    decrypts: true,
+    derives: false,
+    other_uses: uses::ENCRYPT | uses::MAC | uses::WRAP | uses::UNWRAP,
+    ssh: None,
+    is_weak: false,
+    in_arena: false,
+};
+const AES256: Descriptor = Descriptor { name: "aes256", title: "AES-256", ..AES128 };
+const HMAC: Descriptor = Descriptor {
+    name: "hmac",
+    title: "HMAC",
+    oid: "1.2.840.113549.2",
+    decrypts: false,
+    other_uses: uses::MAC,
+    ..AES128
+};
+
+impl Secret {
+    /// Every type, in the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Aes128, Self::Aes256, Self::Hmac];
+
+    /// What such keys are called, and what they can do.
+    pub const fn descriptor(self) -> &'static Descriptor {
+        match self {
+            Self::Aes128 => &AES128,
+            Self::Aes256 => &AES256,
+            Self::Hmac => &HMAC,
+        }
+    }
+}
+
+impl From<Secret> for Algorithm {
+    fn from(secret: Secret) -> Self {
+        match secret {
+            Secret::Aes128 => Self::Aes128,
+            Secret::Aes256 => Self::Aes256,
+            Secret::Hmac => Self::Hmac,
+        }
+    }
+}
 
 /// Declares [`Curve`] and [`Algorithm`] from one list, so that neither can lack a curve.
 macro_rules! curves {
@@ -36,6 +95,12 @@ macro_rules! curves {
             /// [`modulus_width`](crate::rsa::PublicKey::modulus_width) bytes.
             RsaPlain = 2,
             $($(#[$doc])* $curve = $byte,)*
+            /// [`Secret::Aes128`].
+            Aes128 = 10,
+            /// [`Secret::Aes256`].
+            Aes256 = 11,
+            /// [`Secret::Hmac`].
+            Hmac = 12,
         }
 
         impl Curve {
@@ -64,6 +129,9 @@ macro_rules! curves {
                     1 => Some(Self::RsaCrt),
                     2 => Some(Self::RsaPlain),
                     $($byte => Some(Self::$curve),)*
+                    10 => Some(Self::Aes128),
+                    11 => Some(Self::Aes256),
+                    12 => Some(Self::Hmac),
                     _ => None,
                 }
             }
@@ -74,6 +142,9 @@ macro_rules! curves {
                     Self::RsaCrt => Family::RsaCrt,
                     Self::RsaPlain => Family::RsaPlain,
                     $(Self::$curve => Family::Curve(Curve::$curve),)*
+                    Self::Aes128 => Family::Secret(Secret::Aes128),
+                    Self::Aes256 => Family::Secret(Secret::Aes256),
+                    Self::Hmac => Family::Secret(Secret::Hmac),
                 }
             }
         }
@@ -98,6 +169,8 @@ pub enum Family {
     /// The public part is a [`Point`](crate::curve::Point), and the private part is as
     /// [`PRIVATE_LEN`](crate::curve::PRIVATE_LEN) says.
     Curve(Curve),
+    /// Both parts are as [`crate::secret`] says.
+    Secret(Secret),
 }
 
 impl Algorithm {
@@ -106,13 +179,14 @@ impl Algorithm {
         match self.family() {
             Family::RsaCrt | Family::RsaPlain => &RSA,
             Family::Curve(curve) => curve.descriptor(),
+            Family::Secret(secret) => secret.descriptor(),
         }
     }
 
     /// The curve, if keys of this algorithm are on one.
     pub const fn curve(self) -> Option<Curve> {
         match self.family() {
-            Family::RsaCrt | Family::RsaPlain => None,
+            Family::RsaCrt | Family::RsaPlain | Family::Secret(_) => None,
             Family::Curve(curve) => Some(curve),
         }
     }
@@ -134,6 +208,7 @@ curves! {
         signing: Some(Signing::Ecdsa { hash: Sha2::Sha256, tls: Some(0x0403) }),
         decrypts: false,
         derives: true,
+        other_uses: 0,
         ssh: Some("ecdsa-sha2-nistp256"),
         is_weak: false,
         in_arena: true,
@@ -158,6 +233,7 @@ curves! {
         signing: Some(Signing::Ecdsa { hash: Sha2::Sha384, tls: Some(0x0503) }),
         decrypts: false,
         derives: true,
+        other_uses: 0,
         ssh: Some("ecdsa-sha2-nistp384"),
         is_weak: false,
         in_arena: true,
@@ -197,6 +273,7 @@ curves! {
         signing: Some(Signing::Ed25519),
         decrypts: false,
         derives: false,
+        other_uses: 0,
         ssh: Some("ssh-ed25519"),
         is_weak: false,
         in_arena: true,
@@ -221,6 +298,7 @@ curves! {
         signing: None,
         decrypts: false,
         derives: true,
+        other_uses: 0,
         ssh: None,
         is_weak: false,
         in_arena: true,
@@ -242,6 +320,7 @@ curves! {
         signing: None,
         decrypts: false,
         derives: true,
+        other_uses: 0,
         ssh: None,
         is_weak: true,
         in_arena: false,

@@ -12,7 +12,7 @@ pub struct Descriptor {
     /// The name in sentences, such as `P-256`.
     pub title: &'static str,
     /// The object identifier, in dotted form: the curve's if its points are written as in SEC 1,
-    /// and otherwise the algorithm's.
+    /// and otherwise the algorithm's. That of a secret key names no particular mode or hash.
     pub oid: &'static str,
     /// How such keys sign, if they do.
     pub signing: Option<Signing>,
@@ -20,6 +20,8 @@ pub struct Descriptor {
     pub decrypts: bool,
     /// Whether such keys agree on a secret with a peer.
     pub derives: bool,
+    /// What else they do, as bits of [`tinkey_abi::uses`]. Only secret keys have such uses.
+    pub other_uses: u8,
     /// The name of the key's type in SSH, if it has one.
     pub ssh: Option<&'static str>,
     /// Whether it is too weak for new keys, and kept only for old ones.
@@ -53,6 +55,17 @@ pub enum Sha2 {
     Sha384,
     /// SHA-512.
     Sha512,
+}
+
+impl Sha2 {
+    /// The bytes of a digest.
+    pub const fn digest_len(self) -> usize {
+        match self {
+            Self::Sha256 => 32,
+            Self::Sha384 => 48,
+            Self::Sha512 => 64,
+        }
+    }
 }
 
 /// The equation of a curve, which decides the formulas that compute on it.

@@ -1,6 +1,6 @@
 //! Why a request failed, and how that crosses the ioctl boundary.
 
-use crate::algorithms::Curve;
+use crate::algorithms::{Curve, Secret};
 use crate::List;
 use core::fmt;
 use tinkey_abi::errno;
@@ -59,7 +59,7 @@ errors! {
     NmiStorm = EAGAIN, "non-maskable interrupts let the operation make no progress";
     Interrupted = EINTR, "a fatal signal ended the operation";
     ArenaNewKey = EROFS, "the tsx and copker backends cannot generate or import keys, or rekey: use the register backend";
-    ArenaCurve = EPFNOSUPPORT, "the tsx and copker backends do not offer {CurvesOutsideArena}: use the register backend";
+    ArenaCurve = EPFNOSUPPORT, "the tsx and copker backends do not offer {OutsideArena}: use the register backend";
     ArenaMessage = EMSGSIZE, "the tsx and copker backends sign at most 4 KiB with Ed25519: use the register backend";
     Aborted = ECANCELED, "every transaction of the tsx backend aborted, so nothing was computed";
     WrongMasterKey = EACCES, "the master key that was given is not the unlocked one";
@@ -73,6 +73,7 @@ errors! {
     NoChallenge = ENODATA, "no challenge for this slot is waiting: each serves once, and a later challenge, unlock or lock ends it";
     LateAnswer = ETIME, "the challenge has expired";
     WrongAnswer = EREMOTEIO, "the answer does not open the slot: it is from another key, or to another challenge";
+    NotAuthentic = EBADR, "the data fails its check: it was changed, or is for another key or other parameters";
     NoRandomness = ENOSR, "the CPU has no RDRAND instruction, or that gives no random numbers";
 }
 
@@ -88,13 +89,14 @@ pub const REFUSALS: [(Error, &str); 6] = [
     (Error::Wider, "wider"),
 ];
 
-/// Prints the titles of the curves that only the register backend offers.
-struct CurvesOutsideArena;
+/// Prints the titles of the types of key that only the register backend offers.
+struct OutsideArena;
 
-impl fmt::Display for CurvesOutsideArena {
+impl fmt::Display for OutsideArena {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let descriptors = Curve::ALL.iter().map(|curve| curve.descriptor());
-        let items = descriptors.filter(|curve| !curve.in_arena).map(|curve| curve.title);
+        let curves = Curve::ALL.iter().map(|curve| curve.descriptor());
+        let all = curves.chain(Secret::ALL.iter().map(|secret| secret.descriptor()));
+        let items = all.filter(|kind| !kind.in_arena).map(|kind| kind.title);
         List { items, conjunction: "or" }.fmt(f)
     }
 }

@@ -66,6 +66,9 @@ pub fn admit<G: Gate>(gate: &G, request: &Request<'_>) -> Result<(), Error> {
         Request::Derive { ref key, .. } => {
             check_standing(gate, key, false).and(check_use(key, uses::DERIVE))
         }
+        Request::Symmetric { ref key, task } => {
+            check_standing(gate, key, false).and(check_use(key, task.needed_use().0))
+        }
         // The key files are root's, so root has to be able to narrow a key that is for others.
         Request::Restrict { ref key, terms } => {
             check_standing(gate, key, gate.is_administrator())?;
@@ -79,23 +82,26 @@ pub fn admit<G: Gate>(gate: &G, request: &Request<'_>) -> Result<(), Error> {
         | Request::Import { .. }
         | Request::ImportOnCurve { .. }
         | Request::GenerateRsa { .. }
-        | Request::GenerateOnCurve { .. } => Ok(()),
+        | Request::GenerateOnCurve { .. }
+        | Request::ImportSecret { .. }
+        | Request::GenerateSecret { .. } => Ok(()),
     }
 }
 
 /// Records where a new key comes from. No field of a request has a say in that.
 fn stamp<G: Gate>(gate: &G, request: &mut Request<'_>) {
     let (terms, origin) = match request {
-        Request::Import { terms, .. } | Request::ImportOnCurve { terms, .. } => {
-            (terms, Origin::Imported)
-        }
-        Request::GenerateRsa { terms, .. } | Request::GenerateOnCurve { terms, .. } => {
-            (terms, G::GENERATED)
-        }
+        Request::Import { terms, .. }
+        | Request::ImportOnCurve { terms, .. }
+        | Request::ImportSecret { terms, .. } => (terms, Origin::Imported),
+        Request::GenerateRsa { terms, .. }
+        | Request::GenerateOnCurve { terms, .. }
+        | Request::GenerateSecret { terms, .. } => (terms, G::GENERATED),
         Request::RsaPrivate { .. }
         | Request::Ecdsa { .. }
         | Request::Eddsa { .. }
         | Request::Derive { .. }
+        | Request::Symmetric { .. }
         | Request::Restrict { .. }
         | Request::Check { .. }
         | Request::Rewrap { .. } => return,
@@ -115,15 +121,18 @@ fn release<G: Gate>(gate: &G, request: &Request<'_>, result: &[u8]) -> Result<()
         }
         // This comes after the backend, so that the answer is about an authentic header.
         Request::Check { ref key } => check_standing(gate, key, false),
-        Request::Import { .. } | Request::ImportOnCurve { .. } => (!gate
-            .is_revoked(&WrappedKey::parse(result)?.public))
-        .then_some(())
-        .ok_or(Error::Revoked),
+        Request::Import { .. } | Request::ImportOnCurve { .. } | Request::ImportSecret { .. } => {
+            (!gate.is_revoked(&WrappedKey::parse(result)?.public))
+                .then_some(())
+                .ok_or(Error::Revoked)
+        }
         Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
         | Request::Ecdsa { .. }
         | Request::Eddsa { .. }
         | Request::Derive { .. }
+        | Request::GenerateSecret { .. }
+        | Request::Symmetric { .. }
         | Request::Restrict { .. }
         | Request::Rewrap { .. } => Ok(()),
     }

@@ -18,6 +18,7 @@
 use crate::algorithms::Family;
 use crate::curve::{self, Point};
 use crate::policy::{Policy, Terms, HISTORY_LEN, MAX_POLICY_LEN};
+use crate::secret::{self, Description};
 use crate::{rsa, Error, VaultId};
 
 pub use crate::algorithms::Algorithm;
@@ -58,6 +59,8 @@ pub enum Public<'a> {
     RsaPlain(rsa::PublicKey<'a>),
     /// A key on a curve.
     Curve(Point<'a>),
+    /// A secret key, of which nothing but a description is public.
+    Secret(Description<'a>),
 }
 
 impl<'a> Public<'a> {
@@ -67,6 +70,7 @@ impl<'a> Public<'a> {
             Family::RsaCrt => rsa::PublicKey::parse(bytes).map(Self::RsaCrt),
             Family::RsaPlain => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
             Family::Curve(curve) => Point::parse(curve, bytes).map(Self::Curve),
+            Family::Secret(secret) => Description::parse(secret, bytes).map(Self::Secret),
         }
     }
 
@@ -74,15 +78,23 @@ impl<'a> Public<'a> {
     pub fn rsa(&self) -> Result<rsa::PublicKey<'a>, Error> {
         match *self {
             Self::RsaCrt(key) | Self::RsaPlain(key) => Ok(key),
-            Self::Curve(_) => Err(Error::WrongKeyType),
+            Self::Curve(_) | Self::Secret(_) => Err(Error::WrongKeyType),
         }
     }
 
     /// The public key on a curve, or [`Error::WrongKeyType`].
     pub fn point(&self) -> Result<Point<'a>, Error> {
         match *self {
-            Self::RsaCrt(_) | Self::RsaPlain(_) => Err(Error::WrongKeyType),
+            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Secret(_) => Err(Error::WrongKeyType),
             Self::Curve(point) => Ok(point),
+        }
+    }
+
+    /// The description of a secret key, or [`Error::WrongKeyType`].
+    pub fn secret(&self) -> Result<Description<'a>, Error> {
+        match *self {
+            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Curve(_) => Err(Error::WrongKeyType),
+            Self::Secret(description) => Ok(description),
         }
     }
 
@@ -92,11 +104,13 @@ impl<'a> Public<'a> {
             Self::RsaCrt(key) => (Algorithm::RsaCrt, key.as_bytes()),
             Self::RsaPlain(key) => (Algorithm::RsaPlain, key.as_bytes()),
             Self::Curve(point) => (point.curve().into(), point.as_bytes()),
+            Self::Secret(key) => (key.secret().into(), key.as_bytes()),
         }
     }
 
     /// What every copy of a key has, whatever its vault, its policy and the layout of its private part.
-    /// That is an algorithm's number, and then the modulus, or the point without its y.
+    /// That is an algorithm's number, and then the modulus, the point without its y, or a secret key's
+    /// identifier.
     pub fn identity(&self) -> (u8, &'a [u8]) {
         match self {
             Self::RsaCrt(key) | Self::RsaPlain(key) => (Algorithm::RsaCrt as u8, key.modulus()),
@@ -106,6 +120,7 @@ impl<'a> Public<'a> {
                 let x = point.coordinates().map_or(point.as_bytes(), |[x, _]| x);
                 (Algorithm::from(point.curve()) as u8, x)
             }
+            Self::Secret(key) => (Algorithm::from(key.secret()) as u8, key.identifier()),
         }
     }
 
@@ -115,6 +130,7 @@ impl<'a> Public<'a> {
             Self::RsaCrt(key) => 5 * key.prime_width(),
             Self::RsaPlain(key) => key.modulus_width(),
             Self::Curve(_) => curve::PRIVATE_LEN,
+            Self::Secret(key) => secret::private_len(key.key_len()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A key as its user sees it: with its size, and without the layout of its private part.
 
-use crate::algorithms::{Curve, RSA};
+use crate::algorithms::{Curve, Secret, RSA};
 use crate::descriptor::{Descriptor, Signing};
 
 /// The algorithm and the size of a key.
@@ -16,6 +16,8 @@ pub enum KeyKind {
     },
     /// A key on a curve.
     Curve(Curve),
+    /// A secret key.
+    Secret(Secret),
 }
 
 impl KeyKind {
@@ -24,22 +26,24 @@ impl KeyKind {
         match self {
             Self::Rsa { .. } => &RSA,
             Self::Curve(curve) => curve.descriptor(),
+            Self::Secret(secret) => secret.descriptor(),
         }
     }
 
     /// The curve, if the key is on one.
     pub const fn curve(self) -> Option<Curve> {
         match self {
-            Self::Rsa { .. } => None,
+            Self::Rsa { .. } | Self::Secret(_) => None,
             Self::Curve(curve) => Some(curve),
         }
     }
 
-    /// The size in bits of the modulus, or of the curve's field.
+    /// The size in bits of the modulus, of the curve's field, or of a secret key of the usual length.
     pub const fn bits(self) -> usize {
         match self {
             Self::Rsa { bits } => bits,
             Self::Curve(curve) => curve.field_bits(),
+            Self::Secret(secret) => 8 * secret.usual_len(),
         }
     }
 

@@ -20,8 +20,10 @@ pub mod padding;
 pub mod policy;
 mod request;
 pub mod rsa;
+pub mod secret;
 pub mod slot;
 pub mod subkey;
+pub mod task;
 mod vault;
 
 pub use backend::Backend;

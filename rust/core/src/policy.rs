@@ -32,6 +32,7 @@ impl Descriptor {
         (self.signing.is_some() as u8 * uses::SIGN)
             | (self.decrypts as u8 * uses::DECRYPT)
             | (self.derives as u8 * uses::DERIVE)
+            | self.other_uses
     }
 }
 

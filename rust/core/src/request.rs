@@ -6,6 +6,8 @@ use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
 use crate::padding::{Claim, Scheme, MAX_DIGEST_LEN};
 use crate::policy::{Policy, Terms};
+use crate::secret::{Description, Secret};
+use crate::task::Task;
 use crate::{rsa, Error, MasterKey, VaultId};
 use tinkey_abi::{max_input, operation, MAX_KEY};
 
@@ -88,6 +90,36 @@ pub enum Request<'a> {
         /// The peer's public key, meant for the same curve.
         peer: Point<'a>,
     },
+    /// Work out the identifier of a secret key, wrap the two, and try them out.
+    #[non_exhaustive]
+    ImportSecret {
+        /// The type of the key.
+        secret: Secret,
+        /// The key's bytes: as many as its type allows.
+        private: &'a [u8],
+        /// The public part, if the caller knows it.
+        claimed: Option<Description<'a>>,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
+    },
+    /// Make a secret key, wrap it, and try it out.
+    #[non_exhaustive]
+    GenerateSecret {
+        /// The type of the key.
+        secret: Secret,
+        /// A length in bytes that the type allows.
+        len: usize,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
+    },
+    /// Use a secret key.
+    #[non_exhaustive]
+    Symmetric {
+        /// A secret key that can do `task`.
+        key: WrappedKey<'a>,
+        /// What to do.
+        task: Task<'a>,
+    },
     /// Wrap a key anew, with another policy.
     #[non_exhaustive]
     Restrict {
@@ -149,8 +181,23 @@ impl<'a> Request<'a> {
             operation::ECDSA_SIGN => Self::ecdsa(WrappedKey::parse(key)?, input),
             operation::EDDSA_SIGN => Self::eddsa(WrappedKey::parse(key)?, input),
             operation::DERIVE => Self::derive(WrappedKey::parse(key)?, input),
+            operation::ENCRYPT..=operation::UNWRAP => {
+                let key = WrappedKey::parse(key)?;
+                let task = Task::parse(operation, key.public.secret()?.secret(), input)?;
+                Ok(Self::Symmetric { key, task })
+            }
             _ => Err(Error::Unsupported),
         }
+    }
+
+    /// A request for `operation` whose message is empty. It is refused for all the reasons that lie in
+    /// the key, so a host can try it before it makes room for a long input.
+    pub fn without_message(operation: u32, key: &'a [u8]) -> Result<Self, Error> {
+        let input = match WrappedKey::parse(key)?.public.secret() {
+            Ok(description) => Task::shortest_input(operation, description.secret()),
+            Err(_) => &[],
+        };
+        Self::parse(operation, key, input)
     }
 
     /// Checks the fields of a [`tinkey_abi::Rewrap`]. No operation number leads here, as not every
@@ -171,13 +218,16 @@ impl<'a> Request<'a> {
             | Self::Ecdsa { key, .. }
             | Self::Eddsa { key, .. }
             | Self::Derive { key, .. }
+            | Self::Symmetric { key, .. }
             | Self::Restrict { key, .. }
             | Self::Check { key }
             | Self::Rewrap { key, .. } => Some(key),
             Self::Import { .. }
             | Self::ImportOnCurve { .. }
             | Self::GenerateRsa { .. }
-            | Self::GenerateOnCurve { .. } => None,
+            | Self::GenerateOnCurve { .. }
+            | Self::ImportSecret { .. }
+            | Self::GenerateSecret { .. } => None,
         }
     }
 
@@ -194,6 +244,13 @@ impl<'a> Request<'a> {
                 let claimed =
                     (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
                 (Self::ImportOnCurve { curve, private, claimed, terms }, PRIVATE_LEN)
+            }
+            Family::Secret(secret) => {
+                let claimed =
+                    (!public.is_empty()).then(|| Description::parse(secret, public)).transpose()?;
+                let request = Self::ImportSecret { secret, private, claimed, terms };
+                let fits = secret.lengths().contains(&private.len());
+                return fits.then_some(request).ok_or(Error::Unsupported);
             }
         };
         (private.len() == private_len).then_some(request).ok_or(Error::Malformed)
@@ -220,6 +277,12 @@ impl<'a> Request<'a> {
                 .is_empty()
                 .then_some(Self::GenerateOnCurve { curve, terms })
                 .ok_or(Error::Malformed),
+            Family::Secret(secret) => {
+                let bits = if size.is_empty() { 8 * secret.usual_len() } else { bits?.into() };
+                (bits % 8 == 0 && secret.lengths().contains(&(bits / 8)))
+                    .then_some(Self::GenerateSecret { secret, len: bits / 8, terms })
+                    .ok_or(Error::Unsupported)
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use crate::machine::Machine;
 use crate::workspace::Workspace;
 use crate::wrap::Destination;
 use crate::{curve_keys, ecdh, ecdsa, eddsa, keygen, known_answers, rewrap, rsa};
+use crate::{secret_keys, symmetric};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::slot::{Point, Slot};
 use tinkey_core::{Backend, Error, MasterKey, Request, VaultId};
@@ -91,6 +92,8 @@ fn layout(request: &Request<'_>) -> &'static Layout {
         Request::Ecdsa { .. } => &ecdsa::LAYOUT,
         Request::Eddsa { .. } => &eddsa::LAYOUT,
         Request::Derive { .. } => &ecdh::LAYOUT,
+        Request::ImportSecret { .. } | Request::GenerateSecret { .. } => &secret_keys::LAYOUT,
+        Request::Symmetric { task, .. } => symmetric::layout(task),
         Request::Restrict { .. } | Request::Check { .. } | Request::Rewrap { .. } => {
             &rewrap::LAYOUT
         }
@@ -124,6 +127,14 @@ impl<H: Host> Backend for Registers<'_, H> {
             Request::Derive { key, peer, .. } => {
                 ecdh::derive(group(peer.curve()), &key, &peer, output)
             }
+            Request::ImportSecret { secret, private, claimed, terms, .. } => {
+                let to = Destination { output, terms };
+                secret_keys::import(machine, (secret, private), claimed, to)
+            }
+            Request::GenerateSecret { secret, len, terms, .. } => {
+                secret_keys::generate(machine, (secret, len), Destination { output, terms })
+            }
+            Request::Symmetric { key, task, .. } => symmetric::perform(machine, &key, task, output),
             Request::Restrict { key, terms, .. } => {
                 rewrap::restrict(machine, &key, Destination { output, terms: Some(terms) })
             }

@@ -6,7 +6,9 @@
 pub enum Features {
     /// AES-NI, PCLMULQDQ, AVX2, BMI2 and ADX, without which tinkey does not run.
     Baseline,
-    /// Also VAES, which runs AES on both halves of a 256-bit register.
+    /// Also the SHA extensions.
+    Sha,
+    /// Also VAES and VPCLMULQDQ, which work on both halves of a 256-bit register.
     Vaes,
     /// Also AVX-512 F, VL, DQ, BW and IFMA, with their registers enabled by the kernel.
     Avx512,
@@ -14,17 +16,28 @@ pub enum Features {
 
 impl Features {
     /// Every set, from the smallest.
-    pub const ALL: [Self; 3] = [Self::Baseline, Self::Vaes, Self::Avx512];
+    pub const ALL: [Self; 4] = [Self::Baseline, Self::Sha, Self::Vaes, Self::Avx512];
 
     /// The set that the ioctl ABI calls by this number, if there is one.
     pub fn from_number(number: u32) -> Option<Self> {
-        Self::ALL.into_iter().find(|&features| features as u32 == number)
+        Self::ALL.into_iter().find(|&features| features.number() == number)
+    }
+
+    /// The set's number in the ioctl ABI.
+    pub const fn number(self) -> u32 {
+        match self {
+            Self::Baseline => 0,
+            Self::Vaes => 1,
+            Self::Avx512 => 2,
+            Self::Sha => 3,
+        }
     }
 
     /// The set's name in settings and reports.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Baseline => "baseline",
+            Self::Sha => "sha",
             Self::Vaes => "vaes",
             Self::Avx512 => "avx512",
         }

@@ -4,17 +4,20 @@
 //! up its lanes, for example, which would use keystream twice. No such fault can pass here, because
 //! the baseline routines seal what the others read, and unseal what they write.
 
+use crate::aes::Aes;
 use crate::group::Group;
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
 use crate::modulus::Modulus;
 use crate::place::Sealed;
 use crate::power::{power, two_powers};
-use crate::rsa;
+use crate::sha2::{Hasher, Stretch};
 use crate::step::{has_comb, has_ladder, MAX_TILES};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
+use crate::{gcm, rsa};
 use tinkey_core::curve::Curve;
-use tinkey_core::descriptor::Shape;
+use tinkey_core::descriptor::{Sha2, Shape};
+use tinkey_core::task::{Gcm, BLOCK};
 use tinkey_core::Error;
 
 pub(crate) const LAYOUT: Layout = Layout::new(Needs { key_tiles: 0, ..rsa::NEEDS });
@@ -32,6 +35,16 @@ const POWERS: [(usize, u64); 4] = [
 ];
 /// The same for two powers at once, modulo the halves of a number of four tiles.
 const TWO_POWERS: [u64; 2] = [0x1629_4b87_dbb1_61b7, 0xe5bc_b09d_7c37_5ee0];
+
+/// The blocks of the test's text: enough for a group and some single ones, at every width of register.
+const TEXT_BLOCKS: usize = 41;
+/// GCM's tag of the text, for each size of key. The key and the nonce are the start of the text.
+const TAGS: [(usize, u128); 2] = [
+    (128, 0xc001_e0f4_25c7_3f83_5b7b_88a7_5348_25f1),
+    (256, 0xbcd6_2510_9e3e_ddbe_26db_3c29_da42_0fd2),
+];
+/// The start of the text's SHA-256.
+const DIGEST: u128 = 0x7ce5_c990_aa76_b126_1148_2ac1_ebf4_aad9;
 
 /// The seeds of the modulus, the exponent and the base.
 const SEEDS: [u64; 3] = [0, 1, 2];
@@ -53,8 +66,42 @@ fn number<'m>(machine: &'m Machine<'_>, seed: u64, tiles: usize) -> Sealed<'m> {
 /// Fails with [`Error::Fault`] if an answer is wrong.
 pub(crate) fn check(machine: &Machine<'_>) -> Result<(), Error> {
     check_powers(machine)?;
+    check_text(machine)?;
     let groups = Curve::ALL.into_iter().map(|curve| Group { machine, curve });
     groups.filter(Group::takes_packs).try_for_each(check_multiples)
+}
+
+static TEXT: [u8; TEXT_BLOCKS * BLOCK] = {
+    let (mut text, mut index) = ([0; TEXT_BLOCKS * BLOCK], 0);
+    while index < text.len() {
+        (text[index], index) = ((7 * index + 1) as u8, index + 1);
+    }
+    text
+};
+
+fn check_text(machine: &Machine<'_>) -> Result<(), Error> {
+    let mut output = [0; (TEXT_BLOCKS + 1) * BLOCK];
+    let expect = |output: &[u8], answer: u128| {
+        output.ends_with(&answer.to_be_bytes()).then_some(()).ok_or(Error::Fault)
+    };
+    for (bits, tag) in TAGS {
+        let aes = Aes { machine, key: machine.string(&TEXT), bits };
+        gcm::encrypt(
+            &aes,
+            &Gcm { nonce: &TEXT[..12], aad: &[], tag_len: BLOCK },
+            &TEXT,
+            &mut output,
+        )?;
+        expect(&output, tag)?;
+    }
+    let digest = Hasher::new(machine, Sha2::Sha256).finish(Stretch {
+        secret: None,
+        skip: 0,
+        parts: &[&TEXT],
+    });
+    // declassify: a digest of public bytes alone.
+    machine.declassify_string(&digest, &mut output[..BLOCK])?;
+    expect(&output[..BLOCK], DIGEST)
 }
 
 /// One less than the order takes the base point to its negative, which shares a coordinate with it.
@@ -105,6 +152,7 @@ fn expect(n: &Modulus<'_, '_>, residue: &Sealed<'_>, answer: u64) -> Result<(), 
 mod tests {
     use super::*;
     use num_bigint::BigUint;
+    use openssl::symm::{encrypt_aead, Cipher};
 
     fn answer(tiles: usize, first_limb: [usize; 3]) -> u64 {
         let [n, exponent, base] = [0, 1, 2].map(|which| {
@@ -123,5 +171,13 @@ mod tests {
     fn the_answers_come_from_independent_code() {
         assert_eq!(POWERS.map(|(tiles, _)| (tiles, answer(tiles, [0; 3]))), POWERS);
         assert_eq!([0, 16].map(|first| answer(2, [first, first, 0])), TWO_POWERS);
+
+        let tags = [Cipher::aes_128_gcm(), Cipher::aes_256_gcm()].map(|cipher| {
+            let (key, mut tag) = (&TEXT[..cipher.key_len()], [0; BLOCK]);
+            encrypt_aead(cipher, key, Some(&TEXT[..12]), &[], &TEXT, &mut tag).unwrap();
+            (8 * key.len(), u128::from_be_bytes(tag))
+        });
+        assert_eq!(tags, TAGS);
+        assert!(openssl::sha::sha256(&TEXT).starts_with(&DIGEST.to_be_bytes()));
     }
 }

@@ -6,14 +6,15 @@
 //! short *slices*. A step unseals its inputs in registers and seals its result, so between two steps
 //! no plaintext is needed anywhere.
 //!
-//! The crate has four layers, and each uses only those before it:
+//! The crate has five layers, and each uses only those before it:
 //!
 //! | files | job |
 //! |---|---|
 //! | `workspace`, `layout`, `place`, `step/` | the memory, its parts, and the steps on them |
 //! | `host`, `parity`, `queue`, `machine` | running steps, as arithmetic on sealed numbers |
-//! | `division`, `modulus`, `power`, `group`, `sha512`, `wrap` | what several operations share |
-//! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap`, `exchange` | the operations |
+//! | `division`, `modulus`, `power`, `group`, `strings`, `sha2`, `sha512`, `aes`, `wrap` | what several operations share |
+//! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap`, `exchange` | the operations with private keys |
+//! | `secret_keys`, `gcm`, `mac`, `key_wrap`, `symmetric` | the operations with secret keys |
 //!
 //! Every place where something derived from a secret becomes public is marked `declassify`.
 
@@ -21,6 +22,7 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+mod aes;
 mod backend;
 mod curve_keys;
 mod division;
@@ -29,12 +31,15 @@ mod ecdsa;
 mod eddsa;
 mod exchange;
 mod features;
+mod gcm;
 mod group;
 mod host;
 mod k163;
+mod key_wrap;
 mod keygen;
 mod known_answers;
 mod layout;
+mod mac;
 mod machine;
 mod modulus;
 mod parity;
@@ -44,8 +49,12 @@ mod queue;
 mod radix;
 mod rewrap;
 mod rsa;
+mod secret_keys;
+mod sha2;
 mod sha512;
 pub mod step;
+mod strings;
+mod symmetric;
 pub mod workspace;
 mod wrap;
 

@@ -45,10 +45,15 @@ impl Sealed<'_> {
     /// Piece `index` of this number, cut into pieces of `tiles`, least significant first.
     #[inline]
     pub(crate) fn piece(&self, index: usize, tiles: usize) -> Piece<'_> {
-        let first = index * tiles;
+        self.tiles_from(index * tiles, tiles)
+    }
+
+    /// So many `tiles` of this number, from the `first` on.
+    #[inline]
+    pub(crate) fn tiles_from(&self, first: usize, tiles: usize) -> Piece<'_> {
         let room = if first + tiles <= self.room() { tiles as u16 } else { 0 };
         let offset = self.offset.wrapping_add((first * size_of::<Tile>()) as u16);
-        Piece(Sealed { offset, tiles: tiles as u16, room, bit: 0, free: self.free })
+        ReadOnly(Sealed { offset, tiles: tiles as u16, room, bit: 0, free: self.free })
     }
 
     /// The whole number, for a step to write.
@@ -73,12 +78,15 @@ impl Drop for Sealed<'_> {
 }
 
 /// Some tiles of a number, which can be read but not written.
-pub(crate) struct Piece<'a>(Sealed<'a>);
+pub(crate) type Piece<'a> = ReadOnly<Sealed<'a>>;
 
-impl<'a> Deref for Piece<'a> {
-    type Target = Sealed<'a>;
+/// A part of a place that stays borrowed meanwhile.
+pub(crate) struct ReadOnly<T>(T);
 
-    fn deref(&self) -> &Sealed<'a> {
+impl<T> Deref for ReadOnly<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
         &self.0
     }
 }
@@ -174,6 +182,11 @@ impl Bytes {
         let start = self.range.start;
         self.range.start += len.min(self.len());
         Self { range: start..self.range.start }
+    }
+
+    /// Up to `len` bytes at the front, for a step to read.
+    pub(crate) fn start(&self, len: usize) -> impl Deref<Target = Self> + '_ {
+        ReadOnly(Self { range: self.range() }.take(len))
     }
 
     /// All that the parity of a layout covers, for a step to read.

@@ -7,7 +7,7 @@ use crate::layout::Layout;
 use crate::parity::{self, Open};
 use crate::place::Bytes;
 use crate::step::{typed, Typed, Valid};
-use crate::workspace::{Control, Cursor, Parity, Workspace, PARITY_CHUNK, STEPS};
+use crate::workspace::{Block, Control, Cursor, Parity, Workspace, PARITY_CHUNK, STEPS};
 use core::hint::black_box;
 use tinkey_core::Error;
 
@@ -116,6 +116,24 @@ impl<'a> Queue<'a> {
             fill(black_box(&mut self.workspace.body[bytes.range()]));
         }
         Ok(bytes)
+    }
+
+    /// Copies `data` to public bytes, with zeros up to a whole block. Also sets aside as many blocks as
+    /// `result_len` bytes take, for a step to write: those are not zeroed.
+    pub(crate) fn copy_in(
+        &mut self,
+        data: &[u8],
+        result_len: usize,
+    ) -> Result<(Bytes, Bytes), Error> {
+        let [len, result_len] =
+            [data.len(), result_len].map(|len| len.next_multiple_of(size_of::<Block>()));
+        let mut result = self.take(len + result_len)?;
+        let bytes = result.take(len);
+        let mut open = self.open(&bytes);
+        let (start, padding) = open.split_at_mut(data.len());
+        start.copy_from_slice(data);
+        padding.fill(0);
+        Ok((bytes, result))
     }
 
     fn take(&mut self, len: usize) -> Result<Bytes, Error> {

@@ -4,6 +4,7 @@ use crate::machine::Machine;
 use crate::place::{Bytes, Sealed};
 use crate::queue::Queue;
 use crate::step::{typed, MAX_KEY_TILES};
+use crate::strings::copy_start;
 use crate::workspace::{Block, Envelope, TILE_BYTES};
 use core::hint::black_box;
 use core::mem::offset_of;
@@ -122,8 +123,13 @@ impl Machine<'_> {
 
     /// Seals the plaintext of a private part, and wipes the copy that this takes.
     pub(crate) fn import(&self, plaintext: &[u8]) -> Result<Sealed<'_>, Error> {
-        let mut private = self.private_part(plaintext.len())?;
-        let bytes = &self.stage(plaintext.len(), |bytes| bytes.copy_from_slice(plaintext));
+        self.import_padded(plaintext, plaintext.len())
+    }
+
+    /// As [`Machine::import`], with zeros after the plaintext up to `len` bytes.
+    pub(crate) fn import_padded(&self, plaintext: &[u8], len: usize) -> Result<Sealed<'_>, Error> {
+        let mut private = self.private_part(len)?;
+        let bytes = &self.stage(len, |bytes| copy_start(bytes, plaintext));
         self.push(typed::Load { tiles: private.tiles(), out: private.out(), bytes });
         let result = self.finish();
         wipe(&mut self.queue().open(bytes));
@@ -172,13 +178,56 @@ impl Machine<'_> {
         if key.ciphertext.len() != key.public.private_len() {
             return Err(Error::Malformed);
         }
-        let (mut private, queue) = (self.private_part(key.ciphertext.len())?, &mut self.queue());
-        let message = Message::new(queue, under, key.nonce, key.associated, key.ciphertext.len())?;
+        let mut private = self.private_part(key.ciphertext.len())?;
+        let fields = (key.nonce, key.associated, key.ciphertext, key.tag);
+        self.decrypt_into(&mut private, under, fields)?.then_some(private).ok_or(Error::DamagedKey)
+    }
+
+    /// Opens a tile that [`Machine::wrap_state`] has wrapped.
+    pub(crate) fn unwrap_state(
+        &self,
+        nonce: &Nonce,
+        associated: &[u8],
+        ciphertext: &[u8; TILE_BYTES],
+        tag: &Tag,
+    ) -> Result<Sealed<'_>, Error> {
+        let (mut state, fields) =
+            (self.places.number(1), (nonce, associated, &ciphertext[..], tag));
+        self.decrypt_into(&mut state, Under::Host, fields)?
+            .then_some(state)
+            .ok_or(Error::NotAuthentic)
+    }
+
+    /// Wraps a tile that is no key, for a later request. Writes the nonce, the ciphertext and the tag.
+    pub(crate) fn wrap_state(
+        &self,
+        state: &Sealed<'_>,
+        associated: &[u8],
+        output: &mut [u8],
+    ) -> Result<(), Error> {
+        let mut nonce = Nonce::default();
+        self.queue().host.fill_fresh(&mut nonce);
+        let message = self.encrypt(Under::Host, state, &nonce, associated)?;
+        let queue = &self.queue();
+        let fields = [&nonce, queue.public(&message.ciphertext), message.tag(queue)];
+        output.iter_mut().zip(fields.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+        Ok(())
+    }
+
+    /// Decrypts to `private`, which must not be used unless this returns true.
+    fn decrypt_into(
+        &self,
+        private: &mut Sealed<'_>,
+        under: Under<'_>,
+        (nonce, associated, encrypted, tag): (&Nonce, &[u8], &[u8], &Tag),
+    ) -> Result<bool, Error> {
+        let queue = &mut self.queue();
+        let message = Message::new(queue, under, nonce, associated, encrypted.len())?;
         let Message { ref master_key, ref envelope, blocks, ref ciphertext } = message;
-        queue.open(envelope)[TAG].copy_from_slice(key.tag);
-        queue.open(ciphertext).copy_from_slice(key.ciphertext);
-        // declassify: whether the key is authentic.
-        let is_authentic = under.run(queue, master_key, |queue, is_given| {
+        queue.open(envelope)[TAG].copy_from_slice(tag);
+        queue.open(ciphertext).copy_from_slice(encrypted);
+        // declassify: whether it is authentic.
+        under.run(queue, master_key, |queue, is_given| {
             let (tiles, out) = (private.tiles(), private.out());
             queue.push(typed::Unwrap {
                 tiles,
@@ -189,8 +238,7 @@ impl Machine<'_> {
                 is_given,
                 master_key,
             });
-        })?;
-        is_authentic.then_some(private).ok_or(Error::DamagedKey)
+        })
     }
 
     /// Wraps a private part under the master key of a vault, with a fresh nonce.

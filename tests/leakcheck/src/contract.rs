@@ -8,6 +8,7 @@ use tinkey_registers::workspace::{Block, Control, Envelope, Tile, Workspace};
 use tinkey_registers::workspace::{TILE_BITS, TILE_BYTES};
 
 const BLOCK: usize = size_of::<Block>();
+const SHA256_BLOCK: usize = 64;
 const SHA512_BLOCK: usize = 128;
 
 /// Bytes of the workspace.
@@ -116,6 +117,17 @@ impl Contract {
         let ladder = |[out, state, scalar, x]: [Operand; 4]| {
             Self::sealed([tiles(state, 4), tiles(scalar, 1), tiles(x, 1)], [tiles(out, 4)])
         };
+        let blocks = |operand, count| bytes(operand, get(count) * BLOCK);
+        // `ciphered.rs` holds such a result to its right value.
+        let ciphered = |sealed: &[Operand], [count, out, text]: [Operand; 3]| {
+            let sealed_inputs = sealed.iter().map(|&x| tiles(x, 1)).collect();
+            Self { sealed_inputs, ..Self::default() }
+                .reading([blocks(text, count)])
+                .declassifying([whole(blocks(out, count))])
+        };
+        let pass = |inputs: [Operand; 3], outputs: [Operand; 2]| {
+            Self::sealed(inputs.map(|x| tiles(x, 1)), outputs.map(|x| tiles(x, 1)))
+        };
 
         match routine {
             Routine::Multiply => {
@@ -212,9 +224,52 @@ impl Contract {
                 Self::sealed([a, keep, set].map(|x| tiles(x, 1)), [tiles(out, 1)])
             }
             Routine::Compress => {
-                let at::Compress { count, out, state, secret, blocks } = at::Compress::AT;
-                Self::sealed([tiles(state, 1), tiles(secret, 1)], [tiles(out, 1)])
+                let at::Compress { count, tiles: n, out, state, secret, blocks } = at::Compress::AT;
+                Self::sealed([tiles(secret, get(n)), tiles(state, 1)], [tiles(out, 1)])
                     .reading([bytes(blocks, get(count) * SHA512_BLOCK)])
+            }
+            Routine::Compress256 => {
+                let at::Compress256 { count, out, state, secret, blocks } = at::Compress256::AT;
+                Self::sealed([tiles(state, 1), tiles(secret, 1)], [tiles(out, 1)])
+                    .reading([bytes(blocks, get(count) * SHA256_BLOCK)])
+            }
+            Routine::Counter => {
+                let at::Counter { blocks, out, text, key, counter, .. } = at::Counter::AT;
+                ciphered(&[key, counter], [blocks, out, text])
+            }
+            Routine::Encipher => {
+                let at::Encipher { blocks, out, text, key, .. } = at::Encipher::AT;
+                ciphered(&[key], [blocks, out, text])
+            }
+            Routine::Decipher => {
+                let at::Decipher { blocks, out, text, key, .. } = at::Decipher::AT;
+                ciphered(&[key], [blocks, out, text])
+            }
+            Routine::Ghash => {
+                let at::Ghash { blocks: n, out, state, key, data } = at::Ghash::AT;
+                Self::sealed([state, key].map(|x| tiles(x, 1)), [tiles(out, 1)])
+                    .reading([blocks(data, n)])
+            }
+            Routine::Chain => {
+                let at::Chain { blocks: n, out, state, key, data, .. } = at::Chain::AT;
+                Self::sealed([state, key].map(|x| tiles(x, 1)), [tiles(out, 1)])
+                    .reading([blocks(data, n)])
+            }
+            Routine::Xor => {
+                let at::Xor { out, a, b } = at::Xor::AT;
+                Self::sealed([a, b].map(|x| tiles(x, 1)), [tiles(out, 1)])
+            }
+            Routine::Double => {
+                let at::Double { out, a } = at::Double::AT;
+                Self::sealed([tiles(a, 1)], [tiles(out, 1)])
+            }
+            Routine::WrapPass => {
+                let at::WrapPass { out, out_check, data, check, key, .. } = at::WrapPass::AT;
+                pass([data, check, key], [out, out_check])
+            }
+            Routine::UnwrapPass => {
+                let at::UnwrapPass { out, out_check, data, check, key, .. } = at::UnwrapPass::AT;
+                pass([data, check, key], [out, out_check])
             }
             Routine::Comb => comb(at::Comb::AT.out, at::Comb::AT.scalar),
             Routine::CombIfma => comb(at::CombIfma::AT.out, at::CombIfma::AT.scalar),

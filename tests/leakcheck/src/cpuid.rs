@@ -33,7 +33,7 @@ macro_rules! optional {
 type Optional = (CpuidFeature, fn() -> bool);
 
 /// The other features of the instructions that the emulator knows. Each has the bit of its index.
-const OPTIONAL: [Optional; 15] = optional![
+const OPTIONAL: [Optional; 16] = optional![
     AES: "aes",
     PCLMULQDQ: "pclmulqdq",
     AVX: "avx",
@@ -41,6 +41,7 @@ const OPTIONAL: [Optional; 15] = optional![
     BMI1: "bmi1",
     BMI2: "bmi2",
     ADX: "adx",
+    SHA: "sha",
     VAES: "vaes",
     VPCLMULQDQ: "vpclmulqdq",
     AVX512F: "avx512f",
@@ -67,7 +68,8 @@ impl Cpuid {
     pub const fn of(features: Features) -> Self {
         match features {
             Features::Baseline => Self::BASELINE,
-            Features::Vaes => Self::BASELINE.with(&[VAES]),
+            Features::Sha => Self::BASELINE.with(&[SHA]),
+            Features::Vaes => Self::of(Features::Sha).with(&[VAES, VPCLMULQDQ]),
             Features::Avx512 => {
                 Self::of(Features::Vaes).with(&[AVX512F, AVX512VL, AVX512DQ, AVX512BW, AVX512_IFMA])
             }

@@ -12,6 +12,8 @@ pub enum Violation {
     KeystreamReused,
     /// A declared result was stored twice, or a verdict was neither 0 nor 1.
     ResultTooLarge,
+    /// A step that encrypts or decrypts the caller's data stored anything but its right result.
+    NotTheAnswer,
     /// A branch depends on a marked value.
     SecretBranch,
     /// An address, or the writemask of an instruction that touches memory, is marked.

@@ -173,12 +173,17 @@ impl Decoded {
     }
 }
 
+/// The only instructions on XMM registers that are modelled without a VEX form.
+pub(crate) fn is_sha(mnemonic: Mnemonic) -> bool {
+    matches!(mnemonic, Mnemonic::Sha256msg1 | Mnemonic::Sha256msg2 | Mnemonic::Sha256rnds2)
+}
+
 fn unit(iced: &Instruction, operands: &[Operand; 4]) -> Unit {
     match operands {
         [Operand::Mask(_), ..] | [_, Operand::Mask(_), ..] => Unit::Avx512,
         _ if iced.encoding() == EncodingKind::EVEX => Unit::Avx512,
         [Operand::Vector(_), ..] | [_, Operand::Vector(_), ..] => Unit::Vex,
-        _ if iced.mnemonic() == Mnemonic::Vzeroall => Unit::Vex,
+        _ if matches!(iced.mnemonic(), Mnemonic::Vzeroall | Mnemonic::Vzeroupper) => Unit::Vex,
         _ => Unit::Scalar,
     }
 }
@@ -227,7 +232,9 @@ fn operand(iced: &Instruction, index: u32) -> Option<(Operand, u32)> {
                 _ if register.is_gpr() => Operand::General(number),
                 _ if register.is_mm() => Operand::Mmx(number),
                 _ if register.is_k() => return Some((Operand::Mask(number), mask_bits(iced))),
-                _ if register.is_vector_register() && iced.encoding() != EncodingKind::Legacy => {
+                _ if register.is_vector_register()
+                    && (iced.encoding() != EncodingKind::Legacy || is_sha(iced.mnemonic())) =>
+                {
                     Operand::Vector(number)
                 }
                 _ => return None,

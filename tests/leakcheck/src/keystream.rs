@@ -7,7 +7,7 @@ use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
 use std::collections::HashMap;
 use tinkey_core::{subkey, MasterKey};
-use tinkey_registers::workspace::Block;
+use tinkey_registers::workspace::{Block, Tile};
 
 /// A block counts as keystream if it decrypts to a counter below this. Any other does so with a
 /// chance of 2^-96.
@@ -78,6 +78,16 @@ impl Ledger {
         };
         let role = |word| if self.is_spent(word) { Role::Spent } else { Role::Fresh };
         Some([first, first + 1].map(|word| Mark::keystream(word, role(word))))
+    }
+
+    /// The plaintext of a tile.
+    pub(crate) fn unseal(&self, tile: [u8; size_of::<Tile>()]) -> [Block; 4] {
+        let number = |index: usize| u128::from_le_bytes(tile.as_chunks().0[index]);
+        std::array::from_fn(|index| {
+            let mut keystream = (number(0) ^ index as u128).to_le_bytes().into();
+            self.sealing.encrypt_block(&mut keystream);
+            (number(1 + index) ^ u128::from_le_bytes(keystream.into())).to_le_bytes()
+        })
     }
 
     fn is_spent(&self, word: u64) -> bool {

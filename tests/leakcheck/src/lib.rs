@@ -5,6 +5,7 @@
 //! same emulator checks the functions that write the debug registers: see [`DebugRegisterCode`].
 
 mod bus;
+mod ciphered;
 mod compare;
 mod contract;
 mod coverage;
@@ -22,6 +23,7 @@ mod permute;
 mod program;
 mod rdrand;
 mod scalar;
+mod sha;
 mod slice;
 mod snippet;
 mod tracer;

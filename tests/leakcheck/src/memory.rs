@@ -5,7 +5,7 @@
 use crate::contract::{control, Contract, Declared, Span};
 use crate::keystream::Ledger;
 use crate::mark::{Mark, Word};
-use crate::{Rdrand, Violation};
+use crate::{ciphered, Rdrand, Violation};
 use std::collections::HashSet;
 use std::mem::offset_of;
 use tinkey_core::MasterKey;
@@ -82,6 +82,8 @@ pub(crate) struct Memory<'a> {
     contract: Contract,
     /// The bytes of declared results that this run of the step has stored.
     declassified: HashSet<usize>,
+    /// The only declared result that the step may store, if it takes the caller's data through AES.
+    answer: Option<Vec<u8>>,
     /// The routines of the steps that ended.
     pub(crate) finished: Vec<(Routine, Features)>,
     /// How far into the constants the slice has read.
@@ -110,6 +112,7 @@ impl<'a> Memory<'a> {
             routine: None,
             contract: Contract::default(),
             declassified: HashSet::new(),
+            answer: None,
             finished: Vec::new(),
             constants_read: 0,
             key_word: 0,
@@ -127,6 +130,8 @@ impl<'a> Memory<'a> {
         self.contract = Contract::of(self.step.as_ref());
         self.declassified.clear();
         self.ledger.end_wrapping();
+        let workspace = &self.arguments.workspace.bytes;
+        self.answer = self.step.and_then(|step| ciphered::answer(&step, workspace, self.ledger));
     }
 
     /// Reads at most eight bytes.
@@ -222,7 +227,14 @@ impl<'a> Memory<'a> {
     }
 
     fn declassify(&mut self, mut span: Span, value: u64) -> Result<(), Violation> {
-        let limit = self.declared(&span).ok_or(Violation::UnsealedStore)?.limit;
+        let &Declared { span: Span { start, .. }, limit } =
+            self.declared(&span).ok_or(Violation::UnsealedStore)?;
+        // The check of the master key is a declared result of the first step too.
+        if let Some(answer) = self.answer.as_ref().filter(|_| limit > 1) {
+            if answer[span.start - start..][..span.len()] != value.to_le_bytes()[..span.len()] {
+                return Err(Violation::NotTheAnswer);
+            }
+        }
         if value > limit || !span.all(|byte| self.declassified.insert(byte)) {
             return Err(Violation::ResultTooLarge);
         }

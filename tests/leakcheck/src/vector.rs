@@ -26,6 +26,13 @@ impl<B: Bus> Cpu<B> {
         let result: [Word; N] = match op.mnemonic {
             // It does not reach ZMM16-31.
             Vzeroall => return (0..16).for_each(|number| self.set_vector(number, &[])),
+            Vzeroupper => {
+                return (0..16).for_each(|number| {
+                    let [low, high, ..] = *self.vector(number);
+                    self.set_vector(number, &[low, high]);
+                })
+            }
+            Sha256msg1 | Sha256msg2 | Sha256rnds2 => return self.execute_sha(op),
             Vmovq | Vmovd | Vpextrq => {
                 let word = match op.mnemonic {
                     Vpextrq => self.get_vector::<2>(op, 1)[field(0, 1)],
@@ -114,6 +121,10 @@ impl<B: Bus> Cpu<B> {
                 let blocks = self.blocks(op, |state, key| last_round(state) ^ key);
                 self.mark_encryptions(op, blocks)
             }
+            Vaesdec => self.blocks(op, |state, key| inverse_round(state) ^ key),
+            Vaesdeclast => self
+                .blocks(op, |state, key| on_bytes(inverse_round(state), hazmat::mix_columns) ^ key),
+            Vaesimc => self.blocks(op, |key, _| on_bytes(key, hazmat::inv_mix_columns)),
             Vaeskeygenassist => self.blocks(op, |a, _| {
                 let pair = |word: u128| {
                     // ShiftRows does nothing to four equal columns.
@@ -274,7 +285,16 @@ fn round(state: u128, key: u128) -> u128 {
 
 /// ShiftRows and SubBytes.
 fn last_round(state: u128) -> u128 {
-    let mut state = round(state, 0).to_le_bytes().into();
-    hazmat::inv_mix_columns(&mut state);
+    on_bytes(round(state, 0), hazmat::inv_mix_columns)
+}
+
+/// A round of decryption, before its key.
+fn inverse_round(state: u128) -> u128 {
+    on_bytes(state, |state| hazmat::equiv_inv_cipher_round(state, &Default::default()))
+}
+
+fn on_bytes(state: u128, change: impl FnOnce(&mut aes::Block)) -> u128 {
+    let mut state = state.to_le_bytes().into();
+    change(&mut state);
     u128::from_le_bytes(state.into())
 }

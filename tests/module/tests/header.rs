@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::mem::{offset_of, size_of_val};
 use std::process::{Command, Stdio};
-use tinkey_abi::{self as abi, backend, cpu_path, hash, obstacle, operation, policy};
+use tinkey_abi::{self as abi, backend, cpu_path, hash, mac, mode, obstacle, operation, policy};
 use tinkey_abi::{protection, refusal, uses};
 
 const HEADER: &str = include_str!("../../../ffi/tinkey.h");
@@ -44,7 +44,12 @@ fn constants() -> Vec<Fact> {
         abi as "": IOC_STATUS IOC_UNLOCK IOC_LOCK IOC_REQUEST IOC_REWRAP IOC_CPU_PATH;
         abi as "": IOC_BREAKPOINT_USER IOC_OBSERVE IOC_REVOKE IOC_UNLOCK_STORE IOC_COUNTERS;
         abi as "": MAX_CHALLENGE_SECONDS IOC_CHALLENGE IOC_ANSWER;
-        cpu_path as "CPU_PATH_": BASELINE VAES AVX512;
+        cpu_path as "CPU_PATH_": BASELINE SHA VAES AVX512;
+        abi as "": MAX_TEXT MAX_AAD MAX_GCM_NONCE MAX_WRAPPED MAX_HMAC_KEY;
+        operation as "OPERATION_": ENCRYPT DECRYPT MAC WRAP UNWRAP;
+        mode as "MODE_": ECB CBC CTR GCM;
+        mac as "MAC_":
+            CMAC HMAC_SHA256 HMAC_SHA384 HMAC_SHA512 AFTER_STATE UNFINISHED STATE_LEN PART_UNIT;
         operation as "OPERATION_": IMPORT GENERATE RSA_PRIVATE ECDSA_SIGN EDDSA_SIGN DERIVE;
         operation as "OPERATION_":
             IMPORT_WITH_POLICY GENERATE_WITH_POLICY RESTRICT RSA_SIGN RSA_DECRYPT CHECK;

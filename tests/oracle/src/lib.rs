@@ -3,6 +3,7 @@
 pub mod curve;
 pub mod master;
 pub mod rsa;
+pub mod secret;
 pub mod slot;
 
 use openssl::bn::BigNumRef;

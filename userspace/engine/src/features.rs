@@ -30,7 +30,8 @@ pub fn has_vaes() -> bool {
 pub fn features() -> Features {
     let is_present = |features: &Features| match features {
         Features::Baseline => true,
-        Features::Vaes => has_vaes(),
+        Features::Sha => is_x86_feature_detected!("sha"),
+        Features::Vaes => has_vaes() && is_x86_feature_detected!("vpclmulqdq"),
         Features::Avx512 => {
             is_x86_feature_detected!("avx512f")
                 && is_x86_feature_detected!("avx512vl")

@@ -75,10 +75,13 @@ pub(crate) fn run(
                 Shape::Koblitz163 | Shape::Edwards25519 => Err(Error::ArenaCurve),
             }
         }
+        Request::Symmetric { .. } => Err(Error::ArenaCurve),
         Request::Import { .. }
         | Request::ImportOnCurve { .. }
         | Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
+        | Request::ImportSecret { .. }
+        | Request::GenerateSecret { .. }
         | Request::Restrict { .. }
         | Request::Check { .. }
         | Request::Rewrap { .. } => Err(Error::ArenaNewKey),

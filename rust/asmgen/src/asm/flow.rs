@@ -1,6 +1,7 @@
 //! Loops and branches. They may depend only on public values.
 
 use super::operand::{Place, Source};
+use super::register::Gpr;
 use super::source::Asm;
 use std::fmt::Display;
 
@@ -17,6 +18,15 @@ impl Asm {
     /// As [`Asm::repeat`], for a count that may be zero.
     pub(crate) fn repeat_if_any(&self, counter: Place, body: impl FnOnce()) {
         self.unless(counter, 0, || self.repeat(counter, body));
+    }
+
+    /// Runs `body` and takes `step` off `counter`, for as long as that is at least `step`.
+    pub(crate) fn while_at_least(&self, counter: Gpr, step: usize, body: impl FnOnce()) {
+        let [again, done] = &["again", "done"].map(|name| self.label(name));
+        self.place(again);
+        self.cmp(counter, step).jb(done);
+        body();
+        self.sub(counter, step).jmp(again).place(done);
     }
 
     /// Runs `body` unless `value` is `exception`.

@@ -28,6 +28,7 @@ macro_rules! instructions {
 }
 
 const BASELINE: Features = Features::Baseline;
+const SHA: Features = Features::Sha;
 const AVX512: Features = Features::Avx512;
 
 /// For an instruction that AVX-512 has extended to its longer and its further registers.
@@ -40,17 +41,13 @@ fn for_all<const N: usize>(registers: [Lanes<'_>; N]) -> Features {
     }
 }
 
-fn for_aes(blocks: Lanes<'_>) -> Features {
+/// For AES and for carry-less multiplication, which take more lanes only on later CPUs.
+fn for_blocks(blocks: Lanes<'_>) -> Features {
     match blocks.width() {
         Width::Xmm => Features::Baseline,
         Width::Ymm => Features::Vaes,
         Width::Zmm => Features::Avx512,
     }
-}
-
-fn for_carryless(factors: Lanes<'_>) -> Features {
-    assert_eq!(factors.width(), Width::Xmm, "no set of features has VPCLMULQDQ");
-    Features::Baseline
 }
 
 instructions! {
@@ -65,8 +62,8 @@ instructions! {
     [shrd] (low: Gpr, high: Gpr, bits: Source) needs BASELINE;
     [shlx bzhi] (to: Gpr, from: Gpr, bits: Gpr) needs BASELINE;
     [neg not bswap rdrand setz push pop] (register: Gpr) needs BASELINE;
-    [jmp je jne jnz] (target: Label) needs BASELINE;
-    [clc emms vzeroall] () needs BASELINE;
+    [jmp jb je jne jnz] (target: Label) needs BASELINE;
+    [clc emms vzeroall vzeroupper] () needs BASELINE;
 
     [movq_in] (to: Mmx, from: Gpr) needs BASELINE;
     [movq_out] (to: Gpr, from: Mmx) needs BASELINE;
@@ -82,15 +79,17 @@ instructions! {
     [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs { for_all([a, b]) };
     [vpxor vpor vpand vpaddd vpaddq vpsubq vpmuldq vpcmpeqq vpcmpgtq vpshufb vpunpcklqdq]
         (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs { for_all([to, a, b.register().unwrap_or(a)]) };
-    [vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
+    [vpslld vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
         (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs { for_all([to, from]) };
     [vinserti128 vperm2i128 vpalignr]
         (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs { for_all([to, a, b]) };
     [vpblendd] (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, halves: Immediate) needs BASELINE;
     [vpblendvb] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, mask: Lanes<'a>) needs BASELINE;
-    [vpclmulqdq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, limbs: Immediate) needs { for_carryless(to) };
-    [vaesenc vaesenclast]
-        (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_aes(to).max(for_all([to, state, key])) };
+    [vpclmulqdq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, limbs: Immediate) needs { for_blocks(to) };
+    [vaesenc vaesenclast vaesdec vaesdeclast]
+        (to: Lanes<'a>, state: Lanes<'a>, key: Lanes<'a>) needs { for_blocks(to).max(for_all([to, state, key])) };
+    [vaesimc] (to: Lanes<'a>, from: Lanes<'a>) needs BASELINE;
+    [sha256rnds2 sha256msg1 sha256msg2] (to: Lanes<'a>, from: Lanes<'a>) needs SHA;
 
     [kmovw_in] (to: Mask, from: Gpr) needs AVX512;
     [kmovw_load] (to: Mask, from: Address) needs AVX512;

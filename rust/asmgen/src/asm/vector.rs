@@ -23,7 +23,7 @@ impl Asm {
         let more = registers.into_iter().fold(0, |set, register| set | 1 << register.number());
         self.free_vectors.set(before | more);
         body();
-        self.free_vectors.set(before);
+        self.free_vectors.set(self.free_vectors.get() & !more | before & more);
     }
 
     /// How many vector registers can still be claimed.

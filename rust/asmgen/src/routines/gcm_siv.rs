@@ -3,8 +3,8 @@
 use crate::aes::{self, next_blocks};
 use crate::asm::{at, Address, Asm, Gpr, Packed, Vector, RBX, RDI, RSI};
 use crate::control::VERDICT;
-use crate::master;
 use crate::seal::TILE;
+use crate::{master, polyval};
 use std::mem::offset_of;
 use tinkey_registers::step::at::{Unwrap, Wrap};
 use tinkey_registers::step::Operand;
@@ -107,24 +107,11 @@ impl<'a> Message<'a> {
         message
     }
 
-    /// `hash = (hash + block) hash_key / x^128`, modulo x^128 + x^127 + x^126 + x^121 + 1.
+    /// `hash = (hash + block) hash_key`, in POLYVAL's field.
     fn absorb(&self, block: Packed<'_>) {
         let Self { asm, hash_key, hash, .. } = self;
-        let ([low, middle, part], high) = (&asm.vectors(), hash);
         hash.xor(block);
-        asm.vpclmulqdq(low, hash, hash_key, 0x00);
-        asm.vpclmulqdq(middle, hash, hash_key, 0x01).vpclmulqdq(part, hash, hash_key, 0x10);
-        asm.vpclmulqdq(high, hash, hash_key, 0x11).vpxor(middle, middle, part);
-        asm.vpslldq(part, middle, 8).vpxor(low, low, part);
-        asm.vpsrldq(part, middle, 8).vpxor(high, high, part);
-        // Montgomery's reduction, 64 bits at a time.
-        let polynomial = asm.constant(&[0xc200_0000_0000_0000, 0]);
-        for _ in 0..2 {
-            asm.vpclmulqdq(part, low, polynomial, 0x00)
-                .vpshufd(low, low, 0x4e)
-                .vpxor(low, low, part);
-        }
-        asm.vpxor(hash, high, low);
+        polyval::multiply(asm, [hash, hash, hash_key].map(Vector::xmm));
     }
 
     /// Turns the hash into the tag.

@@ -13,21 +13,26 @@ mod divide;
 mod draw;
 mod exchange;
 mod gcm_siv;
+mod ghash;
 mod identify;
 mod ifma;
+mod key_wrap;
 mod ladder;
 mod ladder_ifma;
 mod linear;
+mod modes;
 mod montgomery;
 mod product;
 mod resident;
 mod select;
-mod sha512;
+mod sha2;
+mod sha_extensions;
 mod sieve;
 
 use crate::asm::Asm;
 use crate::parity;
 use tinkey_registers::step::Routine;
+use tinkey_registers::Features;
 
 /// Writes `routine`, for the features that `asm` is set to.
 pub(crate) fn write(asm: &Asm, routine: Routine) {
@@ -50,7 +55,18 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Draw => draw::draw(asm),
         Routine::Sieve => sieve::sieve(asm),
         Routine::Mask => linear::mask(asm),
-        Routine::Compress => sha512::compress(asm),
+        Routine::Compress => sha2::compress(asm),
+        Routine::Compress256 if asm.features() >= Features::Sha => sha_extensions::compress256(asm),
+        Routine::Compress256 => sha2::compress256(asm),
+        Routine::Counter => modes::counter(asm),
+        Routine::Ghash => ghash::ghash(asm),
+        Routine::Chain => modes::chain(asm),
+        Routine::Xor => modes::xor(asm),
+        Routine::Double => modes::double(asm),
+        Routine::Encipher => modes::encipher(asm),
+        Routine::Decipher => modes::decipher(asm),
+        Routine::WrapPass => key_wrap::wrap_pass(asm),
+        Routine::UnwrapPass => key_wrap::unwrap_pass(asm),
         Routine::Comb => comb::comb(asm),
         Routine::Ladder => ladder::ladder(asm),
         Routine::Divide => divide::divide(asm),

@@ -16,8 +16,9 @@ mod rules;
 pub use choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose, DIGIT_BITS};
 pub use encoding::{Operand, Step};
 pub use routines::{
-    at, Routine, MAX_LADDER_BITS, MAX_TILES, MAX_WINDOWS, SHA512_BLOCK, SIEVE_PRIMES, WINDOW_BITS,
+    at, Routine, AES_BITS, MAX_AES_BLOCKS, MAX_LADDER_BITS, MAX_TILES, MAX_WINDOWS, SHA256_BLOCK,
+    SHA512_BLOCK, SIEVE_PRIMES, WINDOW_BITS,
 };
 
-pub(crate) use routines::{typed, MAX_BLOCKS, MAX_KEY_TILES};
+pub(crate) use routines::{typed, MAX_BLOCKS, MAX_BLOCKS_256, MAX_KEY_TILES};
 pub(crate) use rules::{Typed, Valid};

@@ -7,7 +7,8 @@
 //! ends its tiles with a spare one.
 //!
 //! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
-//! *verdict* is a public bit in the control block.
+//! *verdict* is a public bit in the control block. A routine of AES takes the first `bits` of its `key`,
+//! and a sealed block is the first of a tile whose others are zeros.
 
 use super::choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose};
 use super::declare::routines;
@@ -37,10 +38,19 @@ pub const SIEVE_PRIMES: usize = 560;
 pub const SHA512_BLOCK: usize = 128;
 /// The most blocks of SHA-512 that one step takes.
 pub(crate) const MAX_BLOCKS: usize = 16;
+/// The bytes in a block of SHA-256.
+pub const SHA256_BLOCK: usize = 64;
+/// The most blocks of SHA-256 that one step takes.
+pub(crate) const MAX_BLOCKS_256: usize = 128;
+/// The sizes of a key of AES. No single flipped bit turns one into the other.
+pub const AES_BITS: [usize; 2] = [128, 256];
+/// The most blocks of AES that one step takes.
+pub const MAX_AES_BLOCKS: usize = 768;
 
 const WIDTHS: RangeInclusive<usize> = 1..=MAX_TILES;
 const KEY_WIDTHS: RangeInclusive<usize> = 1..=MAX_KEY_TILES;
 const ASSOCIATED_BLOCKS: RangeInclusive<usize> = 1..=MAX_ASSOCIATED_LEN.div_ceil(BLOCK);
+const AES_BLOCKS: RangeInclusive<usize> = 1..=MAX_AES_BLOCKS;
 const BLOCK: usize = size_of::<Block>();
 const MASTER_KEY: usize = size_of::<MasterKey>();
 
@@ -216,10 +226,109 @@ routines! {
     /// start of the first. A state is in the byte order of a digest.
     Compress for [Baseline] costs 8 * count => {
         count: usize = 1..=MAX_BLOCKS,
+        tiles: usize = 1..=2,
+        out: Out<'a> = 1,
+        state: In<'a> = 1,
+        secret: In<'a> = tiles,
+        blocks: &'a Bytes = count * SHA512_BLOCK,
+    }
+
+    /// As [`Routine::Compress`], for SHA-256.
+    Compress256 for [Baseline, Sha] costs 6 + 6 * count => {
+        count: usize = 1..=MAX_BLOCKS_256,
         out: Out<'a> = 1,
         state: In<'a> = 1,
         secret: In<'a> = 1,
-        blocks: &'a Bytes = count * SHA512_BLOCK,
+        blocks: &'a Bytes = count * SHA256_BLOCK,
+    }
+
+    /// Declassifies the public `text` XOR AES's keystream, to `out`. The counter of block `i` is `counter`,
+    /// with `first + i` added to its last 32 bits.
+    Counter for [Baseline, Vaes, Avx512] costs 8 + blocks / 4 => {
+        bits: usize = AES_BITS.contains(&bits),
+        first: u32 = ANY,
+        blocks: usize = AES_BLOCKS,
+        out: &'a mut Bytes = blocks * BLOCK,
+        text: &'a Bytes = blocks * BLOCK,
+        key: In<'a> = 1,
+        counter: In<'a> = 1,
+    }
+
+    /// `out` = GHASH's `state` after the public `data`, under `key`.
+    Ghash for [Baseline, Vaes, Avx512] costs 8 + blocks / 4 => {
+        blocks: usize = 1..=2 * MAX_AES_BLOCKS,
+        out: Out<'a> = 1,
+        state: In<'a> = 1,
+        key: In<'a> = 1,
+        data: &'a Bytes = blocks * BLOCK,
+    }
+
+    /// `out` = the last block of the public `data`, encrypted with AES in CBC mode from the IV `state`.
+    Chain for [Baseline] costs 8 + blocks => {
+        bits: usize = AES_BITS.contains(&bits),
+        blocks: usize = AES_BLOCKS,
+        out: Out<'a> = 1,
+        state: In<'a> = 1,
+        key: In<'a> = 1,
+        data: &'a Bytes = blocks * BLOCK,
+    }
+
+    /// `out = a XOR b`, for their first blocks.
+    Xor for [Baseline] costs 2 => {
+        out: Out<'a> = 1,
+        a: In<'a> = 1,
+        b: In<'a> = 1,
+    }
+
+    /// `out` = the first block of `a`, doubled as for CMAC's subkeys.
+    Double for [Baseline] costs 2 => {
+        out: Out<'a> = 1,
+        a: In<'a> = 1,
+    }
+
+    /// Declassifies the public `text`, encrypted with AES, to `out`. The mode is CBC from an IV of zeros
+    /// if it `is_chained`, and otherwise ECB.
+    Encipher for [Baseline] costs 8 + blocks => {
+        bits: usize = AES_BITS.contains(&bits),
+        is_chained: bool = ANY,
+        blocks: usize = AES_BLOCKS,
+        out: &'a mut Bytes = blocks * BLOCK,
+        text: &'a Bytes = blocks * BLOCK,
+        key: In<'a> = 1,
+    }
+
+    /// Declassifies the public `text`, decrypted with AES in ECB mode, to `out`.
+    Decipher for [Baseline] costs 8 + blocks / 4 => {
+        bits: usize = AES_BITS.contains(&bits),
+        blocks: usize = AES_BLOCKS,
+        out: &'a mut Bytes = blocks * BLOCK,
+        text: &'a Bytes = blocks * BLOCK,
+        key: In<'a> = 1,
+    }
+
+    /// Takes the first `count` limbs of `data`, and `check`, through as many rounds of AES key wrap, from
+    /// round `first` on. The results are `out` and `out_check`.
+    WrapPass for [Baseline] costs 20 => {
+        bits: usize = AES_BITS.contains(&bits),
+        first: usize = 0..=usize::from(u16::MAX),
+        count: usize = 1..=TILE_BYTES / 8,
+        out: Out<'a> = 1,
+        out_check: Out<'a> = 1,
+        data: In<'a> = 1,
+        check: In<'a> = 1,
+        key: In<'a> = 1,
+    }
+
+    /// The inverse of [`Routine::WrapPass`].
+    UnwrapPass for [Baseline] costs 20 => {
+        bits: usize = AES_BITS.contains(&bits),
+        first: usize = 0..=usize::from(u16::MAX),
+        count: usize = 1..=TILE_BYTES / 8,
+        out: Out<'a> = 1,
+        out_check: Out<'a> = 1,
+        data: In<'a> = 1,
+        check: In<'a> = 1,
+        key: In<'a> = 1,
     }
 
     /// `out = (X, Y, Z)`, a tile each, where `(X / Z, Y / Z)` is `scalar` times the base point of
@@ -433,8 +542,8 @@ mod tests {
     fn a_step_names_the_best_form_that_the_cpu_can_run() {
         let forms = |routine: Routine| Features::ALL.map(|features| routine.best_form(features));
         use Features::{Avx512, Baseline, Vaes};
-        assert_eq!(forms(Routine::Multiply), [Baseline, Vaes, Vaes].map(Some));
-        assert_eq!(forms(Routine::MultiplyIfma), [None, None, Some(Avx512)]);
-        assert_eq!(forms(Routine::Add), [Some(Baseline); 3]);
+        assert_eq!(forms(Routine::Multiply), [Baseline, Baseline, Vaes, Vaes].map(Some));
+        assert_eq!(forms(Routine::MultiplyIfma), [None, None, None, Some(Avx512)]);
+        assert_eq!(forms(Routine::Add), [Some(Baseline); 4]);
     }
 }

@@ -12,6 +12,7 @@ mod model;
 mod module;
 mod native;
 mod rewrap;
+mod secrets;
 mod seeded;
 mod seeded_avx512;
 mod seeded_ifma;

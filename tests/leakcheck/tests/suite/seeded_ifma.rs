@@ -81,7 +81,10 @@ fn an_abort_loses_the_way_to_the_features() {
 #[test]
 fn a_wrong_instruction_fails_the_known_answers() {
     for (features, label, from, to) in [
+        (Features::Sha, "Compress256_Sha", "sha256msg1", "sha256msg2"),
         (Features::Vaes, "Multiply_Vaes", "sar", "shr"),
+        (Features::Vaes, "Ghash_Vaes", "vpclmulqdq ymm", "vpalignr ymm"),
+        (Features::Avx512, "Ghash_Avx512", "vpclmulqdq zmm", "vpalignr zmm"),
         (Features::Avx512, "MultiplyIfma", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "Two1024", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "TablesIfma", "vpmadd52huq", "vpmadd52luq"),

@@ -2,6 +2,7 @@
 
 use crate::curves::CurveKey;
 use crate::keys::{generate, input_for, number, perform, sign, Key};
+use crate::secrets::{SecretKey, SIZES};
 use crate::{exchange, rewrap};
 use std::sync::LazyLock;
 use tinkey_abi::operation;
@@ -58,6 +59,9 @@ traces! {
     refusals_on_curves,
     aborts_at_each_instruction_of_curves,
     aborts_at_random_on_curves,
+    secret_keys,
+    secret_keys_on_each_path,
+    aborts_with_secret_keys,
     rewrapping,
     aborts_in_rewrapping,
     exchanges,
@@ -276,6 +280,40 @@ fn aborts_at_random_on_curves(tracer: &mut Tracer<'_>) {
         }
     }
     assert!(tracer.coverage().aborts > 1000);
+}
+
+fn secret_keys(tracer: &mut Tracer<'_>) {
+    for size in SIZES {
+        SecretKey::generate(tracer, size);
+        let key = SecretKey::import(tracer, size);
+        key.use_every_way(tracer);
+        key.authenticate_in_parts(tracer);
+        key.refuse_forgeries(tracer);
+        rewrap::moves(tracer, &key.wrapped);
+    }
+}
+
+/// On a CPU that lacks a path, this is the only test of that path's answers.
+fn secret_keys_on_each_path(tracer: &mut Tracer<'_>) {
+    for features in Features::ALL {
+        use_features(tracer, features);
+        SIZES[..3].iter().for_each(|&size| SecretKey::import(tracer, size).use_at_length(tracer));
+    }
+}
+
+fn aborts_with_secret_keys(tracer: &mut Tracer<'_>) {
+    let keys = SIZES.map(|size| SecretKey::import(tracer, size));
+    for features in Features::ALL {
+        tracer.use_features(features);
+        tracer.abort(Aborts::AtEachInstruction);
+        for key in &keys {
+            for case in key.cases() {
+                until_no_abort(tracer, |tracer| key.check(tracer, &case));
+            }
+        }
+        tracer.abort(Aborts::AtRandom(3_000));
+        keys.iter().for_each(|key| key.use_every_way(tracer));
+    }
 }
 
 /// The shortest and the longest key, and some between.

@@ -10,10 +10,12 @@ mod fields;
 mod ifma;
 mod keys;
 mod known_answers;
+mod modes;
 mod montgomery;
 mod nonces;
 mod routines;
 mod rsa;
+mod secret_keys;
 mod steps;
 
 /// How many times more cases `make soak` runs.
