@@ -60,6 +60,7 @@ impl Case {
         let generate = || match self.key_type.kind() {
             KeyKind::Rsa { bits } => PKey::from_rsa(Rsa::generate(bits as u32).unwrap()).unwrap(),
             KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
+            KeyKind::Secret(_) => panic!("a secret key is no key pair"),
         };
         let own = generate();
         let peer = if self.key_type.derives() { generate() } else { own.clone() };

@@ -38,6 +38,7 @@ fn warn_if_weak(key_type: KeyType) {
     let strength = match key_type.kind() {
         KeyKind::Rsa { bits } => format!("a modulus of {bits} bits"),
         KeyKind::Curve(curve) => format!("{}-bit security", curve.security_bits()),
+        KeyKind::Secret(secret) => format!("{} bytes", secret.usual_len()),
     };
     let better = List { items: [KeyType::P256, KeyType::X25519], conjunction: "or" };
     files::note(format_args!(
@@ -54,7 +55,7 @@ pub fn type_width() -> usize {
 pub fn generate(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Result<Key> {
     match key_type.kind() {
         KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type, policy),
-        KeyKind::Curve(_) => Ok(hsm.generate_with_policy(key_type, policy, None)?),
+        KeyKind::Curve(_) | KeyKind::Secret(_) => Ok(hsm.generate_with_policy(key_type, policy, None)?),
     }
 }
 
@@ -200,10 +201,11 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
 
 pub fn pubkey(session: &Session, name: &str, format: Format, output: &Output) -> Result<()> {
     let key = session.key(name)?;
+    let public = key.try_public_key()?;
     let bytes = match format {
-        Format::Pem => key.public_key().to_pem().into(),
-        Format::Der => key.public_key().to_der(),
-        Format::Ssh => format!("{} {name}\n", key.public_key().to_openssh()?).into(),
+        Format::Pem => public.to_pem().into(),
+        Format::Der => public.to_der(),
+        Format::Ssh => format!("{} {name}\n", public.to_openssh()?).into(),
     };
     files::write(&output.path, &bytes, 0o666)
 }

@@ -52,8 +52,8 @@ impl Device {
         Ok(Counters(counters))
     }
 
-    /// The name of the CPU features that the register backend uses: `baseline`, `vaes` or `avx512`.
-    /// A module of an earlier or a later release may not say.
+    /// The name of the CPU features that the register backend uses: `baseline`, `sha`, `vaes` or
+    /// `avx512`. A module of an earlier or a later release may not say.
     pub fn cpu_path(&self) -> Option<&'static str> {
         // SAFETY: this command takes no argument.
         let number = unsafe { self.ioctl(abi::IOC_CPU_PATH, ptr::null_mut::<()>()) }.ok()?;

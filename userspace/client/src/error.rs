@@ -147,6 +147,8 @@ pub enum Error {
     #[error("{key_type} keys cannot {action}")]
     #[non_exhaustive]
     WrongKeyType { key_type: KeyType, action: &'static str },
+    #[error("{0} keys are secret keys, which have no public key and no certificate")]
+    NoPublicKey(KeyType),
     #[error("the public key is not a valid point of the key's curve")]
     InvalidPoint,
     #[error("the peer's key is of type {peer}, but must be {own} like this key")]
@@ -251,9 +253,10 @@ pub enum ImportError {
     PssOnly,
 }
 
-/// The titles of all algorithms, as a sentence lists them.
+/// The titles of all algorithms of private keys, as a sentence lists them.
 fn algorithms() -> impl Display {
-    let mut items: Vec<_> = KeyType::GENERATED.iter().map(|key| key.descriptor().title).collect();
+    let private = KeyType::GENERATED.iter().filter(|key| !key.is_secret());
+    let mut items: Vec<_> = private.map(|key| key.descriptor().title).collect();
     // RSA comes once for each size.
     items.dedup();
     List { items, conjunction: "and" }

@@ -1,6 +1,6 @@
 //! Wrapped keys and their files.
 
-use crate::{armour, policy, Error, Origin, Policy, PublicKey, Result, VaultId};
+use crate::{armour, policy, Error, KeyType, Origin, Policy, PublicKey, Result, VaultId};
 use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use tinkey_core::policy::Origin as Stored;
 
 pub(crate) const LABEL: &str = "TINKEY WRAPPED KEY";
 
-/// A private key, wrapped under a vault's master key, with its public key.
+/// A private key with its public key, or a secret key, wrapped under a vault's master key.
 ///
 /// What it says of itself is proven only when it is used, or by [`Hsm::check`](crate::Hsm::check).
 #[derive(Clone, PartialEq, Eq)]
@@ -57,9 +57,25 @@ impl Key {
         self.vault
     }
 
-    /// The public key.
+    /// The algorithm and size.
+    pub fn key_type(&self) -> KeyType {
+        self.public.key_type()
+    }
+
+    /// The public key. For a [secret key](KeyType::is_secret) this is a stand-in that can do nothing.
     pub fn public_key(&self) -> &PublicKey {
         &self.public
+    }
+
+    /// The public key, or [`Error::NoPublicKey`] if this is a secret key.
+    pub fn try_public_key(&self) -> Result<&PublicKey> {
+        let key_type = self.key_type();
+        (!key_type.is_secret()).then_some(&self.public).ok_or(Error::NoPublicKey(key_type))
+    }
+
+    /// The length in bytes of a secret key, or `None` for a private key.
+    pub fn secret_len(&self) -> Option<usize> {
+        self.parsed().public.secret().ok().map(|description| description.key_len())
     }
 
     /// Its name in the list of revoked keys and in audit records.
@@ -102,8 +118,9 @@ impl Key {
     }
 }
 
-/// Identifies a key by its public key, so that all its copies have the same one, whatever their policy
-/// and their vault. It is public, and parses from and prints as hexadecimal.
+/// Identifies a key by its public key, or by a hash if it is a secret key. So all its copies have the
+/// same one, whatever their policy and their vault. It is public, and parses from and prints as
+/// hexadecimal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint(pub(crate) tinkey_core::key::Fingerprint);
 

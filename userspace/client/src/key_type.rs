@@ -4,6 +4,7 @@ use std::fmt;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Descriptor;
 use tinkey_core::rsa::GENERATED_BITS;
+use tinkey_core::secret::Secret;
 use tinkey_core::{for_every_curve, KeyKind};
 
 /// The algorithm and size of a key. Prints as its name, such as `rsa2048`, and parses from the
@@ -26,6 +27,12 @@ pub enum KeyType {
     X25519,
     /// NIST K-163 (sect163k1), for ECDH. At 80 bits of security, it is too small for new keys.
     K163,
+    /// AES with a key of 128 bits.
+    Aes128,
+    /// AES with a key of 256 bits.
+    Aes256,
+    /// HMAC with SHA-256, SHA-384 or SHA-512. Such keys have 1 to 1024 bytes.
+    Hmac,
 }
 
 /// These serve tinkey's own command, agent and PKCS#11 library. They are no part of the stable API,
@@ -43,6 +50,23 @@ impl KeyType {
         }
     }
 
+    /// The type of these secret keys.
+    pub const fn of_secret(secret: Secret) -> Self {
+        match secret {
+            Secret::Aes128 => Self::Aes128,
+            Secret::Aes256 => Self::Aes256,
+            Secret::Hmac => Self::Hmac,
+        }
+    }
+
+    /// The inverse of [`KeyType::of_secret`].
+    pub const fn secret(self) -> Option<Secret> {
+        match self.kind() {
+            KeyKind::Rsa { .. } | KeyKind::Curve(_) => None,
+            KeyKind::Secret(secret) => Some(secret),
+        }
+    }
+
     /// The same type, in a form that another crate can match on without a catch-all.
     pub const fn kind(self) -> KeyKind {
         match self {
@@ -52,6 +76,9 @@ impl KeyType {
             Self::Ed25519 => KeyKind::Curve(Curve::Ed25519),
             Self::X25519 => KeyKind::Curve(Curve::X25519),
             Self::K163 => KeyKind::Curve(Curve::K163),
+            Self::Aes128 => KeyKind::Secret(Secret::Aes128),
+            Self::Aes256 => KeyKind::Secret(Secret::Aes256),
+            Self::Hmac => KeyKind::Secret(Secret::Hmac),
         }
     }
 
@@ -69,17 +96,24 @@ for_every_curve!(|curve| assert!(
 impl KeyType {
     /// The types that this release can generate.
     pub const GENERATED: &'static [Self] = &{
-        let mut types = [Self::Rsa { bits: 0 }; GENERATED_BITS.len() + Curve::ALL.len()];
+        const PAIRS: usize = GENERATED_BITS.len() + Curve::ALL.len();
+        let mut types = [Self::Rsa { bits: 0 }; PAIRS + Secret::ALL.len()];
         let mut index = 0;
         while index < types.len() {
             types[index] = match index.checked_sub(GENERATED_BITS.len()) {
                 None => Self::Rsa { bits: GENERATED_BITS[index] },
-                Some(curve) => Self::on(Curve::ALL[curve]),
+                Some(curve) if index < PAIRS => Self::on(Curve::ALL[curve]),
+                Some(_) => Self::of_secret(Secret::ALL[index - PAIRS]),
             };
             index += 1;
         }
         types
     };
+
+    /// Whether these are *secret keys*, which have no public key: those of AES and of HMAC.
+    pub fn is_secret(self) -> bool {
+        self.secret().is_some()
+    }
 
     /// Whether such keys work with [`Hsm::derive`](crate::Hsm::derive).
     pub fn derives(self) -> bool {
@@ -92,7 +126,7 @@ impl fmt::Display for KeyType {
         let name = self.descriptor().name;
         match self.kind() {
             KeyKind::Rsa { bits } => f.pad(&format!("{name}{bits}")),
-            KeyKind::Curve(_) => f.pad(name),
+            KeyKind::Curve(_) | KeyKind::Secret(_) => f.pad(name),
         }
     }
 }

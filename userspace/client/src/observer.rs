@@ -35,7 +35,7 @@ impl Observer {
     pub(crate) fn observe<T>(&self, request: u64, call: impl FnOnce(&mut Observation) -> T) -> T {
         let mut observation = Observation {
             version: VERSION,
-            cpu_path: self.cpu_path as u32,
+            cpu_path: self.cpu_path.number(),
             reader_cpu: self.reader_cpu,
             request,
             ..Default::default()

@@ -6,15 +6,19 @@ use pkcs1::der::asn1::{AnyRef, BitStringRef};
 use pkcs1::der::oid::db::rfc5912::ID_RSASSA_PSS;
 use pkcs1::der::{self, Decode, Encode, Tag, Tagged};
 use pkcs1::{RsaPublicKey, UintRef};
-use pkcs8::SubjectPublicKeyInfoRef;
+use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier, SubjectPublicKeyInfoRef};
 use ssh_key::public::{self as ssh, KeyData};
 use ssh_key::Mpint;
 use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::Public;
+use tinkey_core::secret::Secret;
 
 const LABEL: &str = "PUBLIC KEY";
 
 /// The public half of a [`Key`](crate::Key), or a peer's. Using it needs neither device nor vault.
+///
+/// A [secret key](KeyType::is_secret) has no public half. What [`Key::public_key`](crate::Key::public_key)
+/// gives for one only names its type and tells it from other keys, and can do nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey(Numbers);
 
@@ -22,6 +26,8 @@ pub struct PublicKey(Numbers);
 enum Numbers {
     Rsa(rsa::Public),
     Curve(curve::Public),
+    /// The type of a secret key, and the public part of its file.
+    Secret(Secret, Vec<u8>),
 }
 
 /// A public key, together with a way of signing that suits it.
@@ -36,6 +42,7 @@ impl PublicKey {
         Self(match public {
             Public::RsaCrt(key) | Public::RsaPlain(key) => Numbers::Rsa(rsa::Public::new(key)),
             Public::Curve(point) => Numbers::Curve(curve::Public::new(point)),
+            Public::Secret(key) => Numbers::Secret(key.secret(), key.as_bytes().into()),
         })
     }
 
@@ -88,6 +95,7 @@ impl PublicKey {
         match &self.0 {
             Numbers::Rsa(key) => KeyType::Rsa { bits: key.bits },
             Numbers::Curve(key) => KeyType::on(key.curve),
+            Numbers::Secret(secret, _) => KeyType::of_secret(*secret),
         }
     }
 
@@ -108,7 +116,7 @@ impl PublicKey {
 
     pub(crate) fn on_curve(&self) -> Option<&curve::Public> {
         match &self.0 {
-            Numbers::Rsa(_) => None,
+            Numbers::Rsa(_) | Numbers::Secret(..) => None,
             Numbers::Curve(key) => Some(key),
         }
     }
@@ -116,7 +124,7 @@ impl PublicKey {
     fn rsa(&self) -> Option<&rsa::Public> {
         match &self.0 {
             Numbers::Rsa(key) => Some(key),
-            Numbers::Curve(_) => None,
+            Numbers::Curve(_) | Numbers::Secret(..) => None,
         }
     }
 
@@ -180,7 +188,8 @@ impl PublicKey {
         scheme.check_input(input).map(|()| method)
     }
 
-    /// The SubjectPublicKeyInfo, as DER.
+    /// The SubjectPublicKeyInfo, as DER. For a secret key it holds the length and the identifier in
+    /// place of a key, and [`PublicKey::parse`] refuses it.
     pub fn to_der(&self) -> Vec<u8> {
         let encode = || -> der::Result<_> {
             let (algorithm, key) = match &self.0 {
@@ -190,6 +199,10 @@ impl PublicKey {
                     (rsa::ALGORITHM, RsaPublicKey { modulus, public_exponent }.to_der()?)
                 }
                 Numbers::Curve(key) => (curve::algorithm(key.curve), key.point.clone()),
+                Numbers::Secret(secret, description) => {
+                    let oid = ObjectIdentifier::new(secret.descriptor().oid)?;
+                    (AlgorithmIdentifierRef { oid, parameters: None }, description.clone())
+                }
             };
             let subject_public_key = BitStringRef::from_bytes(&key)?;
             SubjectPublicKeyInfoRef { algorithm, subject_public_key }.to_der()
@@ -225,6 +238,7 @@ impl PublicKey {
                 Shape::Edwards25519 => ssh::Ed25519PublicKey::try_from(&point[..]).ok()?.into(),
                 Shape::Montgomery25519 | Shape::Koblitz163 => return None,
             },
+            Numbers::Secret(..) => return None,
         })
     }
 }

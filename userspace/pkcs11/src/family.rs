@@ -4,13 +4,16 @@ use cryptoki_sys::*;
 use tinkey_core::descriptor::Shape;
 use tinkey_core::KeyKind;
 
-/// A value of `CKA_KEY_TYPE` that the token's key pairs can have.
+/// A value of `CKA_KEY_TYPE` that the token's protected keys can have.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     Rsa,
     Ec,
     Edwards,
     Montgomery,
+    Aes,
+    /// The keys of HMAC.
+    Generic,
 }
 
 impl Family {
@@ -22,6 +25,8 @@ impl Family {
                 Shape::Edwards25519 => Self::Edwards,
                 Shape::Montgomery25519 => Self::Montgomery,
             },
+            KeyKind::Secret(secret) if secret.is_aes() => Self::Aes,
+            KeyKind::Secret(_) => Self::Generic,
         }
     }
 
@@ -32,6 +37,8 @@ impl Family {
             Self::Ec => CKK_EC,
             Self::Edwards => CKK_EC_EDWARDS,
             Self::Montgomery => CKK_EC_MONTGOMERY,
+            Self::Aes => CKK_AES,
+            Self::Generic => CKK_GENERIC_SECRET,
         }
     }
 }

@@ -43,6 +43,9 @@ pub fn load(store: &Store, entry: &Entry) -> tinkey::Result<Vec<Object>> {
 
 fn of_key(store: &Store, name: &str) -> tinkey::Result<Vec<(u64, Object)>> {
     let key = store.key(name)?;
+    if key.key_type().is_secret() {
+        return Ok(Vec::new());
+    }
     let mut record = store.key_record(name, &key)?;
     // A bad certificate does not hide its key.
     let chain =

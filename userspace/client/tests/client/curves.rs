@@ -24,6 +24,7 @@ pub fn openssl_key(key_type: KeyType) -> PKey<Private> {
     match key_type.kind() {
         KeyKind::Rsa { bits } => PKey::from_rsa(rsa::Rsa::generate(bits as u32).unwrap()).unwrap(),
         KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
+        KeyKind::Secret(_) => panic!("a secret key is no key pair"),
     }
 }
 
@@ -175,7 +176,7 @@ fn a_backend_supports_just_the_types_that_it_computes_with() {
     let refusal = hsm.with_backend(Backend::Tsx).unwrap().derive(&key, key.public_key());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "the tsx and copker backends do not offer K-163: use the register backend"
+        "the tsx and copker backends do not offer K-163, AES-128, AES-256 or HMAC: use the register backend"
     );
 }
 

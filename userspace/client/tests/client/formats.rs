@@ -114,7 +114,8 @@ pub fn assert_gives_the_fixtures_results(store: &Store) {
         assert_eq!(result, fs::read(expected).unwrap(), "{name}");
         types.push(key_type);
     }
-    assert!(KeyType::GENERATED.iter().all(|key_type| types.contains(key_type)), "{types:?}");
+    let mut private = KeyType::GENERATED.iter().filter(|key_type| !key_type.is_secret());
+    assert!(private.all(|key_type| types.contains(key_type)), "{types:?}");
 }
 
 #[test]

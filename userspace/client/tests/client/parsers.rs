@@ -180,6 +180,12 @@ fn what_parses_as_a_wrapped_key_or_a_request_is_valid() {
             }
             Ok(Request::ImportOnCurve { private, .. }) => assert_eq!(private.len(), 64),
             Ok(Request::GenerateOnCurve { .. }) => assert!(input.is_empty()),
+            Ok(Request::ImportSecret { secret, private, .. }) => {
+                assert!(secret.lengths().contains(&private.len()))
+            }
+            Ok(Request::GenerateSecret { secret, len, .. }) => {
+                assert!(secret.lengths().contains(&len))
+            }
             Ok(_) => panic!("an RSA key passed for a key on a curve"),
             Err(_) => {}
         }

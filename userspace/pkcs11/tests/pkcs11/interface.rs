@@ -275,7 +275,7 @@ fn mechanisms_give_their_sizes_and_flags() {
 #[test]
 fn random_mechanisms_keys_and_lengths_never_panic() {
     let (token, session) = Token::start();
-    for key_type in tinkey::KeyType::GENERATED.iter().skip(3) {
+    for key_type in tinkey::KeyType::GENERATED.iter().skip(3).filter(|own| !own.is_secret()) {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
     }
     let (mut kinds, mut count) = ([0; 64], 64);

@@ -48,7 +48,7 @@ fn a_key_its_public_key_and_its_certificate_share_an_id() {
 #[test]
 fn private_keys_are_sensitive() {
     let (token, session) = Token::start();
-    for key_type in &KeyType::GENERATED[3..] {
+    for key_type in KeyType::GENERATED[3..].iter().filter(|own| !own.is_secret()) {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
     }
     assert_eq!(session.labels(), ["ed25519", "k163", "p256", "p384", "rsa", "x25519"]);
