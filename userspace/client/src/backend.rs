@@ -20,7 +20,7 @@ impl Backend {
     /// Every backend of this release.
     pub const ALL: &'static [Self] = &[Self::Register, Self::Tsx, Self::Copker];
 
-    /// Whether this backend can sign, decrypt or derive with keys of this type. Whether the
+    /// Whether this backend can compute with keys of this type. Whether the
     /// backend itself can be used on this machine is for [`Status::offers`](crate::Status::offers)
     /// to say. Only the register backend makes and imports keys.
     pub fn supports(self, key_type: KeyType) -> bool {

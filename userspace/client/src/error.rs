@@ -144,6 +144,9 @@ pub enum Error {
     #[error("the {what} is too long: the limit is {limit} bytes")]
     #[non_exhaustive]
     TooLong { what: &'static str, limit: usize },
+    #[error("the {what} has {actual} bytes, but {rule}")]
+    #[non_exhaustive]
+    LengthRule { what: &'static str, actual: usize, rule: &'static str },
     #[error("{key_type} keys cannot {action}")]
     #[non_exhaustive]
     WrongKeyType { key_type: KeyType, action: &'static str },
@@ -169,6 +172,13 @@ pub enum Error {
     /// Every padding failure, whatever its cause.
     #[error("decryption failed: the ciphertext does not match this key, padding and hash")]
     Decryption,
+    /// AES found a wrong tag, wrong padding, or a wrapped key that fails its check.
+    #[error("decryption failed: the ciphertext was changed, or is for another key or other additional data")]
+    NotAuthentic,
+    #[error("the tag does not match this key, message and hash")]
+    BadTag,
+    #[error("an earlier part of the message failed, so it has no tag: start again")]
+    StreamFailed,
 
     #[error(
         "{0:?} is no key name: use 1 to 200 bytes without `/`, control characters or a leading `.`"
@@ -251,6 +261,17 @@ pub enum ImportError {
     Inconsistent(&'static str),
     #[error("the key's file says that it is for RSA-PSS signatures, so it may not decrypt")]
     PssOnly,
+    #[error("it has {actual} bytes, but an {key_type} key has {}", lengths(*key_type))]
+    #[non_exhaustive]
+    SecretLength { key_type: KeyType, actual: usize },
+}
+
+/// The lengths that a secret key of this type can have, in words.
+fn lengths(key_type: KeyType) -> String {
+    match key_type.secret().map(|secret| secret.lengths().into_inner()) {
+        Some((least, most)) if least < most => format!("{least} to {most}"),
+        only => only.map_or(0, |(len, _)| len).to_string(),
+    }
 }
 
 /// The titles of all algorithms of private keys, as a sentence lists them.
@@ -317,6 +338,7 @@ impl Error {
             Core::NoMessage => refused(Refusal::Padding),
             Core::Wider => refused(Refusal::Wider),
             Core::InputOutOfRange => Self::InputOutOfRange,
+            Core::NotAuthentic => Self::NotAuthentic,
             Core::InvalidPoint => Self::InvalidPoint,
             Core::DamagedKey => Self::DamagedKey("it fails authentication"),
             Core::InconsistentKey => ImportError::Inconsistent("a trial operation failed").into(),

@@ -29,11 +29,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! # Secret keys
+//!
+//! AES and HMAC keys are [`Key`]s too, with no public key. [`Hsm::seal`] is the simple way to encrypt,
+//! and [`Hsm::encrypt_aes`] takes any [`Mode`]. [`Hsm::begin_mac`] takes a message of any length.
+//!
+//! ```
+//! use tinkey::{Hash, Hsm, KeyType, Mac, MasterKey, PrivateKey};
+//!
+//! let hsm = Hsm::unprotected(&MasterKey::generate()?)?;
+//! let aes = hsm.generate(KeyType::Aes256)?;
+//! let sealed = hsm.seal(&aes, b"header", b"hello")?;
+//! assert_eq!(*hsm.open(&aes, b"header", &sealed)?, b"hello");
+//!
+//! let hmac = hsm.import(&PrivateKey::from_secret(KeyType::Hmac, &[7; 32])?)?;
+//! let tag = hsm.mac(&hmac, Mac::Hmac(Hash::Sha256), b"hello")?;
+//! hsm.verify_mac(&hmac, Mac::Hmac(Hash::Sha256), b"hello", &tag)?;
+//! # Ok::<(), tinkey::Error>(())
+//! ```
+//!
 //! # Secrets in this process
 //!
-//! With the device, signing, decrypting and generating bring no key into the process. A
-//! [`MasterKey`] and a [`PrivateKey`] do. This crate wipes its own copies of them; [`scrubbed`] says
-//! what a program that handles them has to add.
+//! With the device, using and generating a key do not bring it into the process. A [`MasterKey`], a
+//! [`PrivateKey`] and the result of [`Hsm::unwrap_key`] are keys in its RAM. This crate wipes its own
+//! copies of them; [`scrubbed`] says what a program that handles them has to add.
 
 #![deny(unsafe_code)]
 // A catch-all would give a new variant the behaviour of an old one, and still compile.
@@ -66,17 +85,19 @@ mod rsa;
 pub mod rustls;
 mod scheme;
 mod scrub;
+mod secret;
 mod signer;
 mod status;
 mod store;
 mod vault;
+mod wiped;
 
 pub use backend::Backend;
 pub use certificate::Certificate;
 pub use device::Device;
 pub use error::{Error, ImportError, Result};
 pub use hash::Hash;
-pub use hsm::Hsm;
+pub use hsm::{Hsm, MacStream};
 pub use key::{Fingerprint, Key};
 pub use key_type::KeyType;
 pub use master_key::{MasterKey, VaultId};
@@ -91,6 +112,7 @@ pub use revocations::Revocations;
 pub use rsa::encryption as rsa_encryption;
 pub use scheme::{Oaep, Padding, Scheme};
 pub use scrub::scrubbed;
+pub use secret::{Counter, Gcm, KeyWrap, Mac, Mode};
 pub use signature;
 pub use signer::{Signature, SigningKey, VerifyingKey};
 pub use status::{Counters, Protection, Status, Transactions};
@@ -99,7 +121,9 @@ pub use store::Store;
 #[doc(hidden)]
 pub mod token {
     pub use crate::record::{Attributes, Record};
+    pub use crate::secret::padding;
     pub use crate::store::{Edit, Entry};
+    pub use crate::wiped::Wiped;
 }
 pub use vault::{passphrase_in_file, Ask, Holder, HolderKind, KdfCost, RecoveryCode, Vault, WayIn};
 pub use zeroize::Zeroizing;

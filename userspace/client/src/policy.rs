@@ -18,7 +18,7 @@ pub enum Use {
     Decrypt,
     /// Agreeing on a secret.
     Derive,
-    /// Encrypting. No type of key in this release has this use or a later one.
+    /// Encrypting with a secret key.
     Encrypt,
     /// Computing a message authentication code.
     Mac,

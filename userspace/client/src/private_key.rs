@@ -4,8 +4,8 @@ use crate::{Certificate, Error, ImportError, KeyType, Policy, Result, Use};
 use std::fmt;
 use zeroize::Zeroizing;
 
-/// A private key in plaintext, checked and ready for [`Hsm::import`](crate::Hsm::import). It is
-/// wiped on drop.
+/// A private or secret key in plaintext, checked and ready for [`Hsm::import`](crate::Hsm::import).
+/// It is wiped on drop.
 pub struct PrivateKey {
     pub(crate) key_type: KeyType,
     /// The algorithm byte, then the public part.

@@ -130,11 +130,9 @@ impl PublicKey {
 
     /// Encrypts a message to an RSA key, for [`Hsm::decrypt`](crate::Hsm::decrypt).
     pub fn encrypt(&self, padding: &Padding, message: &[u8]) -> Result<Vec<u8>> {
-        rsa::encryption::encrypt(
-            self.rsa().ok_or(self.key_type().cannot("encrypt"))?,
-            padding,
-            message,
-        )
+        let key_type = self.key_type();
+        let action = if key_type.is_secret() { "encrypt with RSA" } else { "encrypt" };
+        rsa::encryption::encrypt(self.rsa().ok_or(key_type.cannot(action))?, padding, message)
     }
 
     /// Checks the signature of a message. A wrong one is [`Error::BadSignature`].

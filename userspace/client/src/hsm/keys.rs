@@ -5,10 +5,13 @@ use crate::{Error, Key, KeyType, MasterKey, Policy, PrivateKey, Refusal, Result,
 use std::sync::atomic::AtomicU32;
 use tinkey_abi::{operation, MAX_KEY};
 use tinkey_core::policy::{self as stored, Rule, MAX_POLICY_LEN};
-use tinkey_core::{key::Algorithm, KeyKind, Request};
+use tinkey_core::{key::Algorithm, secret::Secret, KeyKind, Request};
+
+/// The operations that generate a key, with a policy and without.
+const GENERATE: [u32; 2] = [operation::GENERATE_WITH_POLICY, operation::GENERATE];
 
 impl Hsm {
-    /// Wraps a private key under the master key, and tries it out.
+    /// Wraps a private or secret key under the master key, and tries it out.
     pub fn import(&self, key: &PrivateKey) -> Result<Key> {
         self.import_with_policy(key, &Policy::new())
     }
@@ -46,6 +49,17 @@ impl Hsm {
         self.generate_any_size(key_type, policy, progress)
     }
 
+    /// Makes an HMAC key of `len` bytes, from 1 to 1024. [`Hsm::generate`] makes one of 64. A key of
+    /// fewer than 16 can be guessed.
+    pub fn generate_hmac(&self, len: usize, policy: &Policy) -> Result<Key> {
+        if !Secret::Hmac.lengths().contains(&len) {
+            let rule = "it must have 1 to 1024";
+            return Err(Error::LengthRule { what: "HMAC key", actual: len, rule });
+        }
+        let (key, bits) = ([Algorithm::Hmac as u8], (8 * len as u16).to_le_bytes());
+        self.new_key(GENERATE, (policy, KeyType::Hmac), &key, &bits, None)
+    }
+
     /// Also makes RSA keys of 1024 bits, which PKCS#11 allows for one session.
     #[doc(hidden)]
     pub fn generate_any_size(
@@ -61,8 +75,7 @@ impl Hsm {
                 (Algorithm::RsaCrt, u16::try_from(bits).unwrap_or(0).to_le_bytes().into())
             }
         };
-        let operations = [operation::GENERATE_WITH_POLICY, operation::GENERATE];
-        self.new_key(operations, (policy, key_type), &[algorithm as u8], &size, progress)
+        self.new_key(GENERATE, (policy, key_type), &[algorithm as u8], &size, progress)
     }
 
     /// Gives a copy of `key` with the rules of `policy` in place of its own. Each must be as narrow

@@ -1,7 +1,11 @@
-//! Private-key operations, the same over the device and the unprotected engine.
+//! Operations with wrapped keys, the same over the device and the unprotected engine.
 
+mod cipher;
 mod keys;
+mod mac;
 mod operations;
+
+pub use mac::MacStream;
 
 use crate::revocations::Watch;
 use crate::{Backend, Device, Error, Key, MasterKey, Observer, Result, VaultId};
@@ -115,6 +119,12 @@ impl Hsm {
     fn use_key(&self, operation: u32, key: &Key, input: &[u8], output: &mut [u8]) -> Result<usize> {
         self.perform(operation, key.as_bytes(), input, output, None)
             .map_err(|error| error.with_details_of(key.policy()))
+    }
+
+    /// As [`Hsm::use_key`], for a result that is exactly as long as `output`.
+    fn fill(&self, operation: u32, key: &Key, input: &[u8], output: &mut [u8]) -> Result<()> {
+        let is_full = self.use_key(operation, key, input, output)? == output.len();
+        is_full.then_some(()).ok_or(Error::Fault)
     }
 
     fn perform(

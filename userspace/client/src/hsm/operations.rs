@@ -68,7 +68,7 @@ impl Hsm {
         Ok(secret)
     }
 
-    /// Decrypts a ciphertext, which must be as long as the modulus and below it. The padding is
+    /// Decrypts an RSA ciphertext, which must be as long as the modulus and below it. The padding is
     /// checked in constant time, and every failure of that is [`Error::Decryption`].
     pub fn decrypt(
         &self,
@@ -77,8 +77,9 @@ impl Hsm {
         ciphertext: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>> {
         let key_type = key.public_key().key_type();
+        let action = if key_type.is_secret() { "decrypt with RSA" } else { "decrypt" };
         let modulus = key.public_key().modulus().filter(|_| key_type.descriptor().decrypts);
-        let modulus = modulus.ok_or(key_type.cannot("decrypt"))?;
+        let modulus = modulus.ok_or(key_type.cannot(action))?;
         Error::check_length("ciphertext", ciphertext, modulus.len())?;
         let mut block = Zeroizing::new(vec![0; ciphertext.len()]);
         match states_its_purpose(key).then(|| description(padding)).flatten() {

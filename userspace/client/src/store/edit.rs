@@ -126,7 +126,7 @@ impl Edit<'_> {
 
     /// Replaces a key's certificates. One must be the key's own.
     pub fn set_chain(&self, name: &str, key: &Key, chain: &[Certificate]) -> Result<()> {
-        let chain = Certificate::chain(chain, key.public_key())
+        let chain = Certificate::chain(chain, key.try_public_key()?)
             .ok_or_else(|| Error::OtherCertificate(name.into()))?;
         let text: String = chain.iter().map(Certificate::to_pem).collect();
         Error::check_limit("certificate chain", text.as_bytes(), Certificate::MAX_FILE_LEN)?;

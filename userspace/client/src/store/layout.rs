@@ -85,9 +85,9 @@ impl Store {
         Ok(self.dir.join(format!("{name}{KEY_SUFFIX}")))
     }
 
-    /// The URI (RFC 7512) by which PKCS#11 clients ask for the key `name`.
+    /// The URI (RFC 7512) by which PKCS#11 clients ask for the private key `name`.
     pub fn pkcs11_uri(name: &str) -> String {
-        uri(name.as_bytes(), None)
+        uri(name.as_bytes(), None, "private")
     }
 
     pub(super) fn id_path(&self, name: &str) -> Result<PathBuf> {
@@ -176,11 +176,11 @@ impl Store {
     }
 }
 
-pub(super) fn uri(label: &[u8], id: Option<&[u8]>) -> String {
+pub(super) fn uri(label: &[u8], id: Option<&[u8]>, class: &str) -> String {
     const ESCAPED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let id = id.map_or(String::new(), |id| format!(";id={}", percent_encode(id, ESCAPED)));
-    format!("pkcs11:token=tinkey;object={}{id};type=private", percent_encode(label, ESCAPED))
+    format!("pkcs11:token=tinkey;object={}{id};type={class}", percent_encode(label, ESCAPED))
 }
 
 pub(super) fn is_key_name(name: &str) -> bool {

@@ -109,12 +109,14 @@ impl Store {
         self.chosen(name, Record::ID)?.map_or_else(|| self.default_id(name), Ok)
     }
 
-    /// The URI of a key in this store. It differs from [`Store::pkcs11_uri`] if a PKCS#11 client has
-    /// given the key a label other than its name.
+    /// The URI of a key in this store. It differs from [`Store::pkcs11_uri`] for a secret key, and
+    /// if a PKCS#11 client has given the key a label other than its name.
     pub fn uri(&self, name: &str) -> Result<String> {
+        let is_secret = self.key(name).is_ok_and(|key| key.key_type().is_secret());
+        let class = if is_secret { "secret-key" } else { "private" };
         Ok(match self.chosen(name, Record::LABEL)? {
-            None => Self::pkcs11_uri(name),
-            Some(label) => uri(&label, Some(&self.pkcs11_id(name)?)),
+            None => uri(name.as_bytes(), None, class),
+            Some(label) => uri(&label, Some(&self.pkcs11_id(name)?), class),
         })
     }
 

@@ -13,6 +13,7 @@ mod policy;
 mod rekey;
 mod revocation;
 mod rsa_uses;
+mod secret;
 mod slot_format;
 mod slots;
 mod store;
