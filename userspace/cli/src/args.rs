@@ -86,21 +86,14 @@ pub enum Command {
         name: String,
         #[arg(long = "type", value_name = "TYPE", help = key_types(), default_value_t = KeyType::P256)]
         key_type: KeyType,
+        /// The length of an HMAC key, 1 to 1024 [default: 64]
+        #[arg(long, value_name = "BYTES")]
+        length: Option<usize>,
         #[command(flatten)]
         rules: Rules,
     },
-    /// Wrap an existing private key into the store
-    Import {
-        /// The new key's name
-        name: String,
-        /// PKCS#8, PKCS#1 or SEC 1 as PEM or DER, PKCS#12, or an OpenSSH key; - is standard input
-        file: PathBuf,
-        /// Read the passphrase of an encrypted FILE from this file instead of the terminal
-        #[arg(long, value_name = "FILE")]
-        key_passphrase_file: Option<PathBuf>,
-        #[command(flatten)]
-        rules: Rules,
-    },
+    /// Wrap an existing private or secret key into the store
+    Import(Import),
     /// Narrow a key's policy, for good
     ///
     /// Each rule that is given replaces the key's own, and must be as narrow. Older copies of the key's
@@ -168,8 +161,14 @@ pub enum Command {
         #[arg(long, value_name = "SIG")]
         signature: PathBuf,
     },
-    /// Decrypt an RSA ciphertext
+    /// Encrypt a file with AES-GCM
+    ///
+    /// The result is a random nonce of 12 bytes, the ciphertext, and a tag of 16 bytes.
+    Encrypt(Encrypt),
+    /// Decrypt an RSA ciphertext, or the result of `encrypt`
     Decrypt(Decrypt),
+    /// Compute or check a file's tag: HMAC with an HMAC key, or CMAC with an AES key
+    Mac(Mac),
     /// Agree on a secret with a peer, by ECDH or X25519
     Derive {
         /// The key's name
@@ -239,6 +238,22 @@ pub enum Cert {
 }
 
 #[derive(clap::Args)]
+pub struct Import {
+    /// The new key's name
+    pub name: String,
+    /// PKCS#8, PKCS#1 or SEC 1 as PEM or DER, PKCS#12, an OpenSSH key, or the raw bytes of a secret key; - is standard input
+    pub file: PathBuf,
+    /// aes128, aes256 or hmac for raw bytes. With any other type, FILE must hold such a key
+    #[arg(long = "type", value_name = "TYPE")]
+    pub key_type: Option<KeyType>,
+    /// Read the passphrase of an encrypted FILE from this file instead of the terminal
+    #[arg(long, value_name = "FILE")]
+    pub key_passphrase_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub rules: Rules,
+}
+
+#[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Revoke {
     /// The key's name
@@ -288,16 +303,52 @@ pub struct Message {
 }
 
 #[derive(clap::Args)]
+pub struct Encrypt {
+    /// The name of an AES key
+    #[arg(long, value_name = "NAME")]
+    pub key: String,
+    /// Additional data, of up to 1 MiB: it is not in the result, but `decrypt` needs the same
+    #[arg(long, value_name = "FILE")]
+    pub aad: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    /// The plaintext, of up to 16 MiB; - is standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Mac {
+    /// The name of an HMAC or AES key
+    #[arg(long, value_name = "NAME")]
+    pub key: String,
+    /// HMAC's hash: sha256, sha384 or sha512 [default: sha256]
+    #[arg(long)]
+    pub hash: Option<Hash>,
+    /// Write nothing, but check the raw tag in this file
+    #[arg(long, value_name = "TAG", conflicts_with = "path")]
+    pub verify: Option<PathBuf>,
+    #[command(flatten)]
+    pub output: Output,
+    /// The message, of any size; - is standard input
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+}
+
+#[derive(clap::Args)]
 pub struct Decrypt {
     /// The key's name
     #[arg(long, value_name = "NAME")]
     pub key: String,
-    /// The ciphertext's padding
-    #[arg(long, default_value = "oaep")]
-    pub padding: EncryptionPadding,
-    /// OAEP's hash: any that `sign` takes, or sha1, which is OpenSSL's default
-    #[arg(long, default_value = "sha256")]
-    pub hash: Hash,
+    /// The padding of an RSA ciphertext [default: oaep]
+    #[arg(long)]
+    pub padding: Option<EncryptionPadding>,
+    /// OAEP's hash: any that `sign` takes, or sha1, which is OpenSSL's default [default: sha256]
+    #[arg(long)]
+    pub hash: Option<Hash>,
+    /// For an AES key, the additional data that `encrypt` was given
+    #[arg(long, value_name = "FILE")]
+    pub aad: Option<PathBuf>,
     #[command(flatten)]
     pub output: Output,
     /// The ciphertext; - is standard input

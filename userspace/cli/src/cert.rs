@@ -33,6 +33,7 @@ pub fn cert(session: &Session, command: Cert) -> Result<()> {
 
 fn attach(session: &Session, name: &str, path: &Path, key_file: Option<&Path>) -> Result<()> {
     let key = session.key(name)?;
+    key.try_public_key()?;
     process::avoid_swap();
     let file = files::read(path, Certificate::MAX_FILE_LEN)?;
     if file.windows(SSH_TYPE.len()).take(100).any(|text| text == SSH_TYPE) {
@@ -75,7 +76,7 @@ pub fn note_attached(name: &str, chain: &[Certificate]) {
 }
 
 fn show(session: &Session, name: &str, output: &Output) -> Result<()> {
-    session.key(name)?;
+    session.key(name)?.try_public_key()?;
     let chain = session.store()?.certificates(name)?;
     ensure!(!chain.is_empty(), Error::CertificateMissing(name.into()));
     let text: String = chain.iter().map(Certificate::to_pem).collect();
@@ -90,7 +91,7 @@ fn request(
     output: &Output,
 ) -> Result<()> {
     let key = session.key(name)?;
-    let (scheme, algorithm) = signature_algorithm(key.public_key().key_type())?;
+    let (scheme, algorithm) = signature_algorithm(key.try_public_key()?.key_type())?;
     let mut attributes = Attributes::new();
     if !alt_names.is_empty() {
         let extn_value = OctetString::new(SubjectAltName(alt_names).to_der()?)?;

@@ -5,7 +5,7 @@ use rustix::fs::{fallocate, FallocateFlags};
 use rustix::io::Errno;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -66,6 +66,20 @@ pub fn read(path: &Path, limit: usize) -> Result<Zeroizing<Vec<u8>>> {
             }
         }
         Err(io::Error::other(format!("it is too large: the limit is {} KiB", limit >> 10)))
+    })
+}
+
+/// Reads an input of many megabytes, for which `job` names what takes at most `limit` bytes. A file
+/// that is too long is not even read.
+pub fn read_long(path: &Path, limit: usize, job: &str) -> Result<Vec<u8>> {
+    with_input(path, |mut file| {
+        let left = file.metadata()?.len().saturating_sub(file.stream_position().unwrap_or(0));
+        let mut bytes = Vec::new();
+        if left > limit as u64 || file.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+            let limit = limit >> 20;
+            return Err(io::Error::other(format!("it is too large: {job} up to {limit} MiB")));
+        }
+        Ok(bytes)
     })
 }
 

@@ -1,13 +1,12 @@
 //! The commands that manage keys: `keygen`, `import`, `list`, `pubkey`, `rename` and `delete`.
 
-use crate::args::{Format, Output};
+use crate::args::{Format, Import, Output};
 use crate::passphrase::{explain, Source};
 use crate::session::{overtaken, Session};
-use crate::{cert, files, policy, process};
-use anyhow::{ensure, Context, Result};
+use crate::{cert, files, policy, process, secret_file};
+use anyhow::{anyhow, ensure, Context, Result};
 use serde_json::{json, Value};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -15,12 +14,22 @@ use std::time::Duration;
 use tinkey::{Certificate, Error, Hsm, ImportError, Key, KeyType, Policy, PrivateKey, Store};
 use tinkey_core::{KeyKind, List};
 
-pub fn keygen(session: &Session, name: &str, key_type: KeyType, policy: &Policy) -> Result<()> {
+pub fn keygen(
+    session: &Session,
+    name: &str,
+    key_type: KeyType,
+    length: Option<usize>,
+    policy: &Policy,
+) -> Result<()> {
+    ensure!(length.is_none() || key_type == KeyType::Hmac, "--length is for --type hmac");
     let (store, hsm) = prepare_new_key(session, name)?;
-    let key = generate(&hsm, key_type, policy)?;
+    let key = match length {
+        Some(length) => hsm.generate_hmac(length, policy)?,
+        None => generate(&hsm, key_type, policy)?,
+    };
     insert(&store, name, &key, &[])?;
     files::note(format_args!("Generated the {key_type} key {name:?}."));
-    warn_if_weak(key_type);
+    warn_if_weak(&key);
     warn_if_expired(&key);
     Ok(())
 }
@@ -31,7 +40,13 @@ pub fn warn_if_expired(key: &Key) {
     }
 }
 
-fn warn_if_weak(key_type: KeyType) {
+fn warn_if_weak(key: &Key) {
+    let (key_type, least) = (key.key_type(), secret_file::SHORTEST_STRONG_KEY);
+    if key.secret_len().is_some_and(|length| length < least) {
+        files::note(format_args!(
+            "warning: a key of fewer than {least} bytes can be guessed from its file, or from any tag"
+        ));
+    }
     if !key_type.descriptor().is_weak {
         return;
     }
@@ -55,7 +70,9 @@ pub fn type_width() -> usize {
 pub fn generate(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Result<Key> {
     match key_type.kind() {
         KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type, policy),
-        KeyKind::Curve(_) | KeyKind::Secret(_) => Ok(hsm.generate_with_policy(key_type, policy, None)?),
+        KeyKind::Curve(_) | KeyKind::Secret(_) => {
+            Ok(hsm.generate_with_policy(key_type, policy, None)?)
+        }
     }
 }
 
@@ -85,30 +102,14 @@ fn generate_with_progress(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Resu
     key
 }
 
-pub fn import(
-    session: &Session,
-    name: &str,
-    path: &Path,
-    key_file: Option<&Path>,
-    policy: &Policy,
-) -> Result<()> {
+pub fn import(session: &Session, args: &Import) -> Result<()> {
+    let (name, path, policy) = (&args.name, &args.file, &args.rules.policy());
     let (store, hsm) = prepare_new_key(session, name)?;
-    let source = Source { file: key_file, option: "--key-passphrase-file" };
     let failed = || format!("cannot import {}", files::name(path));
     process::avoid_swap();
     let file = files::read(path, PrivateKey::MAX_FILE_LEN)?;
-    let (private, encrypted) = match PrivateKey::parse(&file) {
-        Err(Error::Import(ImportError::PassphraseNeeded)) => {
-            let passphrase = source.read("Passphrase of the key file: ").with_context(failed)?;
-            source.warn_of_page_cache();
-            process::finish_undisturbed();
-            let private = PrivateKey::parse_with_passphrase(&file, &passphrase);
-            (private.map_err(|error| explain(error, &passphrase)), true)
-        }
-        private => (private.map_err(Into::into), false),
-    };
-    process::finish_undisturbed();
-    let private = private.with_context(failed)?;
+    let (private, encrypted) = parse(&file, args).with_context(failed)?;
+    let doubt = private.key_type().is_secret().then(|| secret_file::doubt(&file)).flatten();
     let narrowed = private.policy(policy).with_context(failed)?;
     let key = hsm.import_with_policy(&private, &narrowed).with_context(failed)?;
     let chain = chain_of(&private, &key);
@@ -124,7 +125,10 @@ pub fn import(
     if narrowed != *policy {
         files::note("The key's file says that it is for RSA-PSS, so the key may only sign.");
     }
-    warn_if_weak(key.public_key().key_type());
+    if let Some(doubt) = doubt {
+        files::note(format_args!("warning: {doubt}"));
+    }
+    warn_if_weak(&key);
     warn_if_expired(&key);
     files::note(format_args!(
         "warning: the {} key is still in {} and in the page cache: move it offline or shred it",
@@ -132,6 +136,37 @@ pub fn import(
         if files::is_standard(path) { "its source".into() } else { files::name(path) },
     ));
     Ok(())
+}
+
+/// The key in `file`, and whether it was encrypted. From here on, nothing waits for the user.
+fn parse(file: &[u8], args: &Import) -> Result<(PrivateKey, bool)> {
+    let source =
+        Source { file: args.key_passphrase_file.as_deref(), option: "--key-passphrase-file" };
+    if let Some(key_type) = args.key_type.filter(|key_type| key_type.is_secret()) {
+        ensure!(source.file.is_none(), "raw bytes have no passphrase: leave out {}", source.option);
+        process::finish_undisturbed();
+        return Ok((secret_file::parse(key_type, file)?, false));
+    }
+    let (private, encrypted) = match PrivateKey::parse(file) {
+        Err(Error::Import(ImportError::PassphraseNeeded)) => {
+            let passphrase = source.read("Passphrase of the key file: ")?;
+            source.warn_of_page_cache();
+            process::finish_undisturbed();
+            let private = PrivateKey::parse_with_passphrase(file, &passphrase);
+            (private.map_err(|error| explain(error, &passphrase)), true)
+        }
+        Err(error @ Error::Import(ImportError::NotAKey)) if secret_file::could_be_one(file) => {
+            (Err(anyhow!("{error}: for a secret key, add --type aes128, aes256 or hmac")), false)
+        }
+        private => (private.map_err(Into::into), false),
+    };
+    process::finish_undisturbed();
+    let private = private?;
+    let found = private.key_type();
+    if let Some(wanted) = args.key_type {
+        ensure!(found == wanted, "the key is of type {found}, and --type says {wanted}");
+    }
+    Ok((private, encrypted))
 }
 
 /// The certificates that came with a key, in the order of their chain.

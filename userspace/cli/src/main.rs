@@ -23,12 +23,14 @@ mod operations;
 mod passphrase;
 mod policy;
 mod process;
+mod secret_file;
 mod selftest;
 mod session;
 mod show;
 mod slots;
 mod speed;
 mod status;
+mod symmetric;
 mod tpm;
 mod unlock;
 mod vault;
@@ -65,12 +67,10 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Slot(command) => slots::slot(session, &command),
         Command::Status(args) => status::status(session, &args),
         Command::Selftest(args) => selftest::selftest(session, &args),
-        Command::Keygen { name, key_type, rules } => {
-            keys::keygen(session, &name, key_type, &rules.policy())
+        Command::Keygen { name, key_type, length, rules } => {
+            keys::keygen(session, &name, key_type, length, &rules.policy())
         }
-        Command::Import { name, file, key_passphrase_file, rules } => {
-            keys::import(session, &name, &file, key_passphrase_file.as_deref(), &rules.policy())
-        }
+        Command::Import(args) => keys::import(session, &args),
         Command::Restrict { name, rules } => control::restrict(session, &name, &rules.policy()),
         Command::Revoke(args) => control::revoke(session, &args),
         Command::Show { name, json } => show::show(session, &name, json),
@@ -80,7 +80,9 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Delete { name } => keys::delete(session, &name),
         Command::Sign { message, output } => operations::sign(session, &message, &output),
         Command::Verify { message, signature } => operations::verify(session, &message, &signature),
+        Command::Encrypt(args) => symmetric::encrypt(session, &args),
         Command::Decrypt(args) => operations::decrypt(session, &args),
+        Command::Mac(args) => symmetric::mac(session, &args),
         Command::Derive { key, peer, output } => operations::derive(session, &key, &peer, &output),
         Command::Cert(command) => cert::cert(session, command),
         Command::Agent { socket, keys } => agent::agent(session, &socket, keys),

@@ -1,10 +1,9 @@
-//! The commands that use a key: `sign`, `verify`, `decrypt` and `derive`.
+//! The commands that use a private key: `sign`, `verify`, `decrypt` and `derive`.
 
 use crate::args::{Decrypt, EncryptionPadding, Message, Output, SignaturePadding};
-use crate::files;
 use crate::session::Session;
-use anyhow::{bail, Context, Result};
-use std::io::{self, Read, Seek};
+use crate::{files, symmetric};
+use anyhow::{bail, ensure, Context, Result};
 use std::path::Path;
 use tinkey::{Hash, Key, Oaep, Padding, PublicKey, Scheme};
 use tinkey_core::descriptor::Signing;
@@ -35,12 +34,16 @@ pub fn verify(session: &Session, message: &Message, signature: &Path) -> Result<
 }
 
 pub fn decrypt(session: &Session, args: &Decrypt) -> Result<()> {
-    let padding = match args.padding {
-        EncryptionPadding::Oaep => Padding::Oaep(Oaep::new(args.hash)),
+    let key = session.key(&args.key)?;
+    if key.key_type().is_secret() {
+        return symmetric::decrypt(session, &key, args);
+    }
+    ensure!(args.aad.is_none(), "--aad is for AES keys, and this one is {}", key.key_type());
+    let padding = match args.padding.unwrap_or(EncryptionPadding::Oaep) {
+        EncryptionPadding::Oaep => Padding::Oaep(Oaep::new(args.hash.unwrap_or(Hash::Sha256))),
         EncryptionPadding::Pkcs1 => Padding::Pkcs1v15,
         EncryptionPadding::None => Padding::None,
     };
-    let key = session.key(&args.key)?;
     let hsm = session.hsm()?;
     let plaintext = hsm.decrypt(&key, &padding, &files::read(&args.file, MAX_BLOCK_LEN)?)?;
     files::write(&args.output.path, &plaintext, 0o600)
@@ -75,18 +78,7 @@ fn digest(hash: Hash, path: &Path) -> Result<Vec<u8>> {
     files::with_input(path, |file| hash.digest_reader(file))
 }
 
-/// The message for Ed25519. A file that is too long is not even read.
+/// The message for Ed25519.
 fn whole(path: &Path) -> Result<Vec<u8>> {
-    const LIMIT: u64 = Scheme::MAX_ED25519_MESSAGE_LEN as u64;
-    files::with_input(path, |mut file| {
-        let left = file.metadata()?.len().saturating_sub(file.stream_position().unwrap_or(0));
-        let mut bytes = Vec::new();
-        if left > LIMIT || file.take(LIMIT + 1).read_to_end(&mut bytes)? as u64 > LIMIT {
-            let limit = LIMIT >> 20;
-            return Err(io::Error::other(format!(
-                "it is too large: Ed25519 signs up to {limit} MiB"
-            )));
-        }
-        Ok(bytes)
-    })
+    files::read_long(path, Scheme::MAX_ED25519_MESSAGE_LEN, "Ed25519 signs")
 }

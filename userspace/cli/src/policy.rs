@@ -11,7 +11,7 @@ use x509_cert::der::DateTime;
 #[command(next_help_heading = "Policy")]
 #[group(id = "policy")]
 pub struct Rules {
-    /// Allow only these uses: sign, decrypt or derive
+    /// Allow only these uses: sign, decrypt, derive, encrypt, mac, wrap or unwrap
     #[arg(long, value_name = "USE,...", value_delimiter = ',')]
     allow: Vec<Use>,
     /// Let this user use the key, and nobody who is not named; may be repeated

@@ -49,6 +49,7 @@ impl Report<'_> {
         json!({
             "name": self.name,
             "type": key.public_key().key_type().to_string(),
+            "length": key.secret_len(),
             "fingerprint": key.fingerprint().to_string(),
             "format": key.format(),
             "vault": key.vault_id().to_string(),
@@ -81,9 +82,10 @@ impl Report<'_> {
             policy.users().iter().map(user).chain(policy.groups().iter().map(group)).collect();
         let end = policy.not_after().and_then(date).unwrap_or("no end".into());
         let unverified = "no: that takes the device, unlocked with this key's vault";
+        let length = key.secret_len().map_or(String::new(), |len| format!(" ({len} bytes)"));
         let rows = [
             ("name:", self.name.to_owned()),
-            ("type:", key.public_key().key_type().to_string()),
+            ("type:", format!("{}{length}", key.key_type())),
             ("fingerprint:", key.fingerprint().to_string()),
             ("format:", key.format().to_string()),
             ("vault:", key.vault_id().to_string()),

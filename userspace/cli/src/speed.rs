@@ -2,12 +2,15 @@
 
 use crate::args::Speed;
 use crate::session::Session;
-use crate::{files, keys};
+use crate::{files, keys, symmetric};
 use anyhow::Result;
 use serde_json::{json, Value};
 use std::time::Instant;
 use std::{io, panic, thread};
-use tinkey::{Backend, Hash, KeyType, MasterKey, Policy};
+use tinkey::{Backend, Hash, KeyType, Mac, MasterKey, Policy};
+
+/// What secret keys are timed on.
+static MESSAGE: [u8; 16 << 10] = [0; _];
 
 pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     let hsm = session.hsm_or(|| Ok(MasterKey::generate()?))?;
@@ -29,7 +32,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
                 results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));
                 return Ok(());
             }
-            files::print(format!("{key_type:width$}  {op:6}  {rate:9.1} per second\n"))
+            files::print(format!("{key_type:width$}  {op:7} {rate:9.1} per second\n"))
         };
         if let Ok(scheme) = key_type.scheme(Hash::Sha256) {
             report("sign", per_second(args, || hsm.sign(&key, scheme, &[0; 32]))?)?;
@@ -37,6 +40,11 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
         if key_type.derives() {
             let peer = maker.generate(key_type)?;
             report("derive", per_second(args, || hsm.derive(&key, peer.public_key()))?)?;
+        }
+        if symmetric::is_aes(key_type) {
+            report("encrypt", per_second(args, || hsm.seal(&key, &[], &MESSAGE))?)?;
+        } else if key_type == KeyType::Hmac {
+            report("mac", per_second(args, || hsm.mac(&key, Mac::Hmac(Hash::Sha256), &MESSAGE))?)?;
         }
     }
     if args.json {

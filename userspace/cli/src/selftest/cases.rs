@@ -2,10 +2,14 @@
 //! nothing else.
 
 use super::outcome::{fail, Outcome, Stop};
-use tinkey::{Error, Hash, Hsm, Key, KeyType, PrivateKey};
+use std::sync::LazyLock;
+use tinkey::{Error, Gcm, Hash, Hsm, Key, KeyType, Mac, Mode, PrivateKey};
 
 const KNOWN_ANSWERS: &str = include_str!("known-answers.txt");
 const MESSAGE: &[u8] = b"tinkey selftest";
+/// The message for secret keys. It is long enough to fill a slice.
+static LONG_MESSAGE: LazyLock<Vec<u8>> = LazyLock::new(|| MESSAGE.repeat(10_000));
+const NONCE: &[u8] = b"twelve bytes";
 
 /// The rest of the line of known answers for this type of key, if there is one.
 fn line(key_type: KeyType) -> Option<&'static str> {
@@ -31,6 +35,10 @@ pub enum Operation {
     Sign,
     /// The peer is the key's own public key.
     Derive,
+    /// With GCM, and the short message as additional data. The answer is the SHA-256 of the result.
+    Encrypt,
+    /// The code, and its name.
+    Mac(Mac, &'static str),
 }
 
 /// Imports the key of each of `types` into `hsm`, and returns a case for all that each can do.
@@ -38,20 +46,35 @@ pub fn import(hsm: &Hsm, types: &[KeyType]) -> Outcome<Vec<Case>> {
     let mut cases = Vec::new();
     for &key_type in types {
         let mut fields = line(key_type).unwrap_or_default().split(' ');
-        let [private, signature, secret] =
-            [(); 3].map(|()| base16ct::lower::decode_vec(fields.next()?).ok());
-        let key = PrivateKey::parse(&private.unwrap_or_default())
+        let mut next = || base16ct::lower::decode_vec(fields.next()?).ok();
+        let bytes = next().unwrap_or_default();
+        let private = if key_type.is_secret() {
+            PrivateKey::from_secret(key_type, &bytes)
+        } else {
+            PrivateKey::parse(&bytes)
+        };
+        let key = private
             .and_then(|private| hsm.import(&private))
             .map_err(|error| Stop::from(error).at(format_args!("{key_type} import")))?;
-        if key_type.descriptor().signing.is_some() {
-            let key = key.clone();
-            cases.push(Case { key_type, operation: Operation::Sign, key, answer: signature });
-        }
-        if key_type.derives() {
-            cases.push(Case { key_type, operation: Operation::Derive, key, answer: secret });
+        for (operation, answer) in operations(key_type).into_iter().zip([next(), next()]) {
+            let case = |operation| Case { key_type, operation, key: key.clone(), answer };
+            cases.extend(operation.map(case));
         }
     }
     Ok(cases)
+}
+
+/// What the two answers on a line are for.
+fn operations(key_type: KeyType) -> [Option<Operation>; 2] {
+    let hmac = |hash, name| Some(Operation::Mac(Mac::Hmac(hash), name));
+    match key_type.secret().map(|secret| secret.is_aes()) {
+        Some(true) => [Some(Operation::Encrypt), Some(Operation::Mac(Mac::Cmac, "cmac"))],
+        Some(false) => [hmac(Hash::Sha256, "sha256"), hmac(Hash::Sha512, "sha512")],
+        None => [
+            key_type.descriptor().signing.map(|_| Operation::Sign),
+            key_type.derives().then_some(Operation::Derive),
+        ],
+    }
 }
 
 impl Case {
@@ -60,6 +83,8 @@ impl Case {
         match self.operation {
             Operation::Sign => format!("{} sign", self.key_type),
             Operation::Derive => format!("{} derive", self.key_type),
+            Operation::Encrypt => format!("{} encrypt", self.key_type),
+            Operation::Mac(_, name) => format!("{} {name}", self.key_type),
         }
     }
 
@@ -74,12 +99,15 @@ impl Case {
 
     pub fn judge(&self, result: &[u8]) -> Outcome<()> {
         let is_right = match (&self.answer, self.operation) {
+            (Some(answer), Operation::Encrypt) => {
+                Hash::Sha256.digest_reader(result).is_ok_and(|digest| digest == *answer)
+            }
             (Some(answer), _) => result == answer,
             (None, Operation::Sign) => {
                 let scheme = self.key_type.scheme(Hash::Sha256)?;
                 self.key.public_key().verify(scheme, MESSAGE, result).is_ok()
             }
-            (None, Operation::Derive) => false,
+            (None, Operation::Derive | Operation::Encrypt | Operation::Mac(..)) => false,
         };
         if !is_right {
             return fail(format_args!("{}: the answer is wrong", self.name()));
@@ -102,6 +130,10 @@ impl Case {
         match self.operation {
             Operation::Sign => hsm.sign(key, self.key_type.scheme(Hash::Sha256)?, MESSAGE),
             Operation::Derive => hsm.derive(key, key.public_key()).map(|secret| secret.to_vec()),
+            Operation::Encrypt => {
+                hsm.encrypt_aes(key, Mode::Gcm(Gcm::new(NONCE).with_aad(MESSAGE)), &LONG_MESSAGE)
+            }
+            Operation::Mac(mac, _) => hsm.mac(key, mac, &LONG_MESSAGE),
         }
     }
 }

@@ -5,6 +5,7 @@ use openssl::derive::Deriver;
 use openssl::hash::MessageDigest;
 use openssl::pkey::{Id, PKey};
 use openssl::sign::Signer;
+use openssl::symm::{encrypt_aead, Cipher};
 use serde_json::Value;
 use std::fs;
 use tinkey_engine::Features;
@@ -23,11 +24,37 @@ fn check<'a>(report: &'a Value, name: &str) -> (&'a str, &'a str) {
     (check["result"].as_str().unwrap(), check["detail"].as_str().unwrap())
 }
 
+/// What OpenSSL makes of a secret key, or `None` if `key_type` is that of a private key.
+fn answers_of_secret(key_type: &str, key: &[u8]) -> Option<[Vec<u8>; 2]> {
+    let (short, long) = (b"tinkey selftest", b"tinkey selftest".repeat(10_000));
+    let (gcm, cbc) = match key_type {
+        "aes128" => (Cipher::aes_128_gcm(), Cipher::aes_128_cbc()),
+        "aes256" => (Cipher::aes_256_gcm(), Cipher::aes_256_cbc()),
+        "hmac" => {
+            let key = PKey::hmac(key).unwrap();
+            let tag = |hash| Signer::new(hash, &key).unwrap().sign_oneshot_to_vec(&long).unwrap();
+            return Some([MessageDigest::sha256(), MessageDigest::sha512()].map(tag));
+        }
+        _ => return None,
+    };
+    let mut tag = [0; 16];
+    let text = encrypt_aead(gcm, key, Some(b"twelve bytes"), short, &long, &mut tag).unwrap();
+    let key = PKey::cmac(&cbc, key).unwrap();
+    let cmac = Signer::new_without_digest(&key).unwrap().sign_oneshot_to_vec(&long).unwrap();
+    Some([openssl::sha::sha256(&[&text[..], &tag].concat()).into(), cmac])
+}
+
 #[test]
 fn the_known_answers_are_openssls() {
     assert!(!known_answers().is_empty());
     for [key_type, key, signature, secret] in known_answers() {
-        let key = PKey::private_key_from_pkcs8(&base16ct::lower::decode_vec(key).unwrap()).unwrap();
+        let key = base16ct::lower::decode_vec(key).unwrap();
+        if let Some(answers) = answers_of_secret(key_type, &key) {
+            let answers = answers.map(|bytes| base16ct::lower::encode_string(&bytes));
+            assert_eq!(answers, [signature, secret], "{key_type}");
+            continue;
+        }
+        let key = PKey::private_key_from_pkcs8(&key).unwrap();
         let signer = match key.id() {
             Id::RSA => Signer::new(MessageDigest::sha256(), &key).ok(),
             Id::ED25519 => Signer::new_without_digest(&key).ok(),

@@ -119,6 +119,11 @@ fn operations() {
 }
 
 #[test]
+fn secret() {
+    replay("secret", Sandbox::with_key());
+}
+
+#[test]
 fn missing_device() {
     if Path::new("/dev/tinkey").exists() {
         return tinkey_oracle::skip("a missing device", "this machine has /dev/tinkey");
