@@ -6,7 +6,7 @@ use crate::object::{Material, Object, Place};
 use crate::schema::flag;
 use crate::state::{self, Access};
 use crate::template::Template;
-use crate::{keep, rules, stored, token};
+use crate::{keep, new_secret, permission, rules, stored, token};
 use cryptoki_sys::*;
 use tinkey::token::{Edit, Entry, Record};
 use tinkey::{Error, KeyType};
@@ -103,8 +103,10 @@ fn changed(
         ensure(object.has(kind, value), CKR_ATTRIBUTE_READ_ONLY)?;
     }
     let mut changes = template.choices(class)?;
-    // An ID that a caller has given no longer follows the key's name.
-    changes.retain(|&kind, value| kind == CKA_ID || !new.has(kind, value));
+    // An ID that a caller has given no longer follows the key's name, nor a permission another.
+    changes.retain(|&kind, value| {
+        kind == CKA_ID || permission::may_follow(kind) || !new.has(kind, value)
+    });
     for (&kind, value) in &changes {
         class.rule(kind).ok_or(CKR_ATTRIBUTE_TYPE_INVALID)?.check_change(value, is_copy)?;
     }
@@ -113,15 +115,15 @@ fn changed(
     ensure(changes.get(&CKA_PRIVATE) != Some(&flag(false)), CKR_TEMPLATE_INCONSISTENT)?;
 
     if let Some(key) = object.key() {
-        let policy = rules::take_policy(&mut changes, key.public_key().key_type(), key.policy())?;
+        let policy = rules::narrow(&mut changes, &object.given, key.key_type(), key.policy())?;
         if policy != *key.policy() {
-            new.material = Material::Private(
+            new.material = Material::Protected(
                 token::hsm(access.slot)?.restrict(key, &policy).map_err(explain)?,
             );
         }
     }
     new.given.extend(changes);
-    Ok(new)
+    new_secret::protect_if_due(access, new)
 }
 
 pub fn destroy(access: &Access, handle: CK_OBJECT_HANDLE) -> Result {
@@ -207,9 +209,8 @@ fn load(access: &Access, object: &Object, place: &Place) -> Result<(Object, Vec<
         loaded => loaded.map_err(explain)?,
     };
     // Another key may have taken the name.
-    let index = all
-        .iter()
-        .position(|own| own.place == object.place && own.public_key() == object.public_key());
+    let index =
+        all.iter().position(|own| own.place == object.place && own.identity() == object.identity());
     let current = all.remove(index.ok_or(CKR_OBJECT_HANDLE_INVALID)?);
     Ok((current, all))
 }

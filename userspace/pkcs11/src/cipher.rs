@@ -5,38 +5,28 @@ use crate::mechanism::{Mechanism, Method, Parameters};
 use crate::object::Object;
 use cryptoki_sys::*;
 use std::sync::Arc;
-use tinkey::{Hsm, Oaep, Padding, Zeroizing};
+use tinkey::{Hsm, Padding, Zeroizing};
 
 pub struct Cipher {
-    pub slot: CK_SLOT_ID,
     key: Arc<Object>,
     padding: Padding,
 }
 
 impl Cipher {
     pub fn new(
-        slot: CK_SLOT_ID,
         key: Arc<Object>,
         mechanism: &Mechanism,
-        parameters: Parameters<'_>,
+        parameters: &Parameters<'_>,
     ) -> Result<Self> {
-        let padding = match mechanism.method {
-            Method::Pkcs1 => Padding::Pkcs1v15,
-            Method::RawRsa => Padding::None,
-            Method::Oaep => {
-                let Parameters::Oaep { hash, mask_hash, label } = parameters else {
-                    return Err(CKR_MECHANISM_INVALID);
-                };
-                Padding::Oaep(Oaep::new(hash).with_mask_hash(mask_hash).with_label(label))
+        let padding = match (mechanism.method, parameters) {
+            (Method::Pkcs1, _) => Padding::Pkcs1v15,
+            (Method::RawRsa, _) => Padding::None,
+            (_, Parameters::Oaep(oaep) | Parameters::RsaAes { oaep, .. }) => {
+                Padding::Oaep(oaep.clone())
             }
-            Method::Pss
-            | Method::Ecdsa
-            | Method::Eddsa
-            | Method::Ecdh
-            | Method::Digest
-            | Method::Generate(_) => return Err(CKR_MECHANISM_INVALID),
+            _ => return Err(CKR_MECHANISM_INVALID),
         };
-        Ok(Self { slot, key, padding })
+        Ok(Self { key, padding })
     }
 
     /// The length of a ciphertext, which no plaintext exceeds.
@@ -53,12 +43,7 @@ impl Cipher {
     }
 
     pub fn decrypt(&self, hsm: &Hsm, ciphertext: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-        let plaintext =
-            hsm.decrypt(self.key.key().ok_or(CKR_GENERAL_ERROR)?, &self.padding, ciphertext);
-        plaintext.map_err(|error| match explain(error) {
-            CKR_DATA_LEN_RANGE => CKR_ENCRYPTED_DATA_LEN_RANGE,
-            CKR_DATA_INVALID => CKR_ENCRYPTED_DATA_INVALID,
-            other => other,
-        })
+        let key = self.key.key().ok_or(CKR_GENERAL_ERROR)?;
+        hsm.decrypt(key, &self.padding, ciphertext).map_err(explain)
     }
 }

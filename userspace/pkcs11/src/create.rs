@@ -1,7 +1,8 @@
 //! Makes an object from a template that holds all of it.
 
 use crate::error::{ensure, explain, Result};
-use crate::family::Family;
+use crate::family::{self, Family};
+use crate::new_secret::{self, Unasked};
 use crate::object::{Material, Object};
 use crate::schema::Class;
 use crate::state::Access;
@@ -10,7 +11,7 @@ use crate::template::Template;
 use crate::{curve, keep, rules, token};
 use cryptoki_sys::*;
 use tinkey::token::Attributes;
-use tinkey::{Certificate, Error, KeyType, Policy, PrivateKey, PublicKey, Zeroizing};
+use tinkey::{Certificate, Error, KeyType, Policy, PrivateKey, PublicKey};
 
 /// The attributes that hold a private key's secrets. No object keeps them.
 const SECRETS: [CK_ATTRIBUTE_TYPE; 7] = [
@@ -28,14 +29,13 @@ pub fn object(access: &Access, template: &Template<'_>) -> Result<CK_OBJECT_HAND
     let class = class.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)?;
     let mut given = template.choices(class)?;
     access.check_choices(&given)?;
-    let (material, used): (_, &[_]) = match class {
-        Class::Private => (import(access, template, &mut given)?, &SECRETS),
-        Class::Public => (Material::Public(public_key(template)?), &[]),
-        Class::Secret => {
-            let key_type = template.number(CKA_KEY_TYPE)?.ok_or(CKR_TEMPLATE_INCOMPLETE)?;
-            let secret = secret(key_type, Zeroizing::new(template.required(CKA_VALUE)?.into()));
-            (secret.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)?, &[CKA_VALUE])
+    let material = match class {
+        Class::Private => {
+            let object = private_key(access, &private_numbers(template)?, given)?;
+            return template.check_rest(&object, &SECRETS).and_then(|()| keep::one(access, object));
         }
+        Class::Secret => return secret(access, template, given),
+        Class::Public => Material::Public(public_key(template)?),
         Class::Certificate => {
             let der = template.required(CKA_VALUE)?;
             let certificate = Certificate::parse_all(der)
@@ -45,29 +45,23 @@ pub fn object(access: &Access, template: &Template<'_>) -> Result<CK_OBJECT_HAND
                 .into_iter()
                 .chain(given)
                 .collect();
-            (Material::Certificate, &[])
+            Material::Certificate
         }
-        Class::Data => (Material::Data { sealed: None }, &[]),
+        Class::Data => Material::Data { sealed: None },
     };
     let object = Object::new(material, given);
-    template.check_rest(&object, used)?;
+    template.check_rest(&object, &[])?;
     keep::one(access, object)
 }
 
-/// A secret key, if its type has keys of this length.
-pub fn secret(key_type: CK_KEY_TYPE, value: Zeroizing<Vec<u8>>) -> Option<Material> {
-    let fits = match key_type {
-        CKK_AES => [16, 24, 32].contains(&value.len()),
-        CKK_DES => value.len() == 8,
-        CKK_DES2 => value.len() == 16,
-        CKK_DES3 => value.len() == 24,
-        CKK_CHACHA20 => value.len() == 32,
-        CKK_GENERIC_SECRET | CKK_SHA_1_HMAC | CKK_SHA256_HMAC..=CKK_SHA224_HMAC => {
-            !value.is_empty()
-        }
-        _ => false,
-    };
-    fits.then_some(Material::Secret(key_type, value))
+fn secret(access: &Access, template: &Template<'_>, given: Attributes) -> Result<CK_OBJECT_HANDLE> {
+    let key_type = template.number(CKA_KEY_TYPE)?.ok_or(CKR_TEMPLATE_INCOMPLETE)?;
+    let value = template.required(CKA_VALUE)?;
+    ensure(family::has_length(key_type, value.len()), CKR_ATTRIBUTE_VALUE_INVALID)?;
+    let object = new_secret::from_bytes(access, key_type, value, given, Unasked::ProtectIfPossible);
+    let invalid =
+        |error| if error == CKR_KEY_SIZE_RANGE { CKR_ATTRIBUTE_VALUE_INVALID } else { error };
+    new_secret::keep(access, template, object.map_err(invalid)?, CKA_VALUE)
 }
 
 /// The curve of a key, or `None` for RSA.
@@ -97,7 +91,7 @@ fn public_key(template: &Template<'_>) -> Result<PublicKey> {
     key.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)
 }
 
-fn import(access: &Access, template: &Template<'_>, given: &mut Attributes) -> Result<Material> {
+fn private_numbers(template: &Template<'_>) -> Result<PrivateKey> {
     let private = match curve_of(template)? {
         None => {
             let [n, e, d] = [CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_PRIVATE_EXPONENT]
@@ -114,19 +108,23 @@ fn import(access: &Access, template: &Template<'_>, given: &mut Attributes) -> R
         }
         Some(key_type) => PrivateKey::from_scalar(key_type, template.required(CKA_VALUE)?),
     };
-    let invalid = |error: Error| {
-        let is_the_key = matches!(error, Error::Import(_) | Error::PublicKey(_));
-        let value = explain(error);
-        if is_the_key {
-            CKR_ATTRIBUTE_VALUE_INVALID
-        } else {
-            value
-        }
-    };
-    let private = private.map_err(invalid)?;
-    let policy = rules::take_policy(given, private.key_type(), &Policy::new())?;
-    token::hsm(access.slot)?
-        .import_with_policy(&private, &policy)
-        .map(Material::Private)
-        .map_err(invalid)
+    private.map_err(blame_key)
+}
+
+/// Imports a private key, with the policy that `given` asks for.
+pub fn private_key(access: &Access, private: &PrivateKey, mut given: Attributes) -> Result<Object> {
+    let widest = private.policy(&Policy::new()).map_err(blame_key)?;
+    let policy = rules::narrow(&mut given, &Attributes::new(), private.key_type(), &widest)?;
+    let key = token::hsm(access.slot)?.import_with_policy(private, &policy).map_err(blame_key)?;
+    Ok(Object::new(Material::Protected(key), given))
+}
+
+fn blame_key(error: Error) -> CK_RV {
+    let is_the_key = matches!(error, Error::Import(_) | Error::PublicKey(_));
+    let value = explain(error);
+    if is_the_key {
+        CKR_ATTRIBUTE_VALUE_INVALID
+    } else {
+        value
+    }
 }

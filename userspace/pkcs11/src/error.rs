@@ -17,17 +17,28 @@ pub fn describe(error: &Error) -> String {
     error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
 }
 
+/// The return value that stands for `error` where the input is a ciphertext.
+pub fn of_ciphertext(error: CK_RV) -> CK_RV {
+    match error {
+        CKR_DATA_LEN_RANGE => CKR_ENCRYPTED_DATA_LEN_RANGE,
+        CKR_DATA_INVALID => CKR_ENCRYPTED_DATA_INVALID,
+        other => other,
+    }
+}
+
 /// The return value for an error of the client crate. A peer can cause those of the first group at
 /// will, so they print nothing.
 #[expect(clippy::wildcard_enum_match_arm, reason = "every arm is an error")]
 pub fn explain(error: Error) -> CK_RV {
     let value = match error {
         Error::TooLong { what: "object", .. } => CKR_DEVICE_MEMORY,
-        Error::Length { .. } | Error::TooLong { .. } => return CKR_DATA_LEN_RANGE,
+        Error::Length { .. } | Error::LengthRule { .. } | Error::TooLong { .. } => {
+            return CKR_DATA_LEN_RANGE
+        }
         Error::InputOutOfRange => return CKR_DATA_INVALID,
         Error::InvalidPoint => return CKR_MECHANISM_PARAM_INVALID,
         Error::BadSignature => return CKR_SIGNATURE_INVALID,
-        Error::Decryption | Error::Refused { rule: Refusal::Padding, .. } => {
+        Error::Decryption | Error::NotAuthentic | Error::Refused { rule: Refusal::Padding, .. } => {
             return CKR_ENCRYPTED_DATA_INVALID
         }
 

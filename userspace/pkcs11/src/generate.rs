@@ -1,16 +1,38 @@
-//! New key pairs, for the store or for a session.
+//! New keys, for the store or for a session.
 
 use crate::error::{ensure, explain, Result};
-use crate::family::Family;
+use crate::family::{self, Family};
 use crate::mechanism::{Mechanism, Method};
 use crate::object::{history, Material, Object};
 use crate::schema::{flag, Class};
 use crate::state::Access;
 use crate::template::Template;
-use crate::{curve, keep, rules, token};
+use crate::{curve, keep, new_secret, rules, token};
 use cryptoki_sys::*;
-use tinkey::{KeyType, Policy};
+use tinkey::KeyType;
 use tinkey_core::rsa::{GENERATED_EXPONENT, TRIAL_BITS};
+use tinkey_core::secret::Secret;
+
+/// The handle of a new secret key.
+pub fn secret(
+    access: &Access,
+    mechanism: &Mechanism,
+    template: &Template<'_>,
+) -> Result<CK_OBJECT_HANDLE> {
+    let Method::Generate(made @ (Family::Aes | Family::Generic)) = mechanism.method else {
+        return Err(CKR_MECHANISM_INVALID);
+    };
+    let given = template.choices(Class::Secret)?;
+    access.check_choices(&given)?;
+    let key_type = template.number(CKA_KEY_TYPE)?.unwrap_or(made.number());
+    let is_made = family::mechanisms_type(key_type).is_some_and(|own| mechanism.makes(own));
+    ensure(is_made, CKR_TEMPLATE_INCONSISTENT)?;
+    let len = template.number(CKA_VALUE_LEN)?.ok_or(CKR_TEMPLATE_INCOMPLETE)? as usize;
+    let fits = family::has_length(key_type, len) && Secret::Hmac.lengths().contains(&len);
+    ensure(fits, CKR_KEY_SIZE_RANGE)?;
+    let object = new_secret::generate(access, mechanism.kind, key_type, len, given)?;
+    new_secret::keep(access, template, object, CKA_VALUE_LEN)
+}
 
 /// The handles of the new private and public key.
 pub fn key_pair(
@@ -32,7 +54,7 @@ pub fn key_pair(
 
     let both = Template([&public_template.0[..], &private_template.0].concat());
     let key_type = key_type(mechanism, &both, private.get(&CKA_TOKEN) == Some(&flag(true)))?;
-    let policy = rules::take_policy(&mut private, key_type, &Policy::new())?;
+    let policy = rules::take_policy(&mut private, key_type)?;
     let key =
         token::hsm(access.slot)?.generate_any_size(key_type, &policy, None).map_err(explain)?;
 
@@ -40,7 +62,7 @@ pub fn key_pair(
         implied: history(&key),
         ..Object::new(Material::Public(key.public_key().clone()), public)
     };
-    let private = Object::new(Material::Private(key), private);
+    let private = Object::new(Material::Protected(key), private);
     private_template.check_rest(&private, &[]).and(public_template.check_rest(&public, &[]))?;
     keep::pair(access, private, public)
 }

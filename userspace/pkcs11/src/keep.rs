@@ -1,11 +1,10 @@
 //! Gives a new object its place, in its session or in the store, and a handle.
 
-use crate::error::{ensure, explain, Result};
+use crate::error::{explain, Result};
 use crate::object::{Material, Object};
-use crate::schema::Class;
 use crate::state::{self, Access};
 use crate::stored::{self, ALONE};
-use crate::token;
+use crate::{process, token};
 use cryptoki_sys::*;
 use tinkey::token::{Edit, Entry, Record};
 use tinkey::{Error, Key, Zeroizing};
@@ -14,7 +13,10 @@ pub fn one(access: &Access, object: Object) -> Result<CK_OBJECT_HANDLE> {
     if !object.is(CKA_TOKEN) {
         return state::with(|library| library.add_session_object(access.session, object));
     }
-    ensure(object.class() != Class::Secret, CKR_TEMPLATE_INCONSISTENT)?;
+    if matches!(object.material, Material::Extractable(..)) {
+        process::say("an extractable key can only be a session object");
+        return Err(CKR_TEMPLATE_INCONSISTENT);
+    }
     if let Some(key) = object.key() {
         // Whoever wants the public key on the token writes that too, and must not then find two.
         return in_key_file(access, key, &object, None).map(|[private, _]| private);

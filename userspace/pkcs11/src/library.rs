@@ -1,12 +1,11 @@
 //! The state that lives from `C_Initialize` to `C_Finalize`: the tokens, their sessions, and the objects
 //! with their handles.
 
-use crate::cipher::Cipher;
 use crate::digest::Digesting;
 use crate::error::Result;
 use crate::object::{Object, Place};
+use crate::operation::{Crypt, Operation, Proof};
 use crate::settings::Settings;
-use crate::sign::Signing;
 use cryptoki_sys::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -41,10 +40,10 @@ pub struct Session {
     pub slot: CK_SLOT_ID,
     pub writable: bool,
     pub search: Option<std::vec::IntoIter<CK_OBJECT_HANDLE>>,
-    pub signing: Option<Signing>,
-    pub verification: Option<Signing>,
-    pub encryption: Option<Cipher>,
-    pub decryption: Option<Cipher>,
+    pub signing: Option<Operation<Proof>>,
+    pub verification: Option<Operation<Proof>>,
+    pub encryption: Option<Operation<Crypt>>,
+    pub decryption: Option<Operation<Crypt>>,
     pub digesting: Option<Digesting>,
     /// The objects that end with this session.
     objects: BTreeSet<CK_OBJECT_HANDLE>,
@@ -117,7 +116,8 @@ impl Library {
         handles.into_iter().for_each(|handle| _ = self.close_session(handle));
     }
 
-    /// Ends private session objects, the handles of all private objects, and operations with private keys.
+    /// Ends private session objects, the handles of all private objects, and operations with private or
+    /// secret keys.
     pub fn log_out(&mut self, slot: CK_SLOT_ID) -> Result {
         let is_private = |_: &_, (own, object): &mut (CK_SLOT_ID, Arc<Object>)| {
             *own == slot && object.is(CKA_PRIVATE)
@@ -126,6 +126,8 @@ impl Library {
         for session in self.sessions.values_mut().filter(|session| session.slot == slot) {
             session.objects.retain(|handle| !ended.contains_key(handle));
             (session.signing, session.decryption) = (None, None);
+            session.verification.take_if(|own| matches!(own.work, Proof::Tag(_)));
+            session.encryption.take_if(|own| matches!(own.work, Crypt::Aes(_)));
         }
         let token = self.tokens.get_mut(&slot).ok_or(CKR_SLOT_ID_INVALID)?;
         // A worker that can no longer read the store still finds its keys, under new handles.
@@ -194,9 +196,7 @@ impl Library {
         for object in objects {
             let part = object.place.as_ref().ok_or(CKR_GENERAL_ERROR)?.part;
             let is_same = |handle: &_| {
-                self.objects
-                    .get(handle)
-                    .is_some_and(|(_, old)| old.public_key() == object.public_key())
+                self.objects.get(handle).is_some_and(|(_, old)| old.identity() == object.identity())
             };
             let handle = before.get(&part).copied().filter(is_same).unwrap_or_else(new_handle);
             self.objects.insert(handle, (slot, Arc::new(object)));

@@ -5,8 +5,9 @@ use crate::error::Result;
 use crate::family::Family;
 use cryptoki_sys::*;
 use tinkey::Hash::{self, *};
-use tinkey::KeyType;
+use tinkey::{KeyType, KeyWrap, Mac, Mode};
 use tinkey_core::descriptor::Signing;
+use tinkey_core::secret::Secret;
 use tinkey_core::{rsa, KeyKind};
 use Method::*;
 
@@ -30,14 +31,44 @@ pub enum Method {
     Ecdh,
     Digest,
     Generate(Family),
+    Aes(Chaining),
+    /// A *general* one takes the length that its tag is cut to.
+    Tag {
+        mac: Mac,
+        full_len: usize,
+        is_general: bool,
+    },
+    AesWrap {
+        is_padded: bool,
+    },
+    /// OAEP wraps a temporary AES key, and that wraps the key.
+    RsaAes,
+    /// These two derive a key by encrypting the caller's data.
+    EcbData,
+    CbcData,
+}
+
+/// A mode of AES, without its parameters.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chaining {
+    Ecb,
+    Cbc,
+    CbcPad,
+    Ctr,
+    Gcm,
 }
 
 /// What a caller gives with a mechanism, once it has been checked.
 pub enum Parameters<'a> {
     None,
     Pss { hash: Hash, salt_len: usize },
-    Oaep { hash: Hash, mask_hash: Hash, label: &'a [u8] },
+    Oaep(tinkey::Oaep),
     Ecdh { peer: &'a [u8] },
+    Aes(Mode<'a>),
+    Mac { mac: Mac, tag_len: usize },
+    KeyWrap(KeyWrap),
+    RsaAes { aes_len: usize, oaep: tinkey::Oaep },
+    Data { mode: Mode<'a>, data: &'a [u8] },
 }
 
 pub const ALL: &[Mechanism] = &[
@@ -71,6 +102,28 @@ pub const ALL: &[Mechanism] = &[
     plain(CKM_EC_KEY_PAIR_GEN, Generate(Family::Ec)),
     plain(CKM_EC_EDWARDS_KEY_PAIR_GEN, Generate(Family::Edwards)),
     plain(CKM_EC_MONTGOMERY_KEY_PAIR_GEN, Generate(Family::Montgomery)),
+    plain(CKM_AES_KEY_GEN, Generate(Family::Aes)),
+    plain(CKM_GENERIC_SECRET_KEY_GEN, Generate(Family::Generic)),
+    plain(CKM_AES_ECB, Aes(Chaining::Ecb)),
+    plain(CKM_AES_CBC, Aes(Chaining::Cbc)),
+    plain(CKM_AES_CBC_PAD, Aes(Chaining::CbcPad)),
+    plain(CKM_AES_CTR, Aes(Chaining::Ctr)),
+    plain(CKM_AES_GCM, Aes(Chaining::Gcm)),
+    tag(CKM_AES_CMAC, Mac::Cmac, 16, false),
+    tag(CKM_AES_CMAC_GENERAL, Mac::Cmac, 16, true),
+    tag(CKM_SHA256_HMAC, Mac::Hmac(Sha256), 32, false),
+    tag(CKM_SHA256_HMAC_GENERAL, Mac::Hmac(Sha256), 32, true),
+    tag(CKM_SHA384_HMAC, Mac::Hmac(Sha384), 48, false),
+    tag(CKM_SHA384_HMAC_GENERAL, Mac::Hmac(Sha384), 48, true),
+    tag(CKM_SHA512_HMAC, Mac::Hmac(Sha512), 64, false),
+    tag(CKM_SHA512_HMAC_GENERAL, Mac::Hmac(Sha512), 64, true),
+    plain(CKM_AES_KEY_WRAP, AesWrap { is_padded: false }),
+    // PKCS#11 leaves this one's padding unclear. SoftHSM2 and its clients mean RFC 5649.
+    plain(CKM_AES_KEY_WRAP_PAD, AesWrap { is_padded: true }),
+    plain(CKM_AES_KEY_WRAP_KWP, AesWrap { is_padded: true }),
+    plain(CKM_RSA_AES_KEY_WRAP, RsaAes),
+    plain(CKM_AES_ECB_ENCRYPT_DATA, EcbData),
+    plain(CKM_AES_CBC_ENCRYPT_DATA, CbcData),
 ];
 
 const fn plain(kind: CK_MECHANISM_TYPE, method: Method) -> Mechanism {
@@ -79,6 +132,10 @@ const fn plain(kind: CK_MECHANISM_TYPE, method: Method) -> Mechanism {
 
 const fn hashed(kind: CK_MECHANISM_TYPE, method: Method, hash: Hash) -> Mechanism {
     Mechanism { kind, method, hash: Some(hash) }
+}
+
+const fn tag(kind: CK_MECHANISM_TYPE, mac: Mac, full_len: usize, is_general: bool) -> Mechanism {
+    plain(kind, Tag { mac, full_len, is_general })
 }
 
 pub fn find(kind: CK_MECHANISM_TYPE) -> Result<&'static Mechanism> {
@@ -97,11 +154,11 @@ pub fn serves(key: KeyType, purpose: CK_FLAGS) -> bool {
 
 /// The mechanism that makes keys of this type.
 pub fn generating(key: KeyType) -> Option<CK_MECHANISM_TYPE> {
-    let makes = |mechanism: &&Mechanism| {
-        mechanism.serves(CKF_GENERATE_KEY_PAIR) && mechanism.covers(key.kind())
-    };
-    ALL.iter().find(makes).map(|mechanism| mechanism.kind)
+    ALL.iter().find(|mechanism| mechanism.makes(key)).map(|mechanism| mechanism.kind)
 }
+
+/// The flags of the mechanisms that make keys.
+const MAKES: CK_FLAGS = CKF_GENERATE | CKF_GENERATE_KEY_PAIR;
 
 const HASHES: [(CK_MECHANISM_TYPE, CK_RSA_PKCS_MGF_TYPE, Hash); 5] = [
     (CKM_SHA_1, CKG_MGF1_SHA1, Sha1),
@@ -126,7 +183,12 @@ impl Mechanism {
 
     /// Whether the mechanism works with an existing key of this type.
     pub fn takes(&self, key: KeyType) -> bool {
-        !self.serves(CKF_GENERATE_KEY_PAIR) && self.covers(key.kind())
+        !self.serves(MAKES) && self.covers(key.kind())
+    }
+
+    /// Whether the mechanism generates keys of this type.
+    pub fn makes(&self, key: KeyType) -> bool {
+        self.serves(MAKES) && self.covers(key.kind())
     }
 
     /// The range of sizes and the flags for curves follow from the keys that the mechanism covers.
@@ -137,7 +199,7 @@ impl Mechanism {
             keys.extend([*rsa::BITS.start(), *rsa::BITS.end()].map(|bits| KeyKind::Rsa { bits }));
         }
         keys.retain(|&key| self.covers(key));
-        let sizes = || keys.iter().map(|key| key.bits() as CK_ULONG);
+        let sizes = || keys.iter().flat_map(|&key| self.sizes(key)).map(|size| size as CK_ULONG);
         let curves = keys.iter().filter_map(|key| key.curve());
         CK_MECHANISM_INFO {
             ulMinKeySize: sizes().min().unwrap_or(0),
@@ -146,15 +208,27 @@ impl Mechanism {
         }
     }
 
+    /// The least and the greatest size of such keys. PKCS#11 counts those of secret keys in bytes,
+    /// except where it generates generic ones.
+    fn sizes(&self, key: KeyKind) -> [usize; 2] {
+        let KeyKind::Secret(secret) = key else { return [key.bits(); 2] };
+        let unit = if self.method == Generate(Family::Generic) { 8 } else { 1 };
+        <[_; 2]>::from(secret.lengths().into_inner()).map(|len| unit * len)
+    }
+
     fn purposes(&self) -> CK_FLAGS {
+        let (signs, encrypts) = (CKF_SIGN | CKF_VERIFY, CKF_ENCRYPT | CKF_DECRYPT);
+        let wraps = CKF_WRAP | CKF_UNWRAP;
         match self.method {
-            Pkcs1 | RawRsa if self.hash.is_none() => {
-                CKF_SIGN | CKF_VERIFY | CKF_ENCRYPT | CKF_DECRYPT
-            }
-            Pkcs1 | RawRsa | Pss | Ecdsa | Eddsa => CKF_SIGN | CKF_VERIFY,
-            Oaep => CKF_ENCRYPT | CKF_DECRYPT,
+            Pkcs1 if self.hash.is_none() => signs | encrypts | wraps,
+            RawRsa => signs | encrypts,
+            Pkcs1 | Pss | Ecdsa | Eddsa | Tag { .. } => signs,
+            Oaep => encrypts | wraps,
+            Aes(_) => encrypts,
+            AesWrap { .. } | RsaAes => wraps,
             Digest => CKF_DIGEST,
-            Ecdh => CKF_DERIVE,
+            Ecdh | EcbData | CbcData => CKF_DERIVE,
+            Generate(Family::Aes | Family::Generic) => CKF_GENERATE,
             Generate(_) => CKF_GENERATE_KEY_PAIR,
         }
     }
@@ -163,7 +237,11 @@ impl Mechanism {
     fn covers(&self, key: KeyKind) -> bool {
         let descriptor = key.descriptor();
         match self.method {
-            Pkcs1 | Pss | Oaep | RawRsa => Family::of(key) == Family::Rsa,
+            Pkcs1 | Pss | Oaep | RawRsa | RsaAes => Family::of(key) == Family::Rsa,
+            Aes(_) | AesWrap { .. } | EcbData | CbcData | Tag { mac: Mac::Cmac, .. } => {
+                Family::of(key) == Family::Aes
+            }
+            Tag { .. } => key == KeyKind::Secret(Secret::Hmac),
             Ecdsa => matches!(descriptor.signing, Some(Signing::Ecdsa { .. })),
             Eddsa => descriptor.signing == Some(Signing::Ed25519),
             Ecdh => descriptor.derives,

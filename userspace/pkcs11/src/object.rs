@@ -1,23 +1,17 @@
 //! An object, and its attributes.
 
-use crate::curve;
 use crate::error::{ensure, Result};
-use crate::family::Family;
-use crate::mechanism::{self, Mechanism};
-use crate::schema::{date, flag, number, Class};
+use crate::family::{self, Family};
+use crate::mechanism::{self, Mechanism, Method};
+use crate::schema::{date, end_of_day, flag, number, Class};
+use crate::{curve, permission};
 use cryptoki_sys::*;
 use sha1::{Digest, Sha1};
 use std::sync::Arc;
+use std::time::SystemTime;
 use tinkey::token::{Attributes, Entry};
-use tinkey::{Key, Origin, PublicKey, Use, Zeroizing};
+use tinkey::{Key, KeyType, Mac, Origin, PublicKey, Zeroizing};
 use tinkey_core::KeyKind;
-
-/// The attributes of a private key that say what its policy allows.
-pub const USES: [(CK_ATTRIBUTE_TYPE, CK_FLAGS, Use); 3] = [
-    (CKA_SIGN, CKF_SIGN, Use::Sign),
-    (CKA_DECRYPT, CKF_DECRYPT, Use::Decrypt),
-    (CKA_DERIVE, CKF_DERIVE, Use::Derive),
-];
 
 #[derive(Clone)]
 pub struct Object {
@@ -32,10 +26,11 @@ pub struct Object {
 
 #[derive(Clone, PartialEq)]
 pub enum Material {
-    Private(Key),
+    /// A private or a secret key, wrapped under the master key.
+    Protected(Key),
     Public(PublicKey),
-    /// It lies in this process's memory.
-    Secret(CK_KEY_TYPE, Zeroizing<Vec<u8>>),
+    /// A secret key that lies in this process's memory.
+    Extractable(CK_KEY_TYPE, Zeroizing<Vec<u8>>),
     Certificate,
     /// A private one that is stored has its value under seal, and not among its attributes.
     Data {
@@ -57,24 +52,58 @@ impl Object {
     }
 
     pub fn class(&self) -> Class {
-        match self.material {
-            Material::Private(_) => Class::Private,
+        match &self.material {
+            Material::Protected(key) if key.key_type().is_secret() => Class::Secret,
+            Material::Protected(_) => Class::Private,
             Material::Public(_) => Class::Public,
-            Material::Secret(..) => Class::Secret,
+            Material::Extractable(..) => Class::Secret,
             Material::Certificate => Class::Certificate,
             Material::Data { .. } => Class::Data,
         }
     }
 
     pub fn key(&self) -> Option<&Key> {
-        let Material::Private(key) = &self.material else { return None };
+        let Material::Protected(key) = &self.material else { return None };
         Some(key)
     }
 
     /// The public key of either half.
     pub fn public_key(&self) -> Option<&PublicKey> {
+        self.identity().filter(|key| !key.key_type().is_secret())
+    }
+
+    /// What tells a stored key from another that takes its place.
+    pub fn identity(&self) -> Option<&PublicKey> {
         let Material::Public(key) = &self.material else { return self.key().map(Key::public_key) };
         Some(key)
+    }
+
+    /// A type of key that has this object's mechanisms, if it has any.
+    fn key_type(&self) -> Option<KeyType> {
+        let Material::Extractable(key_type, _) = self.material else {
+            return self.identity().map(PublicKey::key_type);
+        };
+        family::mechanisms_type(key_type)
+    }
+
+    /// Whether the mechanism works with keys of this object's `CKA_KEY_TYPE`.
+    fn suits(&self, mechanism: &Mechanism) -> bool {
+        let hash_suits = |hash| {
+            let key_type = self.fixed(CKA_KEY_TYPE).and_then(|value| value.try_into().ok());
+            key_type
+                .map(CK_KEY_TYPE::from_ne_bytes)
+                .and_then(family::hash_of)
+                .is_none_or(|own| own == hash)
+        };
+        self.key_type().is_some_and(|key_type| mechanism.takes(key_type))
+            && !matches!(mechanism.method, Method::Tag { mac: Mac::Hmac(hash), .. } if !hash_suits(hash))
+    }
+
+    /// Whether the end date of an extractable key has passed. That of a protected key is the module's to check.
+    fn has_expired(&self) -> bool {
+        let end = self.given.get(&CKA_END_DATE).and_then(|date| end_of_day(date));
+        matches!(self.material, Material::Extractable(..))
+            && end.is_some_and(|end| end < SystemTime::now())
     }
 
     /// Whether a flag is true.
@@ -87,7 +116,8 @@ impl Object {
         let chosen = || self.given.get(&kind).or(self.implied.get(&kind)).cloned();
         let default =
             || self.key_default(kind).or_else(|| Some(self.class().rule(kind)?.default()));
-        self.fixed(kind)
+        self.permission(kind)
+            .or_else(|| self.fixed(kind))
             .or_else(chosen)
             .or_else(default)
             .map(Zeroizing::new)
@@ -112,10 +142,11 @@ impl Object {
 
     fn withholds(&self, kind: CK_ATTRIBUTE_TYPE) -> bool {
         match &self.material {
-            Material::Private(_) => {
+            Material::Protected(key) if key.key_type().is_secret() => kind == CKA_VALUE,
+            Material::Protected(_) => {
                 matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT)
             }
-            Material::Secret(..) => {
+            Material::Extractable(..) => {
                 kind == CKA_VALUE && (self.is(CKA_SENSITIVE) || !self.is(CKA_EXTRACTABLE))
             }
             Material::Data { sealed } => kind == CKA_VALUE && sealed.is_some(),
@@ -123,23 +154,36 @@ impl Object {
         }
     }
 
+    /// An attribute that allows a private or a secret key some use.
+    fn permission(&self, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+        let own =
+            permission::find(self.key_type().filter(|_| self.class() != Class::Public)?, kind)?;
+        let is_in_policy = self.key().is_none_or(|key| key.policy().allows(own.needs));
+        Some(flag(is_in_policy && own.chosen(&self.given) != Some(false)))
+    }
+
     /// An attribute that follows from the object's material.
     fn fixed(&self, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
         match (&self.material, kind) {
             (_, CKA_CLASS) => Some(number(self.class().number())),
-            (Material::Private(key), _) => private_attribute(key, kind),
+            (Material::Protected(key), _) if key.key_type().is_secret() => {
+                secret_attribute(key, &self.given, kind)
+            }
+            (Material::Protected(key), _) => private_attribute(key, kind),
             (Material::Public(key), _) => public_attribute(key, kind),
-            (Material::Secret(key_type, _), CKA_KEY_TYPE) => Some(number(*key_type)),
-            (Material::Secret(_, value), CKA_VALUE) => Some(value.to_vec()),
-            (Material::Secret(_, value), CKA_VALUE_LEN) => Some(number(value.len() as CK_ULONG)),
-            (Material::Secret(..), CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE) => {
+            (Material::Extractable(key_type, _), CKA_KEY_TYPE) => Some(number(*key_type)),
+            (Material::Extractable(_, value), CKA_VALUE) => Some(value.to_vec()),
+            (Material::Extractable(_, value), CKA_VALUE_LEN) => {
+                Some(number(value.len() as CK_ULONG))
+            }
+            (Material::Extractable(..), CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE) => {
                 Some(flag(false))
             }
             (Material::Certificate, CKA_CERTIFICATE_TYPE) => Some(number(CKC_X_509)),
             (Material::Certificate, CKA_CHECK_VALUE) => {
                 Some(Sha1::digest(self.attribute(CKA_VALUE).ok()?)[..3].into())
             }
-            (Material::Secret(..) | Material::Certificate | Material::Data { .. }, _) => None,
+            (Material::Extractable(..) | Material::Certificate | Material::Data { .. }, _) => None,
         }
     }
 
@@ -151,14 +195,17 @@ impl Object {
             CKA_KEY_GEN_MECHANISM => return Some(number(CK_UNAVAILABLE_INFORMATION)),
             _ => {}
         }
-        let key_type = self.public_key()?.key_type();
+        let key_type = self.key_type()?;
         match (self.key(), kind) {
             (_, CKA_ALLOWED_MECHANISMS) => {
-                Some(mechanism::taking(key_type).flat_map(|own| own.kind.to_ne_bytes()).collect())
+                let suitable = mechanism::ALL.iter().filter(|own| self.suits(own));
+                Some(suitable.flat_map(|own| own.kind.to_ne_bytes()).collect())
             }
             (Some(key), CKA_START_DATE) => Some(date(key.created())),
+            (Some(_), CKA_SENSITIVE) => Some(flag(true)),
+            _ if key_type.is_secret() => None,
             (None, CKA_VERIFY) => Some(flag(key_type.descriptor().signing.is_some())),
-            (None, CKA_ENCRYPT) => Some(flag(key_type.descriptor().decrypts)),
+            (None, CKA_ENCRYPT | CKA_WRAP) => Some(flag(key_type.descriptor().decrypts)),
             (None, CKA_DERIVE) => Some(flag(key_type.derives())),
             _ => None,
         }
@@ -183,24 +230,35 @@ pub fn history(key: &Key) -> Attributes {
     .into()
 }
 
-fn private_attribute(key: &Key, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
-    let key_type = key.public_key().key_type();
-    // A use that the type lacks is no rule of the policy, so it keeps what it was given.
-    if let Some(&(.., own)) =
-        USES.iter().find(|&&(own, purpose, _)| own == kind && mechanism::serves(key_type, purpose))
-    {
-        return Some(flag(key.policy().allows(own)));
-    }
+/// What private keys and protected secret keys have in common.
+fn protected_attribute(key: &Key, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
     match kind {
-        CKA_SENSITIVE => Some(flag(true)),
-        // The token has no PIN of its own, so it could only pretend to ask for one again.
-        CKA_EXTRACTABLE | CKA_ALWAYS_AUTHENTICATE => Some(flag(false)),
+        CKA_EXTRACTABLE => Some(flag(false)),
         CKA_ALWAYS_SENSITIVE | CKA_NEVER_EXTRACTABLE => {
             Some(flag(key.origin() == Origin::Generated))
         }
         CKA_LOCAL | CKA_KEY_GEN_MECHANISM => history(key).remove(&kind),
         CKA_END_DATE => Some(date(key.policy().not_after())),
-        _ => public_attribute(key.public_key(), kind),
+        _ => None,
+    }
+}
+
+fn private_attribute(key: &Key, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+    match kind {
+        CKA_SENSITIVE => Some(flag(true)),
+        // The token has no PIN of its own, so it could only pretend to ask for one again.
+        CKA_ALWAYS_AUTHENTICATE => Some(flag(false)),
+        _ => protected_attribute(key, kind).or_else(|| public_attribute(key.public_key(), kind)),
+    }
+}
+
+fn secret_attribute(key: &Key, given: &Attributes, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>> {
+    match (kind, given.get(&kind)) {
+        // The key's file does not say these, so they are noted when they differ from the usual.
+        (CKA_KEY_TYPE | CKA_ALWAYS_SENSITIVE, Some(noted)) => Some(noted.clone()),
+        (CKA_KEY_TYPE, None) => Some(number(Family::of(key.key_type().kind()).number())),
+        (CKA_VALUE_LEN, _) => key.secret_len().map(|len| number(len as CK_ULONG)),
+        _ => protected_attribute(key, kind),
     }
 }
 
@@ -225,17 +283,13 @@ pub fn key_for(
 ) -> Result<Arc<Object>> {
     ensure(mechanism.serves(purpose), CKR_MECHANISM_INVALID)?;
     let object = object.ok_or(CKR_KEY_HANDLE_INVALID)?;
-    let (class, permission) = match USES.iter().find(|own| own.1 == purpose) {
-        Some(&(permission, ..)) => (Class::Private, permission),
-        None => (Class::Public, if purpose == CKF_VERIFY { CKA_VERIFY } else { CKA_ENCRYPT }),
-    };
-    let key = object
-        .public_key()
-        .filter(|_| object.class() == class)
-        .ok_or(CKR_KEY_FUNCTION_NOT_PERMITTED)?;
-    ensure(mechanism.takes(key.key_type()), CKR_KEY_TYPE_INCONSISTENT)?;
+    let is_public = purpose & (CKF_VERIFY | CKF_ENCRYPT | CKF_WRAP) != 0;
+    let half = if is_public { Class::Public } else { Class::Private };
+    ensure([half, Class::Secret].contains(&object.class()), CKR_KEY_FUNCTION_NOT_PERMITTED)?;
+    ensure(object.suits(mechanism), CKR_KEY_TYPE_INCONSISTENT)?;
+    let permission = permission::attribute_for(purpose).ok_or(CKR_GENERAL_ERROR)?;
     // The module would refuse too, but callers expect to hear of it when they start an operation.
-    ensure(object.is(permission), CKR_KEY_FUNCTION_NOT_PERMITTED)?;
+    ensure(object.is(permission) && !object.has_expired(), CKR_KEY_FUNCTION_NOT_PERMITTED)?;
     ensure(allows(object.given.get(&CKA_ALLOWED_MECHANISMS), mechanism), CKR_MECHANISM_INVALID)?;
     Ok(object)
 }

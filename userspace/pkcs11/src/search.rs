@@ -55,8 +55,8 @@ fn is_wanted(access: &Access, template: &Template<'_>, object: &Object) -> bool 
 fn candidates(access: &Access, template: &Template<'_>) -> Result<BTreeSet<Entry>> {
     let extensions: &[_] = match template.number(CKA_CLASS).map(|class| class.map(Class::of)) {
         _ if template.bytes(CKA_TOKEN) == Some(&flag(false)) => return Ok(BTreeSet::new()),
-        Err(_) | Ok(Some(None | Some(Class::Secret))) => return Ok(BTreeSet::new()),
-        Ok(Some(Some(Class::Private))) => &["key"],
+        Err(_) | Ok(Some(None)) => return Ok(BTreeSet::new()),
+        Ok(Some(Some(Class::Private | Class::Secret))) => &["key"],
         Ok(Some(Some(Class::Certificate))) => &["crt", "obj"],
         Ok(Some(Some(Class::Data))) => &["obj"],
         Ok(Some(Some(Class::Public)) | None) => &["key", "obj"],

@@ -10,9 +10,6 @@ use std::sync::Arc;
 use tinkey::{Hash, Hsm, Scheme};
 
 pub struct Signing {
-    pub slot: CK_SLOT_ID,
-    /// Whether the data comes in parts, which rules out the call that takes it all at once.
-    pub has_parts: bool,
     key: Arc<Object>,
     scheme: Scheme,
     signature_len: usize,
@@ -23,7 +20,6 @@ pub struct Signing {
 
 impl Signing {
     pub fn new(
-        slot: CK_SLOT_ID,
         key: Arc<Object>,
         mechanism: &Mechanism,
         parameters: Parameters<'_>,
@@ -41,14 +37,21 @@ impl Signing {
             Method::RawRsa => Scheme::RsaRaw,
             Method::Ecdsa => Scheme::EcdsaRaw,
             Method::Eddsa => Scheme::Ed25519,
-            Method::Oaep | Method::Ecdh | Method::Digest | Method::Generate(_) => {
-                return Err(CKR_MECHANISM_INVALID)
-            }
+            Method::Oaep
+            | Method::Ecdh
+            | Method::Digest
+            | Method::Generate(_)
+            | Method::Aes(_)
+            | Method::Tag { .. }
+            | Method::AesWrap { .. }
+            | Method::RsaAes
+            | Method::EcbData
+            | Method::CbcData => return Err(CKR_MECHANISM_INVALID),
         };
         let signature_len = key.public_key().and_then(|key| key.key_type().kind().signature_len());
         let signature_len = signature_len.ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
         let hasher = mechanism.hash.map(hasher).transpose()?;
-        Ok(Self { slot, has_parts: false, key, scheme, signature_len, hasher, data: Vec::new() })
+        Ok(Self { key, scheme, signature_len, hasher, data: Vec::new() })
     }
 
     pub fn signature_len(&self) -> usize {

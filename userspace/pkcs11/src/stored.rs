@@ -1,8 +1,9 @@
 //! How objects lie in a store.
 //!
 //! A key's entry has the private key, the public key unless that was destroyed, and a certificate for
-//! each one in its chain. Its record holds only what callers have chosen for them. Every other object
-//! lies whole in the record of an entry that has no key.
+//! each one in its chain. That of a secret key has only the key, in the private key's place. The record
+//! holds only what callers have chosen for them. Every other object lies whole in the record
+//! of an entry that has no key.
 
 use crate::error::describe;
 use crate::object::{history, Material, Object, Place};
@@ -43,9 +44,6 @@ pub fn load(store: &Store, entry: &Entry) -> tinkey::Result<Vec<Object>> {
 
 fn of_key(store: &Store, name: &str) -> tinkey::Result<Vec<(u64, Object)>> {
     let key = store.key(name)?;
-    if key.key_type().is_secret() {
-        return Ok(Vec::new());
-    }
     let mut record = store.key_record(name, &key)?;
     // A bad certificate does not hide its key.
     let chain =
@@ -63,8 +61,8 @@ fn of_key(store: &Store, name: &str) -> tinkey::Result<Vec<(u64, Object)>> {
     of_own.insert(CKA_PUBLIC_KEY_INFO, key.public_key().to_der());
     implied.extend(own.map(|own| (CKA_SUBJECT, own.subject().into())));
 
-    let mut parts = vec![(Record::PRIVATE, Material::Private(key.clone()), implied.clone())];
-    if !record.lacks_public_half {
+    let mut parts = vec![(Record::PRIVATE, Material::Protected(key.clone()), implied.clone())];
+    if !record.lacks_public_half && !key.key_type().is_secret() {
         implied.extend(history(&key));
         parts.push((Record::PUBLIC, Material::Public(key.public_key().clone()), implied));
     }

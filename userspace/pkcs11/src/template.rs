@@ -22,6 +22,11 @@ impl<'a> Template<'a> {
         Ok(array.or(Err(CKR_ATTRIBUTE_VALUE_INVALID))?.map(CK_ULONG::from_ne_bytes))
     }
 
+    /// `CKA_VALUE_LEN`, for which some callers give zero in place of none.
+    pub fn value_len(&self) -> Result<Option<usize>> {
+        Ok(self.number(CKA_VALUE_LEN)?.filter(|&len| len != 0).map(|len| len as usize))
+    }
+
     /// The attributes that a caller can choose for an object of `class`, checked.
     pub fn choices(&self, class: Class) -> Result<Attributes> {
         ensure(

@@ -2,6 +2,8 @@
 
 use crate::error::{describe, ensure, explain, Result};
 use crate::library::{Library, Token};
+use crate::object::Object;
+use crate::secret::Secret;
 use crate::settings::{self, Settings};
 use crate::state::Access;
 use crate::{lock, process, state};
@@ -108,6 +110,11 @@ pub fn log_in(access: &Access, user: CK_USER_TYPE, pin: &[u8]) -> Result {
 pub fn hsm(slot: CK_SLOT_ID) -> Result<Hsm> {
     let open = state::with(|library| Ok(library.token(slot)?.hsm.clone()))?;
     open.map_or_else(|| open_device_late(slot), Ok)
+}
+
+/// A secret key of a token, ready to compute with.
+pub fn secret(slot: CK_SLOT_ID, object: &Object) -> Result<Secret> {
+    Secret::of(object, || hsm(slot))
 }
 
 fn open_device_late(slot: CK_SLOT_ID) -> Result<Hsm> {

@@ -2,7 +2,7 @@
 
 use super::boundary::boundary;
 use super::memory::{Buffer, Out};
-use super::{digests::*, objects::*, operations::*, sessions::*};
+use super::{ciphers::*, digests::*, objects::*, sessions::*, signatures::*, wrapping::*};
 use crate::info::{VERSION_2, VERSION_3};
 use cryptoki_sys::*;
 use std::ffi::{c_void, CStr};
@@ -54,12 +54,12 @@ lists! {
         C_FindObjectsFinal C_EncryptInit C_Encrypt C_DecryptInit C_Decrypt C_DigestInit C_Digest
         C_DigestUpdate C_DigestKey C_DigestFinal C_SignInit C_Sign C_SignUpdate C_SignFinal
         C_VerifyInit C_Verify C_VerifyUpdate C_VerifyFinal C_GenerateKeyPair C_DeriveKey
-        C_SeedRandom C_GenerateRandom
+        C_SeedRandom C_GenerateRandom C_EncryptUpdate C_EncryptFinal C_DecryptUpdate C_DecryptFinal
+        C_GenerateKey C_WrapKey C_UnwrapKey
     } refusing {
-        C_InitToken C_InitPIN C_SetPIN C_GetOperationState C_SetOperationState C_EncryptUpdate
-        C_EncryptFinal C_DecryptUpdate C_DecryptFinal C_SignRecoverInit C_SignRecover
-        C_VerifyRecoverInit C_VerifyRecover C_DigestEncryptUpdate C_DecryptDigestUpdate
-        C_SignEncryptUpdate C_DecryptVerifyUpdate C_GenerateKey C_WrapKey C_UnwrapKey
+        C_InitToken C_InitPIN C_SetPIN C_GetOperationState C_SetOperationState C_SignRecoverInit
+        C_SignRecover C_VerifyRecoverInit C_VerifyRecover C_DigestEncryptUpdate
+        C_DecryptDigestUpdate C_SignEncryptUpdate C_DecryptVerifyUpdate
         C_WaitForSlotEvent => CKR_FUNCTION_NOT_SUPPORTED;
         C_GetFunctionStatus C_CancelFunction => CKR_FUNCTION_NOT_PARALLEL;
     }

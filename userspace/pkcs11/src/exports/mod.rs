@@ -6,10 +6,13 @@
 #![allow(unsafe_code, non_snake_case)]
 
 mod boundary;
+mod ciphers;
 mod digests;
 mod lists;
 mod memory;
 mod objects;
-mod operations;
 mod parameters;
 mod sessions;
+mod signatures;
+mod start;
+mod wrapping;

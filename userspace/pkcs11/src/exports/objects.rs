@@ -144,6 +144,24 @@ pub extern "C" fn C_DestroyObject(session: CK_SESSION_HANDLE, object: CK_OBJECT_
 }
 
 #[no_mangle]
+pub unsafe extern "C" fn C_GenerateKey(
+    session: CK_SESSION_HANDLE,
+    mechanism: *mut CK_MECHANISM,
+    template: *mut CK_ATTRIBUTE,
+    count: CK_ULONG,
+    out: *mut CK_OBJECT_HANDLE,
+) -> CK_RV {
+    boundary(|| {
+        let access = Access::of(session)?;
+        // SAFETY: the contract.
+        let (mechanism, template, out) = unsafe {
+            (parameters::read(mechanism)?.0, memory::template(template, count)?, Out::new(out)?)
+        };
+        generate::secret(&access, mechanism, &template).map(|handle| out.set(handle))
+    })
+}
+
+#[no_mangle]
 pub unsafe extern "C" fn C_GenerateKeyPair(
     session: CK_SESSION_HANDLE,
     mechanism: *mut CK_MECHANISM,

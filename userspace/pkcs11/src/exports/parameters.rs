@@ -2,10 +2,24 @@
 
 use super::memory::slice;
 use crate::error::{ensure, Result};
-use crate::mechanism::{self, Mechanism, Method, Parameters};
+use crate::mechanism::{self, Chaining, Mechanism, Method, Parameters};
 use cryptoki_sys::*;
+use tinkey::{Counter, Gcm, KeyWrap, Mode, Oaep};
 
 const INVALID: CK_RV = CKR_MECHANISM_PARAM_INVALID;
+/// The fewest bytes that a tag can be cut to. GCM has the same limit.
+const SHORTEST_TAG: usize = 4;
+
+/// `CK_GCM_PARAMS` as the text of PKCS#11 2.40 has it. Its header file added `ulIvBits`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct ShortGcmParams {
+    iv: *mut CK_BYTE,
+    iv_len: CK_ULONG,
+    aad: *mut CK_BYTE,
+    aad_len: CK_ULONG,
+    tag_bits: CK_ULONG,
+}
 
 /// # Safety
 ///
@@ -22,24 +36,63 @@ pub unsafe fn read<'a>(given: *const CK_MECHANISM) -> Result<(&'static Mechanism
             ensure(hash == mask_hash, INVALID)?;
             Parameters::Pss { hash, salt_len: pss.sLen as usize }
         }
-        Method::Oaep => {
+        // SAFETY: the contract.
+        Method::Oaep => Parameters::Oaep(unsafe { oaep(structure(given)?) }?),
+        Method::RsaAes => {
             // SAFETY: the contract.
-            let oaep: CK_RSA_PKCS_OAEP_PARAMS = unsafe { structure(given) }?;
+            let both: CK_RSA_AES_KEY_WRAP_PARAMS = unsafe { structure(given) }?;
+            ensure(
+                [128, 192, 256].contains(&both.ulAESKeyBits) && !both.pOAEPParams.is_null(),
+                INVALID,
+            )?;
             // SAFETY: the contract.
-            let label = unsafe { slice(oaep.pSourceData.cast(), oaep.ulSourceDataLen) };
-            let label = label.or(Err(INVALID))?;
-            // Some clients name no source for an empty label.
-            ensure(oaep.source == CKZ_DATA_SPECIFIED || label.is_empty(), INVALID)?;
-            let (hash, mask_hash) = mechanism::hashes(oaep.hashAlg, oaep.mgf)?;
-            Parameters::Oaep { hash, mask_hash, label }
+            let oaep = unsafe { oaep(both.pOAEPParams.read_unaligned()) }?;
+            Parameters::RsaAes { aes_len: both.ulAESKeyBits as usize / 8, oaep }
+        }
+        Method::Aes(chaining) => {
+            // SAFETY: the contract.
+            let mode = unsafe { mode(chaining, given) }?;
+            mode.ciphertext_len(0).or(Err(INVALID))?;
+            Parameters::Aes(mode)
+        }
+        Method::EcbData => {
+            // SAFETY: the contract.
+            let string: CK_KEY_DERIVATION_STRING_DATA = unsafe { structure(given) }?;
+            // SAFETY: the contract.
+            let data = unsafe { bytes(string.pData, string.ulLen) }?;
+            Parameters::Data { mode: Mode::Ecb, data }
+        }
+        Method::CbcData => {
+            // SAFETY: the contract.
+            let cbc: CK_AES_CBC_ENCRYPT_DATA_PARAMS = unsafe { structure(given) }?;
+            // SAFETY: the contract.
+            let data = unsafe { bytes(cbc.pData, cbc.length) }?;
+            Parameters::Data { mode: Mode::Cbc(cbc.iv), data }
+        }
+        Method::AesWrap { is_padded } => {
+            Parameters::KeyWrap(match (is_padded, given.ulParameterLen) {
+                (false, 0) => KeyWrap::RFC_3394,
+                (true, 0) => KeyWrap::RFC_5649,
+                // SAFETY: the contract.
+                (false, _) => KeyWrap::Plain(unsafe { structure(given) }?),
+                // SAFETY: the contract.
+                (true, _) => KeyWrap::Padded(unsafe { structure(given) }?),
+            })
+        }
+        Method::Tag { mac, full_len, is_general } => {
+            ensure(is_general || given.ulParameterLen == 0, INVALID)?;
+            // SAFETY: the contract.
+            let asked = is_general.then(|| unsafe { structure::<CK_MAC_GENERAL_PARAMS>(given) });
+            let tag_len = asked.transpose()?.map_or(full_len, |len| len as usize);
+            ensure((SHORTEST_TAG..=full_len).contains(&tag_len), INVALID)?;
+            Parameters::Mac { mac, tag_len }
         }
         Method::Ecdh => {
             // SAFETY: the contract.
             let ecdh: CK_ECDH1_DERIVE_PARAMS = unsafe { structure(given) }?;
             ensure(ecdh.kdf == CKD_NULL && ecdh.ulSharedDataLen == 0, INVALID)?;
             // SAFETY: the contract.
-            let peer = unsafe { slice(ecdh.pPublicData, ecdh.ulPublicDataLen) };
-            Parameters::Ecdh { peer: peer.or(Err(INVALID))? }
+            Parameters::Ecdh { peer: unsafe { bytes(ecdh.pPublicData, ecdh.ulPublicDataLen) }? }
         }
         Method::Eddsa if given.ulParameterLen == 0 => Parameters::None,
         Method::Eddsa => {
@@ -54,6 +107,61 @@ pub unsafe fn read<'a>(given: *const CK_MECHANISM) -> Result<(&'static Mechanism
         }
     };
     Ok((mechanism, parameters))
+}
+
+/// # Safety
+///
+/// The contract.
+unsafe fn oaep(given: CK_RSA_PKCS_OAEP_PARAMS) -> Result<Oaep> {
+    // SAFETY: the contract.
+    let label = unsafe { bytes(given.pSourceData.cast(), given.ulSourceDataLen) }?;
+    // Some clients name no source for an empty label.
+    ensure(given.source == CKZ_DATA_SPECIFIED || label.is_empty(), INVALID)?;
+    let (hash, mask_hash) = mechanism::hashes(given.hashAlg, given.mgf)?;
+    Ok(Oaep::new(hash).with_mask_hash(mask_hash).with_label(label))
+}
+
+/// # Safety
+///
+/// The contract, during `'a`.
+unsafe fn mode<'a>(chaining: Chaining, given: &CK_MECHANISM) -> Result<Mode<'a>> {
+    match chaining {
+        Chaining::Ecb => ensure(given.ulParameterLen == 0, INVALID).map(|()| Mode::Ecb),
+        // SAFETY: the contract.
+        Chaining::Cbc => unsafe { structure(given) }.map(Mode::Cbc),
+        // SAFETY: the contract.
+        Chaining::CbcPad => unsafe { structure(given) }.map(Mode::CbcPadded),
+        Chaining::Ctr => {
+            // SAFETY: the contract.
+            let ctr: CK_AES_CTR_PARAMS = unsafe { structure(given) }?;
+            let bits = ctr.ulCounterBits.try_into().or(Err(INVALID))?;
+            Ok(Mode::Ctr(Counter::new(ctr.cb).with_bits(bits)))
+        }
+        Chaining::Gcm => {
+            let shorten = |all: CK_GCM_PARAMS| ShortGcmParams {
+                iv: all.pIv,
+                iv_len: all.ulIvLen,
+                aad: all.pAAD,
+                aad_len: all.ulAADLen,
+                tag_bits: all.ulTagBits,
+            };
+            // SAFETY: the contract.
+            let gcm = unsafe { structure(given).map(shorten).or_else(|_| structure(given)) }?;
+            ensure(gcm.tag_bits.is_multiple_of(8), INVALID)?;
+            // SAFETY: the contract.
+            let (nonce, aad) =
+                unsafe { (bytes(gcm.iv, gcm.iv_len)?, bytes(gcm.aad, gcm.aad_len)?) };
+            Ok(Mode::Gcm(Gcm::new(nonce).with_aad(aad).with_tag_len(gcm.tag_bits as usize / 8)))
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`slice`].
+unsafe fn bytes<'a>(start: *const u8, len: CK_ULONG) -> Result<&'a [u8]> {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { slice(start, len) }.or(Err(INVALID))
 }
 
 /// # Safety

@@ -251,11 +251,15 @@ fn mechanisms_give_their_sizes_and_flags() {
     let (signs, makes) = (CKF_SIGN | CKF_VERIFY, CKF_GENERATE_KEY_PAIR);
     let prime = CKF_EC_F_P | CKF_EC_OID | CKF_EC_UNCOMPRESS;
     for (kind, expected) in [
-        (CKM_RSA_PKCS, (1024, 4096, signs | CKF_ENCRYPT | CKF_DECRYPT)),
+        (CKM_RSA_PKCS, (1024, 4096, signs | CKF_ENCRYPT | CKF_DECRYPT | CKF_WRAP | CKF_UNWRAP)),
         (CKM_RSA_X_509, (1024, 4096, signs | CKF_ENCRYPT | CKF_DECRYPT)),
         (CKM_SHA256_RSA_PKCS, (1024, 4096, signs)),
         (CKM_RSA_PKCS_PSS, (1024, 4096, signs)),
-        (CKM_RSA_PKCS_OAEP, (1024, 4096, CKF_ENCRYPT | CKF_DECRYPT)),
+        (CKM_RSA_PKCS_OAEP, (1024, 4096, CKF_ENCRYPT | CKF_DECRYPT | CKF_WRAP | CKF_UNWRAP)),
+        (CKM_AES_GCM, (16, 32, CKF_ENCRYPT | CKF_DECRYPT)),
+        (CKM_AES_KEY_GEN, (16, 32, CKF_GENERATE)),
+        (CKM_SHA256_HMAC, (1, 1024, signs)),
+        (CKM_GENERIC_SECRET_KEY_GEN, (8, 8192, CKF_GENERATE)),
         (CKM_SHA256, (0, 0, CKF_DIGEST)),
         (CKM_ECDSA, (256, 384, signs | prime)),
         (CKM_EDDSA, (255, 255, signs)),
@@ -275,7 +279,7 @@ fn mechanisms_give_their_sizes_and_flags() {
 #[test]
 fn random_mechanisms_keys_and_lengths_never_panic() {
     let (token, session) = Token::start();
-    for key_type in tinkey::KeyType::GENERATED.iter().skip(3).filter(|own| !own.is_secret()) {
+    for key_type in tinkey::KeyType::GENERATED.iter().skip(3) {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
     }
     let (mut kinds, mut count) = ([0; 64], 64);

@@ -4,6 +4,8 @@ mod interface;
 mod objects;
 mod operations;
 mod processes;
+mod secrets;
 mod settings;
 mod token;
+mod wrapping;
 mod writing;
