@@ -186,6 +186,8 @@ macro_rules! bugs {
 }
 
 bugs! {
+    imported_key_copied: UnsealedStore in Load for Baseline,
+        "" => "&; movzx eax, word ptr [rbp + load_bytes]; vmovdqu xmm0, [rbp + rax]; store xmm0";
     round_key_spilled: UnsealedStore in Counter for Baseline, "vextracti128" => "&; store xmm6";
     round_key_in_the_place_of_the_result: NotTheAnswer in Counter for Baseline,
         "vmovdqu [rdi" => "vmovdqu [rdi], xmm6";
@@ -200,7 +202,7 @@ bugs! {
     chaining_value_spilled: UnsealedStore in Chain for Baseline, "add rsi, 16" => "&; store xmm0";
     state_of_an_inner_round_stored: NotTheAnswer in Encipher for Baseline,
         "vmovdqu [rdi" => "vaesdeclast xmm1, xmm1, xmm6; vmovdqu [rdi], xmm1";
-    inverse_round_key_spilled: UnsealedStore in Decipher for Baseline, "vaesimc" => "&; store xmm0";
+    inverse_round_key_spilled: UnsealedStore in Decipher for Baseline, "vaesdec " => "&; store xmm6";
     inverse_round_left_out: NotTheAnswer in Decipher for Baseline, "vaesdec " => "";
     subkey_doubled_by_a_branch: SecretBranch in Double for Baseline,
         "vpcmpgtq" => "&; vptest xmm1, xmm1; jz 1f; 1:";
@@ -226,6 +228,6 @@ fn the_code_without_a_bug_passes() {
 fn imported_secret_left_behind() {
     let mut tracer = Tracer::new(tinkey_leakcheck::Program::linked(), 1);
     tracer.damage_master_key();
-    let found = trace(&mut tracer, IMPORT, &[algorithm(Secret::Aes256)], &[0; 32]).unwrap_err();
+    let found = trace(&mut tracer, IMPORT, &[algorithm(Secret::Hmac)], &[0; 1024]).unwrap_err();
     assert_eq!(found.violation, ImportNotWiped);
 }
