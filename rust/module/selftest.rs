@@ -131,6 +131,9 @@ mod tests {
         if tsx.is_none() {
             skip("wrong answers on tsx", "the CPU lacks RTM, or is open to TAA");
         }
+        if features::in_use() < Features::Sha {
+            skip("wrong answers with SHA-NI", "the CPU has no SHA extensions that work");
+        }
         if features::in_use() < Features::Vaes {
             skip("wrong answers with VAES", "the CPU has no VAES that works");
         }

@@ -25,7 +25,7 @@ pub(crate) struct Case<'a> {
     pub(crate) operation: u32,
     pub(crate) key: &'a [u8],
     pub(crate) input: &'a [u8],
-    /// An import has no answer here. It succeeds only if it arrives at the public key in `key`.
+    /// An import has no answer here. It succeeds only if it arrives at the public part in `key`.
     pub(crate) answer: &'a [u8],
 }
 
@@ -40,16 +40,20 @@ pub(crate) const RSA: Case<'static> = Case {
 /// The cases on the curves. Each is a byte for the operation, and then the key, the input and the
 /// answer. Each of those three follows its length, which is two bytes in little-endian.
 const CURVES: &[u8] = include_bytes!("vector/curves.bin");
+/// The cases for secret keys, in the same form.
+const SECRETS: &[u8] = include_bytes!("vector/secrets.bin");
 
 /// Every case. One that is cut short is `EIO`.
 pub(crate) fn cases() -> impl Iterator<Item = Result<Case<'static>>> {
-    let mut rest = CURVES;
-    let on_curves = core::iter::from_fn(move || {
+    core::iter::once(Ok(RSA)).chain(cases_in(CURVES)).chain(cases_in(SECRETS))
+}
+
+fn cases_in(mut rest: &[u8]) -> impl Iterator<Item = Result<Case<'_>>> {
+    core::iter::from_fn(move || {
         let (&operation, fields) = rest.split_first()?;
         rest = fields;
         Some(take_case(operation.into(), &mut rest))
-    });
-    core::iter::once(Ok(RSA)).chain(on_curves)
+    })
 }
 
 fn take_case<'a>(operation: u32, bytes: &mut &'a [u8]) -> Result<Case<'a>> {
