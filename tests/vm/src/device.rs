@@ -42,7 +42,7 @@ impl Device {
         key: &[u8],
         input: &[u8],
     ) -> Result<Vec<u8>, i32> {
-        let mut output = vec![0; abi::MAX_OUTPUT];
+        let mut output = vec![0; abi::max_output(operation, input.len())];
         let request = abi::Request { backend, ..request(operation, key, input, &mut output) };
         // SAFETY: only `output` is written.
         let length = unsafe { self.ioctl(abi::IOC_REQUEST, address(&request)) }?;

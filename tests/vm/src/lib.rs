@@ -33,6 +33,7 @@ mod request;
 mod scan;
 mod secrets;
 mod store;
+mod symmetric;
 mod tpm;
 
 pub use dumps::Dumps;

@@ -170,7 +170,7 @@ fn substitute(byte: u8) -> u8 {
     (0..5).fold(0x63, |sum, bits| sum ^ inverse.rotate_left(bits))
 }
 
-fn multiply(a: u8, b: u8) -> u8 {
+pub(crate) fn multiply(a: u8, b: u8) -> u8 {
     (0..8).rev().fold(0, |sum: u8, bit| (sum << 1) ^ ((sum >> 7) * 0x1b) ^ ((b >> bit & 1) * a))
 }
 

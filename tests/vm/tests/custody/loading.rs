@@ -1,6 +1,5 @@
 //! What the module makes of the CPU that it is loaded on. Every other test is the control.
 
-use std::process::Command;
 use tinkey_oracle::skip;
 use tinkey_vm::Guest;
 
@@ -13,26 +12,26 @@ fn a_cpu_without_a_baseline_feature_is_refused_by_name() {
     guest.finish();
 }
 
-/// QEMU 7.2 gives both lanes of a VAES instruction the low lane's result. Later ones are right.
+/// QEMU 7.2 claims VAES, but gives both lanes the low lane's result. It has neither the SHA extensions
+/// nor VPCLMULQDQ, so no path beyond the baseline is open. Later ones have at least the first.
 #[test]
-fn vaes_is_used_only_if_it_gives_the_known_answer() {
-    let version = Command::new("qemu-system-x86_64").arg("--version").output().unwrap().stdout;
-    let is_faulty = String::from_utf8_lossy(&version).contains("version 7.2.");
+fn a_path_is_used_only_if_the_cpu_has_all_of_it() {
     let guest = Guest::options().no_kunit().qemu(&["-cpu", "max"]).boot();
     let log = guest.run("busybox dmesg").ok();
     assert!(log.contains("tinkey: self-test passed"));
-    if is_faulty {
-        assert!(log.contains("VAES gave a wrong answer and is off"));
+    let flags = guest.run("cat /proc/cpuinfo").ok();
+    let has = |flag| flags.split_whitespace().any(|word| word == flag);
+    assert!(has("vaes"));
+    assert_eq!(log.contains("tinkey: SHA-NI is in use"), has("sha_ni"));
+    assert_eq!(log.contains("tinkey: VAES"), has("sha_ni") && has("vpclmulqdq"));
+    if !has("sha_ni") {
         assert!(guest.run("tinkey status").ok().contains("CPU path:            baseline"));
-        skip("the self-test with a VAES that works", "QEMU 7.2's is faulty");
-    } else {
-        assert!(log.contains("tinkey: VAES"));
-        skip("the self-test with a faulty VAES", "only QEMU 7.2 is known to have one");
+        skip("the self-test beyond the baseline", "this QEMU lacks the SHA extensions");
     }
 
     guest.run("busybox rmmod tinkey; busybox dmesg -c; load-module baseline=1").ok();
     let log = guest.run("busybox dmesg").ok();
-    assert!(log.contains("tinkey: self-test passed") && !log.contains("tinkey: VAES"));
+    assert!(log.contains("tinkey: self-test passed") && !log.contains("tinkey: SHA-NI"));
     assert!(guest.run("tinkey status --json").ok().contains(r#""cpu_path": "baseline""#));
     guest.finish();
 }

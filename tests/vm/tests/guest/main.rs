@@ -9,6 +9,7 @@ mod load;
 mod policy;
 mod rekey;
 mod runner;
+mod secret_keys;
 mod slots;
 mod tpm;
 
