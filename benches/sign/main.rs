@@ -9,6 +9,7 @@ mod chart;
 mod libcrypto;
 mod ours;
 mod scaling;
+mod symmetric;
 
 use case::{Case, Keys, Operation};
 use scaling::Scaling;
@@ -21,12 +22,20 @@ const AWS_LC: &str = "aws-lc-rs";
 
 fn main() {
     refuse_slow_peers();
-    let names = Case::ALL.iter().map(Case::to_string);
+    let names = Case::ALL
+        .iter()
+        .map(Case::to_string)
+        .chain(symmetric::Work::ALL.map(|work| work.name().into()));
     let filter = Filter::from_arguments(names.chain(Scaling::ALL.map(|row| row.name.into())));
 
     let cases: Vec<_> = Case::ALL.iter().filter(|case| filter.selects(&case.to_string())).collect();
-    if !cases.is_empty() {
-        compare_with_peers(&cases);
+    let works: Vec<_> =
+        symmetric::Work::ALL.into_iter().filter(|work| filter.selects(work.name())).collect();
+    if !cases.is_empty() || !works.is_empty() {
+        compare_with_peers(&cases, &works);
+    }
+    if !works.is_empty() {
+        symmetric::report_copies();
     }
     let scalings: Vec<_> = Scaling::ALL.iter().filter(|row| filter.selects(row.name)).collect();
     if !scalings.is_empty() {
@@ -48,7 +57,7 @@ fn refuse_slow_peers() {
     }
 }
 
-fn compare_with_peers(cases: &[&Case]) {
+fn compare_with_peers(cases: &[&Case], works: &[symmetric::Work]) {
     println!("\nOn one core, beside {} and aws-lc-rs:\n", openssl::version::version());
     let table = Table::start(&[OPENSSL, AWS_LC]);
     let mut bars = Vec::new();
@@ -64,6 +73,7 @@ fn compare_with_peers(cases: &[&Case]) {
             bars.push((case.to_string(), ratios));
         }
     }
+    bars.extend(works.iter().map(|work| (work.name().into(), work.measure(&table))));
     if let Some(file) = env::var_os("TINKEY_CHART") {
         fs::write(file, chart::svg(&cpu_paths(), &bars)).expect("the chart can be written");
     }

@@ -22,7 +22,7 @@ pub fn operation(case: Case, keys: &Keys, path: Features) -> impl Fn() -> Vec<u8
 }
 
 /// An engine reads `TINKEY_CPU` only as it is made. No other thread runs at that time.
-fn engine_on(path: Features) -> Hsm {
+pub fn engine_on(path: Features) -> Hsm {
     const SETTING: &str = "TINKEY_CPU";
     let before = env::var_os(SETTING).unwrap_or_default();
     env::set_var(SETTING, path.name());
