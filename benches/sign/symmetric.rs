@@ -3,8 +3,7 @@
 
 use crate::ours::engine_on;
 use crate::{AWS_LC, OPENSSL};
-use openssl::pkey::PKey;
-use openssl::{cipher::Cipher, cipher_ctx::CipherCtx, md::Md, md_ctx::MdCtx};
+use openssl::{cipher::Cipher, cipher_ctx::CipherCtx, sha::Sha256};
 use std::os::unix::fs::FileExt;
 use tinkey::{Gcm, Hash, KeyType, Mac, Mode, PrivateKey};
 use tinkey_benches::{timer, Pace, Table, Timer};
@@ -74,10 +73,14 @@ impl Work {
     }
 
     fn openssl(self) -> Operation {
-        let (mut cipher, mut keyed) = (CipherCtx::new().unwrap(), MdCtx::new().unwrap());
+        let mut cipher = CipherCtx::new().unwrap();
         cipher.encrypt_init(Some(Cipher::aes_256_gcm()), Some(KEY), None).unwrap();
-        let key = PKey::hmac(KEY).unwrap();
-        keyed.digest_sign_init(Some(Md::sha256()), &key).unwrap();
+        // Its HMAC does just this, but these bindings would have it look the hash up for each message.
+        let keyed = [0x36, 0x5c].map(|pad| {
+            let mut hasher = Sha256::new();
+            KEY.iter().chain(&[0; 32]).for_each(|byte| hasher.update(&[byte ^ pad]));
+            hasher
+        });
         Box::new(move |output| match self {
             Self::Encrypt => {
                 cipher.encrypt_init(None, None, Some(NONCE)).unwrap();
@@ -86,8 +89,10 @@ impl Work {
                 cipher.tag(&mut output[MESSAGE.len()..]).unwrap();
             }
             Self::Mac => {
-                keyed.digest_sign_init(None, &key).unwrap();
-                keyed.digest_sign(&MESSAGE, Some(output)).unwrap();
+                let [mut inner, mut outer] = keyed.clone();
+                inner.update(&MESSAGE);
+                outer.update(&inner.finish());
+                output[..32].copy_from_slice(&outer.finish());
             }
         })
     }
