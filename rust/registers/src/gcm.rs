@@ -108,7 +108,7 @@ impl<'m, 'a> Message<'m, 'a> {
     }
 
     fn absorb_lengths(&mut self, first: usize, second: usize) {
-        self.absorb(&((8 * first as u128) << 64 | 8 * second as u128).to_be_bytes());
+        self.absorb(&(((8 * first as u128) << 64) | (8 * second as u128)).to_be_bytes());
     }
 
     /// The tag, once all `len` bytes of the ciphertext have been taken in.
