@@ -5,7 +5,7 @@ use openssl::rsa::Rsa;
 use std::time::{Duration, Instant};
 use tinkey_abi::{operation, MAX_OUTPUT};
 use tinkey_benches::{cpu_paths, Filter};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::rsa::GENERATED_BITS;
@@ -93,11 +93,11 @@ fn curve_rows(curve: Curve) -> Vec<Row> {
     let algorithm = Algorithm::from(curve) as u8;
     let generate = move || (vec![algorithm], Vec::new());
     let key = move || output_of(operation::GENERATE, &generate());
-    let mut private = [0; PRIVATE_LEN];
+    let mut private = vec![0; curve.private_len()];
     private[0] = 8;
 
     let mut rows = vec![
-        Row::new(name("import"), operation::IMPORT, move || (vec![algorithm], private.into())),
+        Row::new(name("import"), operation::IMPORT, move || (vec![algorithm], private.clone())),
         Row::new(name("generate"), operation::GENERATE, generate),
     ];
     if curve.descriptor().derives {

@@ -44,12 +44,16 @@ pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
         }
         (Work::Sign, KeyType::P256) => ecdsa(&signature::ECDSA_P256_SHA256_ASN1_SIGNING),
         (Work::Sign, KeyType::P384) => ecdsa(&signature::ECDSA_P384_SHA384_ASN1_SIGNING),
+        (Work::Sign, KeyType::P521) => ecdsa(&signature::ECDSA_P521_SHA512_ASN1_SIGNING),
         (Work::Sign, KeyType::Ed25519) => {
             let key = Ed25519KeyPair::from_pkcs8_maybe_unchecked(&der).unwrap();
             Box::new(move || key.sign(MESSAGE).as_ref().into())
         }
         (Work::Derive, KeyType::P256) => derive(
             agreement::PrivateKey::from_private_key_der(&agreement::ECDH_P256, &der).unwrap(),
+        ),
+        (Work::Derive, KeyType::P521) => derive(
+            agreement::PrivateKey::from_private_key_der(&agreement::ECDH_P521, &der).unwrap(),
         ),
         (Work::Derive, KeyType::X25519) => {
             let raw = keys.own.raw_private_key().unwrap();

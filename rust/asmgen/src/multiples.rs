@@ -5,7 +5,7 @@ use crate::{field, parity};
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{CoefficientA, Shape};
-use tinkey_registers::step::WINDOW_BITS;
+use tinkey_registers::step::{has_packs, is_wide, windows_of, WINDOW_BITS};
 
 /// The points in a row of a table.
 pub(crate) const ENTRIES: usize = 1 << (WINDOW_BITS - 1);
@@ -13,14 +13,18 @@ pub(crate) const ENTRIES: usize = 1 << (WINDOW_BITS - 1);
 type Point = [BigUint; 2];
 
 /// For each window i and each odd j below 32, the point j 32^i G / 2: as x and y, or on an Edwards
-/// curve as y + x, y - x and 2dxy. The numbers are limbs in the field's own form. The count of windows
-/// is even, for the comb that takes two at once. Each window has a row, which ends in a check.
+/// curve as y + x, y - x and 2dxy. The numbers are limbs in the field's own form. Where there is a comb
+/// that takes two windows at once, their count is even. Each has a row, which ends in a check.
 pub(crate) fn table(asm: &Asm, curve: Curve) -> Address {
-    let f = field::of_coordinates(asm, curve);
-    let windows = curve.order_bits().div_ceil(WINDOW_BITS).next_multiple_of(2);
+    let narrow = (!is_wide(curve)).then(|| field::of_coordinates(asm, curve));
+    let encode = |number: &BigUint| match &narrow {
+        Some(f) => f.encode(number),
+        None => field::mersenne::encode(number),
+    };
+    let windows = windows_of(curve).next_multiple_of(if has_packs(curve) { 2 } else { 1 });
     let numbers = points(curve, windows);
     let row = |numbers: &[BigUint]| {
-        let mut limbs = numbers.iter().flat_map(|number| f.encode(number)).collect();
+        let mut limbs = numbers.iter().flat_map(encode).collect();
         parity::end_row(&mut limbs);
         limbs
     };

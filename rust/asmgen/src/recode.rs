@@ -8,7 +8,7 @@ use crate::multiples::ENTRIES;
 use crate::scan;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
-use tinkey_registers::step::{Operand, WINDOW_BITS};
+use tinkey_registers::step::{windows_of, Operand, WINDOW_BITS};
 
 /// Some bits of a scalar from the top down, each XORed with the one before: whether the ladder's two
 /// points must change places. After the last bit there is one more, which puts them back.
@@ -48,7 +48,7 @@ pub(crate) struct OddWindows<'a> {
 impl<'a> OddWindows<'a> {
     /// Enough windows for `curve`, if they are taken so many `at_once`.
     pub(crate) fn new(asm: &'a Asm, curve: Curve, at_once: usize) -> Self {
-        let count = curve.order_bits().div_ceil(WINDOW_BITS).next_multiple_of(at_once);
+        let count = windows_of(curve).next_multiple_of(at_once);
         Self { order: Prime::new(asm, curve.parameters().order), count }
     }
 
@@ -59,14 +59,18 @@ impl<'a> OddWindows<'a> {
         self.order.add(&self.order.plain(&(all_ones * ((&order + 1u8) / 2u8) % order)));
     }
 
-    /// Takes the lowest window off. `index` becomes that of its point in a row of the table, and
-    /// `is_negative` all ones if that point must be subtracted, and otherwise zero.
+    /// Takes the lowest window off, and reads it as [`read_window`] does.
     pub(crate) fn next(&self, index: Gpr, is_negative: Gpr) {
-        let (asm, window) = (self.order.asm(), ACCUMULATOR[0]);
-        // The multiple is negative if the window's top bit is clear. Its index then counts downwards.
-        asm.mov(index, window).and(index.dword(), ENTRIES).cmp(index.dword(), 1);
-        asm.sbb(is_negative, is_negative);
-        asm.mov(index, window).xor(index, is_negative).and(index.dword(), ENTRIES - 1);
+        read_window(self.order.asm(), ACCUMULATOR[0], index, is_negative);
         self.order.shift_right(WINDOW_BITS);
     }
+}
+
+/// Reads the lowest window of `bits`. `index` becomes that of its point in a row of the table, and
+/// `is_negative` all ones if that point must be subtracted, and otherwise zero.
+pub(crate) fn read_window(asm: &Asm, bits: Gpr, index: Gpr, is_negative: Gpr) {
+    // The multiple is negative if the window's top bit is clear. Its index then counts downwards.
+    asm.mov(index, bits).and(index.dword(), ENTRIES).cmp(index.dword(), 1);
+    asm.sbb(is_negative, is_negative);
+    asm.mov(index, bits).xor(index, is_negative).and(index.dword(), ENTRIES - 1);
 }

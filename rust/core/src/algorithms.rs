@@ -167,7 +167,7 @@ pub enum Family {
     /// [`Algorithm::RsaPlain`].
     RsaPlain,
     /// The public part is a [`Point`](crate::curve::Point), and the private part is as
-    /// [`PRIVATE_LEN`](crate::curve::PRIVATE_LEN) says.
+    /// [`Curve::private_len`] says.
     Curve(Curve),
     /// Both parts are as [`crate::secret`] says.
     Secret(Secret),
@@ -333,6 +333,46 @@ curves! {
         base: [
             &hex::<21>("2fe13c0537bbc11acaa07d793de4e6d5e5c94eee8"),
             &hex::<21>("289070fb05d38ff58321f2e800536d538ccdaa3d9"),
+        ],
+    };
+
+    /// NIST P-521, for ECDSA and ECDH.
+    P521 = 8,
+    Descriptor {
+        name: "p521",
+        title: "P-521",
+        oid: "1.3.132.0.35",
+        signing: Some(Signing::Ecdsa { hash: Sha2::Sha512, tls: Some(0x0603) }),
+        decrypts: false,
+        derives: true,
+        other_uses: 0,
+        ssh: Some("ecdsa-sha2-nistp521"),
+        is_weak: false,
+        in_arena: false,
+    },
+    Parameters {
+        shape: Shape::Weierstrass(CoefficientA::MinusThree),
+        field_size: &hex::<66>(
+            "01ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff\
+             ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff",
+        ),
+        order: &hex::<66>(
+            "01ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff\
+             fa51868783bf2f966b7fcc0148f709a5d03bb5c9b8899c47aebb6fb71e91386409",
+        ),
+        coefficient: &hex::<66>(
+            "0051953eb9618e1c9a1f929a21a0b68540eea2da725b99b315f3b8b489918ef109\
+             e156193951ec7e937b1652c0bd3bb1bf073573df883d2c34f1ef451fd46b503f00",
+        ),
+        base: [
+            &hex::<66>(
+                "00c6858e06b70404e9cd9e3ecb662395b4429c648139053fb521f828af606b4d3d\
+                 baa14b5e77efe75928fe1dc127a2ffa8de3348b3c1856a429bf97e7e31c2e5bd66",
+            ),
+            &hex::<66>(
+                "011839296a789a3bc0045c8a5fb42c7d1bd998f54449579b446817afbd17273e66\
+                 2c97ee72995ef42640c550b9013fad0761353c7086a272c24088be94769fd16650",
+            ),
         ],
     };
 }

@@ -34,9 +34,6 @@ pub const MAX_ELEMENT_LEN: usize = {
 };
 /// The longest [`Curve::point_len`].
 pub const MAX_POINT_LEN: usize = 1 + 2 * MAX_ELEMENT_LEN;
-/// The length of the private part of a key: the scalar in little-endian, or for the two 25519
-/// curves the 32 bytes of their RFCs, and then zeros.
-pub const PRIVATE_LEN: usize = 64;
 /// The first byte of an uncompressed point in SEC 1.
 pub const UNCOMPRESSED: u8 = 4;
 /// K-163's field is the polynomials over GF(2) modulo x^163 plus this one: x^7 + x^6 + x^3 + 1.
@@ -45,8 +42,8 @@ pub const K163_REDUCTION: u64 = 0xc9;
 /// How many bits a random number must have beyond the order, so that its remainder is as good as
 /// uniform. Private keys and ECDSA's nonces are such remainders.
 pub const SPARE_DRAW_BITS: usize = 128;
-/// The width of that random number in bits, on every backend: one digest of SHA-512.
-pub const DRAW_BITS: usize = 512;
+/// That random number is made of digests of SHA-512, and the private part of a key of as many bytes.
+pub const DIGEST_LEN: usize = 64;
 
 for_every_curve!(|curve| {
     let (Parameters { shape, field_size, coefficient, base: [x, y], .. }, len) =
@@ -56,15 +53,14 @@ for_every_curve!(|curve| {
         "a curve's constants are equally long"
     );
     assert!(y.len() == len || matches!(shape, Shape::Montgomery25519), "the base point has a y");
-    assert!(len <= PRIVATE_LEN, "a scalar fits the private part of a key");
     assert!(
-        curve.order_bits() + SPARE_DRAW_BITS <= DRAW_BITS,
+        curve.order_bits() + SPARE_DRAW_BITS <= 8 * curve.private_len(),
         "a draw is wide enough for the order, or else keys and nonces would be biased"
     );
     match curve.descriptor().signing {
         Some(Signing::Ecdsa { .. }) => {
             assert!(matches!(shape, Shape::Weierstrass(_)), "ECDSA takes a Weierstrass curve");
-            assert!(curve.order_bits() == 8 * len, "ECDSA cuts a digest to whole bytes");
+            assert!(curve.order_bits().div_ceil(8) == len, "the order has no leading zero byte");
         }
         Some(Signing::Ed25519) => assert!(matches!(shape, Shape::Edwards25519)),
         Some(Signing::Rsa) => panic!("no curve signs by RSA"),
@@ -86,6 +82,12 @@ impl Curve {
     /// The bytes of a coordinate, a scalar or a shared secret.
     pub const fn element_len(self) -> usize {
         self.parameters().order.len()
+    }
+
+    /// The length of the private part of a key: the scalar in little-endian, or for the two 25519
+    /// curves the 32 bytes of their RFCs, and then zeros. Keys and nonces are drawn this long too.
+    pub const fn private_len(self) -> usize {
+        self.element_len().next_multiple_of(DIGEST_LEN)
     }
 
     /// The size of the base point's order, in bits.

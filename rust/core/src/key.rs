@@ -16,7 +16,7 @@
 //! All that precedes the private part is the associated data.
 
 use crate::algorithms::Family;
-use crate::curve::{self, Point};
+use crate::curve::Point;
 use crate::policy::{Policy, Terms, HISTORY_LEN, MAX_POLICY_LEN};
 use crate::secret::{self, Description};
 use crate::{rsa, Error, VaultId};
@@ -129,7 +129,7 @@ impl<'a> Public<'a> {
         match self {
             Self::RsaCrt(key) => 5 * key.prime_width(),
             Self::RsaPlain(key) => key.modulus_width(),
-            Self::Curve(_) => curve::PRIVATE_LEN,
+            Self::Curve(point) => point.curve().private_len(),
             Self::Secret(key) => secret::private_len(key.key_len()),
         }
     }

@@ -1,7 +1,7 @@
 //! Requests, parsed once into values that cannot be invalid.
 
 use crate::algorithms::Family;
-use crate::curve::{Curve, Point, PRIVATE_LEN};
+use crate::curve::{Curve, Point};
 use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
 use crate::padding::{Claim, Scheme, MAX_DIGEST_LEN};
@@ -47,7 +47,7 @@ pub enum Request<'a> {
     ImportOnCurve {
         /// The curve.
         curve: Curve,
-        /// The private part in plaintext, of [`PRIVATE_LEN`] bytes.
+        /// The private part in plaintext, of [`Curve::private_len`] bytes.
         private: &'a [u8],
         /// The public key, if the caller knows it.
         claimed: Option<Point<'a>>,
@@ -243,7 +243,7 @@ impl<'a> Request<'a> {
             Family::Curve(curve) => {
                 let claimed =
                     (!public.is_empty()).then(|| Point::parse(curve, public)).transpose()?;
-                (Self::ImportOnCurve { curve, private, claimed, terms }, PRIVATE_LEN)
+                (Self::ImportOnCurve { curve, private, claimed, terms }, curve.private_len())
             }
             Family::Secret(secret) => {
                 let claimed =
@@ -294,7 +294,7 @@ impl<'a> Request<'a> {
         if digest.is_empty() {
             return Err(Error::InputOutOfRange);
         }
-        // The order fills its bytes, so the leftmost bits of a long digest are whole bytes.
+        // If the order does not fill its bytes, the backend drops the remaining bits.
         Ok(Self::Ecdsa { key, curve, digest: &digest[..digest.len().min(curve.element_len())] })
     }
 

@@ -88,10 +88,12 @@ fn layout(request: &Request<'_>) -> &'static Layout {
     match request {
         Request::Import { .. } | Request::RsaPrivate { .. } => &rsa::LAYOUT,
         Request::GenerateRsa { .. } => &keygen::LAYOUT,
-        Request::ImportOnCurve { .. } | Request::GenerateOnCurve { .. } => &curve_keys::LAYOUT,
-        Request::Ecdsa { .. } => &ecdsa::LAYOUT,
+        Request::ImportOnCurve { curve, .. } | Request::GenerateOnCurve { curve, .. } => {
+            curve_keys::LAYOUTS.on(*curve)
+        }
+        Request::Ecdsa { curve, .. } => ecdsa::LAYOUTS.on(*curve),
         Request::Eddsa { .. } => &eddsa::LAYOUT,
-        Request::Derive { .. } => &ecdh::LAYOUT,
+        Request::Derive { peer, .. } => ecdh::LAYOUTS.on(peer.curve()),
         Request::ImportSecret { .. } | Request::GenerateSecret { .. } => &secret_keys::LAYOUT,
         Request::Symmetric { task, .. } => symmetric::layout(task),
         Request::Restrict { .. } | Request::Check { .. } | Request::Rewrap { .. } => {

@@ -1,17 +1,17 @@
 //! Imports and generates keys on the curves, and works out their public keys.
 
-use crate::group::{self, Group};
-use crate::layout::{Layout, Needs};
+use crate::group::{self, Group, Layouts};
+use crate::layout::Needs;
 use crate::place::{Out, Sealed};
 use crate::step::{typed, Purpose};
 use crate::wrap::Destination;
 use crate::{eddsa, k163};
-use tinkey_core::curve::{Point, MAX_POINT_LEN, PRIVATE_LEN, UNCOMPRESSED};
+use tinkey_core::curve::{Point, MAX_POINT_LEN, UNCOMPRESSED};
 use tinkey_core::descriptor::Shape;
 use tinkey_core::key::{Public, WrappedKey};
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 9, ..group::NEEDS });
+pub(crate) static LAYOUTS: Layouts = Layouts::new(Needs { numbers: 9, ..group::NEEDS });
 
 /// Wraps a plaintext key. If a public key is `claimed` for it, that must be the right one.
 pub(crate) fn import(
@@ -25,7 +25,7 @@ pub(crate) fn import(
 
 /// Makes a key, and wraps it.
 pub(crate) fn generate(group: Group<'_, '_>, to: Destination<'_, '_>) -> Result<usize, Error> {
-    let mut private = group.machine.private_part(PRIVATE_LEN)?;
+    let mut private = group.machine.private_part(group.curve.private_len())?;
     draw_private_part(group, private.out());
     wrap_and_try(group, private, None, to).map_err(|error| {
         if error == Error::InconsistentKey {
@@ -38,7 +38,7 @@ pub(crate) fn generate(group: Group<'_, '_>, to: Destination<'_, '_>) -> Result<
 
 fn draw_private_part(group: Group<'_, '_>, out: Out<'_>) {
     let machine = group.machine;
-    let draw = machine.draw(Purpose::Generate, 1);
+    let draw = machine.draw(Purpose::Generate, group.tiles());
     match group.curve.shape() {
         // The draw is so much wider than the order that its remainder is as good as uniform.
         Shape::Weierstrass(_) | Shape::Koblitz163 => {

@@ -1,10 +1,9 @@
 //! Key agreement: ECDH (SEC 1) and X25519 (RFC 7748).
 
-use crate::group::{self, Group};
+use crate::group::{self, Group, Layouts};
 use crate::k163;
-use crate::layout::{Layout, Needs};
+use crate::layout::Needs;
 use crate::machine::copy_reversed;
-use crate::modulus::Modulus;
 use crate::parity::Watched;
 use crate::place::Sealed;
 use tinkey_core::curve::Point;
@@ -12,7 +11,7 @@ use tinkey_core::descriptor::{CoefficientA, Shape};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::WITH_PARITY });
+pub(crate) static LAYOUTS: Layouts = Layouts::new(Needs { numbers: 14, ..group::WITH_PARITY });
 
 /// Writes the shared secret, which thereby becomes public to the caller.
 pub(crate) fn derive(
@@ -72,10 +71,10 @@ pub(crate) fn is_on_curve(
     point: [&[u8]; 2],
 ) -> Result<bool, Error> {
     let (machine, parameters) = (group.machine, group.curve.parameters());
-    let p = machine.number(1, parameters.field_size);
-    let field = Modulus::with_one(machine, &p, machine.number(1, &[1]));
-    let ([x, y], one) = (point.map(|coordinate| machine.number(1, coordinate)), field.one());
-    let constant = |big_endian| field.multiply_reduced(&machine.number(1, big_endian), one);
+    let p = group.number(parameters.field_size);
+    let field = group.modulo(&p);
+    let ([x, y], one) = (point.map(|coordinate| group.number(coordinate)), field.one());
+    let constant = |big_endian| field.multiply_reduced(&group.number(big_endian), one);
     let quadratic = match a {
         CoefficientA::MinusThree => {
             field.subtract(&field.multiply_reduced(&x, &x), &constant(&[3]))

@@ -1,15 +1,16 @@
 //! ECDSA signatures (FIPS 186-5).
 
-use crate::group::{self, Group};
-use crate::layout::{Layout, Needs};
+use crate::group::{self, Group, Layouts};
+use crate::layout::Needs;
+use crate::machine::copy_reversed;
 use crate::parity::Watched;
+use crate::place::Sealed;
 use crate::sha512;
-use crate::step::{Field, Purpose};
-use crate::workspace::TILE_BYTES;
+use crate::step::{is_wide, Field, Purpose};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
-pub(crate) const LAYOUT: Layout = Layout::new(Needs { numbers: 14, ..group::WITH_PARITY });
+pub(crate) static LAYOUTS: Layouts = Layouts::new(Needs { numbers: 14, ..group::WITH_PARITY });
 
 /// Writes r and s, each big-endian and as long as the order.
 pub(crate) fn sign(
@@ -23,24 +24,20 @@ pub(crate) fn sign(
     let private = &machine.unwrap(key)?;
     let output = output.get_mut(..2 * len).ok_or(Error::OutputTooSmall)?;
 
-    let order = group.order();
+    let (order, tiles) = (group.order(), group.tiles());
     let scalars = group.scalars(&order);
-
-    // The draw is keyed by the master key and depends on fresh bytes. Should those repeat, the hash
-    // still gives each curve, key and digest a nonce of its own. It is so much wider than the
-    // order that its remainder is as good as uniform.
-    let seed = machine.add(&machine.draw(Purpose::Nonce, 1), private);
-    let wide_nonce = sha512::digest(machine, &seed, TILE_BYTES, &[&[curve as u8], digest]);
-    let r = scalars.reduce(&group.multiple_of_base(&scalars.reduce(&wide_nonce), 1));
+    let nonce = scalars.reduce(&unreduced_nonce(group, private, digest));
+    let nonce_over_radix = scalars.value(&nonce);
+    let r = scalars.reduce(&group.multiple_of_base(&nonce, 1));
 
     // s = (z + r d) / k, with all three terms divided by R, as Montgomery products come.
     let sum = scalars
-        .add(&scalars.multiply_reduced(private, &r), &scalars.value(&machine.number(1, digest)));
-    let s = group.divide(Field::Scalars(curve), &sum, &scalars.value(&wide_nonce));
+        .add(&scalars.multiply_reduced(private, &r), &scalars.value(&leftmost_bits(group, digest)));
+    let s = group.divide(Field::Scalars(curve), &sum, &nonce_over_radix);
 
-    let mut signature = machine.places.number(2);
-    machine.copy(signature.piece_out(0, 1), &r);
-    machine.copy(signature.piece_out(1, 1), &s);
+    let mut signature = machine.places.number(2 * tiles);
+    machine.copy(signature.piece_out(0, tiles), &r);
+    machine.copy(signature.piece_out(1, tiles), &s);
     let signature = group.release::<2>(&signature, &request)?;
     // Either is zero with a chance near 2^-255, unless something is broken.
     if signature.iter().any(|half| half.is_zero()) {
@@ -48,4 +45,34 @@ pub(crate) fn sign(
     }
     output.chunks_mut(len).zip(signature).for_each(|(to, half)| to.copy_from_slice(&half));
     Ok(output.len())
+}
+
+/// A number that is so much wider than the order that its remainder is as good as uniform.
+///
+/// The draw is keyed by the master key and depends on fresh bytes. Should those repeat, the hash still
+/// gives each curve, key and digest a nonce of its own.
+fn unreduced_nonce<'m>(group: Group<'m, '_>, private: &Sealed<'_>, digest: &[u8]) -> Sealed<'m> {
+    let Group { machine, curve } = group;
+    let seed = &machine.add(&machine.draw(Purpose::Nonce, group.tiles()), private);
+    let hash = |label: &[u8]| sha512::digest(machine, seed, curve.private_len(), &[label, digest]);
+    if !is_wide(curve) {
+        return hash(&[curve as u8]);
+    }
+    let mut nonce = machine.places.number(2);
+    (0..2)
+        .for_each(|half| machine.copy(nonce.piece_out(half, 1), &hash(&[curve as u8, half as u8])));
+    nonce
+}
+
+/// The number z that is signed: as many of the digest's first bits as the order has. The request has
+/// cut it to the order's bytes already.
+fn leftmost_bits<'m>(group: Group<'m, '_>, digest: &[u8]) -> Sealed<'m> {
+    let surplus = (8 * digest.len()).saturating_sub(group.curve.order_bits()) % 8;
+    group.machine.load(group.tiles(), |bytes| {
+        copy_reversed(bytes, digest);
+        let mut above = 0;
+        for byte in bytes.iter_mut().take(digest.len()).rev() {
+            (*byte, above) = ((u16::from_be_bytes([above, *byte]) >> surplus) as u8, *byte);
+        }
+    })
 }

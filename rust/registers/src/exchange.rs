@@ -19,7 +19,7 @@ use crate::place::Sealed;
 use crate::sha512;
 use crate::step::{typed, Field, Purpose};
 use crate::wrap::{wipe, Destination, Under};
-use tinkey_core::curve::{self, Curve, PRIVATE_LEN, UNCOMPRESSED};
+use tinkey_core::curve::{self, Curve, UNCOMPRESSED};
 use tinkey_core::descriptor::CoefficientA;
 use tinkey_core::key::{Public, WrappedKey};
 use tinkey_core::slot::{context, Point, Slot};
@@ -65,7 +65,7 @@ impl Scalar {
         [scalar, witness]: &[Sealed<'_>; 2],
         point: &Point,
     ) -> Result<Self, Error> {
-        let (mut private, encoding) = (machine.private_part(PRIVATE_LEN)?, encode(point));
+        let (mut private, encoding) = (machine.private_part(CURVE.private_len())?, encode(point));
         machine.copy(private.out(), scalar);
         let public = &Public::Curve(curve::Point::parse(CURVE, &encoding)?);
         let mut this = Self { wrapped: [0; 256], len: 0 };

@@ -37,6 +37,11 @@ impl<'m, 'a> Modulus<'m, 'a> {
         Self { machine, n, inverse, batch: machine.batch(1, n.tiles()), one }
     }
 
+    /// The same modulus, with products that never use IFMA. A curve has too few of them to gain by it.
+    pub(crate) fn without_ifma(self) -> Self {
+        Self { batch: None, ..self }
+    }
+
     pub(crate) fn machine(&self) -> &'m Machine<'a> {
         self.machine
     }

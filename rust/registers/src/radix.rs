@@ -1,29 +1,33 @@
-//! The constants of Montgomery arithmetic modulo each curve's order, which the compiler works out.
+//! The constants modulo each curve's order, which the compiler works out.
 
+use crate::step::{tiles_of, windows_of, WINDOW_BITS};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
 use tinkey_core::curve::Curve;
 
-const LIMBS: usize = TILE_BYTES / 8;
+const BYTES: usize = 2 * TILE_BYTES;
+const LIMBS: usize = BYTES / 8;
 
-/// A number of one tile, little-endian.
+/// A number of two tiles, little-endian.
 type Limbs = [u64; LIMBS];
 
-/// Powers of R = 2^512 modulo an order, each as the little-endian bytes of a tile.
+/// Numbers modulo an order, in little-endian bytes. R is 2^512 for each tile of that order.
 #[derive(Clone, Copy)]
 pub(crate) struct Radix {
-    pub(crate) first: [u8; TILE_BYTES],
-    pub(crate) second: [u8; TILE_BYTES],
+    /// R.
+    pub(crate) first: [u8; BYTES],
+    /// R².
+    pub(crate) second: [u8; BYTES],
+    /// (2^L - 1) / 2, where L is the bits in all of the comb's windows.
+    pub(crate) comb_offset: [u8; BYTES],
 }
 
-/// R and R² modulo the order of `curve`.
+/// The constants of `curve`.
 pub(crate) fn of(curve: Curve) -> &'static Radix {
     static ALL: [Radix; Curve::ALL.len()] = {
-        let zeros = Radix { first: [0; TILE_BYTES], second: [0; TILE_BYTES] };
+        let zeros = Radix { first: [0; BYTES], second: [0; BYTES], comb_offset: [0; BYTES] };
         let (mut all, mut index) = ([zeros; Curve::ALL.len()], 0);
         while index < all.len() {
-            let order = limbs(Curve::ALL[index].parameters().order);
-            let first = times_radix(limbs(&[1]), &order);
-            all[index] = Radix { first: bytes(first), second: bytes(times_radix(first, &order)) };
+            all[index] = work_out(Curve::ALL[index]);
             index += 1;
         }
         all
@@ -31,24 +35,50 @@ pub(crate) fn of(curve: Curve) -> &'static Radix {
     &ALL[curve as usize]
 }
 
-/// `number R mod order`, by doubling, for a number below an order that is below R / 2.
-const fn times_radix(mut number: Limbs, order: &Limbs) -> Limbs {
-    let mut doublings = 0;
-    while doublings < TILE_BITS {
-        // Twice the number, and beside it that less the order.
-        let (mut reduced, mut carry, mut borrow, mut limb) = ([0; LIMBS], 0, 0, 0);
-        while limb < LIMBS {
-            (number[limb], carry) = (number[limb] << 1 | carry, number[limb] >> 63);
-            borrow += number[limb] as i128 - order[limb] as i128;
-            (reduced[limb], borrow) = (borrow as u64, borrow >> 64);
-            limb += 1;
-        }
-        if borrow == 0 {
-            number = reduced;
-        }
-        doublings += 1;
+const fn work_out(curve: Curve) -> Radix {
+    let (order, one) = (&limbs(curve.parameters().order), limbs(&[1]));
+    let first = doubled(one, tiles_of(curve) * TILE_BITS, order);
+    let second = doubled(first, tiles_of(curve) * TILE_BITS, order);
+    // Half of the odd order, rounded down, is -1/2.
+    let power = doubled(one, windows_of(curve) * WINDOW_BITS - 1, order);
+    let comb_offset = add(&power, &halved(order), order);
+    Radix { first: bytes(first), second: bytes(second), comb_offset: bytes(comb_offset) }
+}
+
+/// `a + b mod order`, both below it.
+const fn add(a: &Limbs, b: &Limbs, order: &Limbs) -> Limbs {
+    // The sum, and beside it that less the order.
+    let (mut sum, mut reduced) = ([0; LIMBS], [0; LIMBS]);
+    let (mut carry, mut borrow, mut limb) = (0, 0, 0);
+    while limb < LIMBS {
+        carry += a[limb] as u128 + b[limb] as u128;
+        (sum[limb], carry) = (carry as u64, carry >> 64);
+        borrow += sum[limb] as i128 - order[limb] as i128;
+        (reduced[limb], borrow) = (borrow as u64, borrow >> 64);
+        limb += 1;
+    }
+    if borrow == 0 {
+        reduced
+    } else {
+        sum
+    }
+}
+
+/// `number 2^times mod order`.
+const fn doubled(mut number: Limbs, mut times: usize, order: &Limbs) -> Limbs {
+    while times > 0 {
+        (number, times) = (add(&number, &number, order), times - 1);
     }
     number
+}
+
+const fn halved(number: &Limbs) -> Limbs {
+    let (mut half, mut limb) = ([0; LIMBS], 0);
+    while limb + 1 < LIMBS {
+        half[limb] = number[limb] >> 1 | number[limb + 1] << 63;
+        limb += 1;
+    }
+    half
 }
 
 const fn limbs(big_endian: &[u8]) -> Limbs {
@@ -57,13 +87,13 @@ const fn limbs(big_endian: &[u8]) -> Limbs {
         limbs[place / 8] |= (big_endian[big_endian.len() - 1 - place] as u64) << (place % 8 * 8);
         place += 1;
     }
-    assert!(limbs[LIMBS - 1] >> 63 == 0, "twice the number fits a tile");
+    assert!(limbs[LIMBS - 1] == 0, "the top limb is free for carries");
     limbs
 }
 
-const fn bytes(limbs: Limbs) -> [u8; TILE_BYTES] {
-    let (mut bytes, mut place) = ([0; TILE_BYTES], 0);
-    while place < TILE_BYTES {
+const fn bytes(limbs: Limbs) -> [u8; BYTES] {
+    let (mut bytes, mut place) = ([0; BYTES], 0);
+    while place < BYTES {
         bytes[place] = (limbs[place / 8] >> (place % 8 * 8)) as u8;
         place += 1;
     }

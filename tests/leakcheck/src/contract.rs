@@ -285,6 +285,19 @@ impl Contract {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
             }
+            Routine::CombWide => {
+                let at::CombWide { out, sum, digits, scratch, .. } = at::CombWide::AT;
+                Self::sealed([tiles(sum, 6), tiles(digits, 2)], [tiles(out, 6), tiles(scratch, 12)])
+            }
+            Routine::LadderWide => {
+                let at::LadderWide { out, state, scalar, x, scratch, .. } = at::LadderWide::AT;
+                let inputs = [tiles(state, 8), tiles(scalar, 2), tiles(x, 2)];
+                Self::sealed(inputs, [tiles(out, 8), tiles(scratch, 18)])
+            }
+            Routine::Reciprocal => {
+                let at::Reciprocal { out, a, .. } = at::Reciprocal::AT;
+                Self::sealed([tiles(a, 2)], [tiles(out, 2)])
+            }
             Routine::Seed => {
                 let at::Seed { identifier, fresh } = at::Seed::AT;
                 Self::default()

@@ -19,7 +19,7 @@ use openssl::sign::Signer;
 use openssl::symm::{encrypt, Cipher};
 use std::{env, fs, path::Path};
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::Algorithm;
 
@@ -74,14 +74,20 @@ impl MasterKey {
 
     /// The nonce that every backend uses for ECDSA in the self-test, before it is reduced.
     ///
-    /// Four blocks, each an index and the count, are encrypted under the subkey for nonces. The
-    /// private key is added to those 512 bits, and the sum is hashed with the curve and the digest.
+    /// Blocks of an index and the count are encrypted under the subkey for nonces, until they are as
+    /// long as the private part. The private key is added to those, and the sum is hashed with the
+    /// curve and the digest. A sum of 128 bytes is hashed twice, with the number of each half.
     fn ecdsa_nonce(&self, curve: Curve, private: &BigNumRef, digest: &[u8]) -> BigNum {
-        let blocks = [0, 1, 2, 3].map(|index: u64| [index.to_le_bytes(), COUNT.to_le_bytes()]);
-        let key = self.subkey(NONCE_LABEL, FRESH_BYTE);
-        let draw = from_little_endian(&aes_256(&key, blocks.as_flattened().as_flattened()));
-        let seed = &to_little_endian(&(&draw + private), 65)[..64];
-        from_little_endian(&sha512(&[seed, &[curve as u8], digest].concat()))
+        let len = curve.private_len();
+        let blocks = (0..len as u64 / 16).flat_map(|index| [index, COUNT]);
+        let blocks: Vec<_> = blocks.flat_map(u64::to_le_bytes).collect();
+        let draw = aes_256(&self.subkey(NONCE_LABEL, FRESH_BYTE), &blocks);
+        let seed = &to_little_endian(&(&from_little_endian(&draw) + private), len + 1)[..len];
+        if len == 64 {
+            return from_little_endian(&sha512(&[seed, &[curve as u8], digest].concat()));
+        }
+        let half = |half| sha512(&[seed, &[curve as u8, half], digest].concat());
+        from_little_endian([0, 1].map(half).as_flattened())
     }
 }
 
@@ -100,6 +106,7 @@ fn openssl_name(curve: Curve) -> Name {
         Curve::Ed25519 => Name::Raw(Id::ED25519),
         Curve::X25519 => Name::Raw(Id::X25519),
         Curve::K163 => Name::Group(Nid::SECT163K1),
+        Curve::P521 => Name::Group(Nid::SECP521R1),
     }
 }
 
@@ -113,7 +120,7 @@ struct KeyPair {
 
 impl KeyPair {
     fn new(curve: Curve, seed: u8) -> Self {
-        let random = sha512(&[Algorithm::from(curve) as u8, seed]);
+        let random = sha512(&[Algorithm::from(curve) as u8, seed]).repeat(curve.private_len() / 64);
         let (key, public, mut private) = match openssl_name(curve) {
             Name::Raw(id) => {
                 let private = &random[..curve.element_len()];
@@ -128,10 +135,11 @@ impl KeyPair {
                 let key = EcKey::from_private_components(&group, &scalar, &point).unwrap();
                 let context = &mut BigNumContext::new().unwrap();
                 let public = point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, context);
-                (key.try_into().unwrap(), public.unwrap(), to_little_endian(&scalar, PRIVATE_LEN))
+                let private = to_little_endian(&scalar, curve.element_len());
+                (key.try_into().unwrap(), public.unwrap(), private)
             }
         };
-        private.resize(PRIVATE_LEN, 0);
+        private.resize(curve.private_len(), 0);
         Self { curve, key, public, private }
     }
 
@@ -147,7 +155,8 @@ impl KeyPair {
         multiple_of_base(group, &nonce).affine_coordinates(group, &mut x, &mut y, context).unwrap();
         inverse.mod_inverse(&nonce, &order, context).unwrap();
         let r = &x % &order;
-        let sum = &BigNum::from_slice(leftmost).unwrap() + &(&r * key.private_key());
+        let surplus = (8 * leftmost.len() as i32 - order.num_bits()).max(0);
+        let sum = &(&BigNum::from_slice(leftmost).unwrap() >> surplus) + &(&r * key.private_key());
         let s = &(&sum * &inverse) % &order;
 
         let answer = [&r, &s].map(|half| half.to_vec_padded(len).unwrap()).concat();

@@ -47,8 +47,9 @@ pub(crate) fn scalar(key: &PKey<Private>) -> Secrets {
 
 /// Checks an ECDSA signature, and recovers its nonce `(z + r d) / s`.
 ///
-/// The backend inverts the nonce over R = 2^512, which it takes to be in the Montgomery form of the
-/// order's own width. So those forms are looked for too.
+/// The backend inverts the nonce over R, which is 2^512 for each tile of the order. If that has one
+/// tile, it takes the result to be in the Montgomery form of the order's own width. So those forms are
+/// looked for too.
 pub(crate) fn nonce(key: &PKey<Private>, digest: &[u8], signature: &[u8]) -> Secrets {
     let (key, context) = (key.ec_key().unwrap(), &mut BigNumContext::new().unwrap());
     let [r, s] = <[_; 2]>::from(signature.split_at(signature.len() / 2)).map(number);
@@ -62,11 +63,16 @@ pub(crate) fn nonce(key: &PKey<Private>, digest: &[u8], signature: &[u8]) -> Sec
         &(a * &inverse) % &order
     };
     let nonce = over(&(&number(digest) + &(signature.r() * key.private_key())), signature.s());
-    let operand = over(&nonce, &(&one << 512));
-    Secrets::of("nonce", &nonce.to_vec())
-        + Secrets::of("1 / nonce", &over(&one, &nonce).to_vec())
-        + Secrets::of("nonce / R", &operand.to_vec())
-        + Secrets::of("R / nonce", &over(&(&one << (2 * order.num_bits())), &operand).to_vec())
+    let (bits, radix_bits) = (order.num_bits(), (order.num_bits() + 511) / 512 * 512);
+    let numerator = &one << if bits > 512 { radix_bits } else { 2 * bits };
+    let mut forms = |nonce: BigNum| {
+        let operand = over(&nonce, &(&one << radix_bits));
+        Secrets::of("nonce", &nonce.to_vec())
+            + Secrets::of("1 / nonce", &over(&one, &nonce).to_vec())
+            + Secrets::of("nonce / R", &operand.to_vec())
+            + Secrets::of("R / nonce", &over(&numerator, &operand).to_vec())
+    };
+    forms(nonce)
 }
 
 /// The secrets of RFC 8032, section 5.1.6, before and after their reduction.

@@ -32,8 +32,8 @@ pub struct Request {
 /// What makes an output right.
 enum Answer {
     Exactly(Vec<u8>),
-    /// It is an ECDSA signature by this key, and so many bytes long.
-    Ecdsa(PKey<Private>, usize),
+    /// It is an ECDSA signature by this key.
+    Ecdsa(PKey<Private>, Curve),
 }
 
 impl Request {
@@ -58,7 +58,7 @@ impl Request {
                 sealed: &["scalar", "nonce", "nonce / R"],
                 held: &[],
                 secrets: scalar(key).with_digits(),
-                answer: Answer::Ecdsa(key.clone(), 2 * curve.element_len()),
+                answer: Answer::Ecdsa(key.clone(), curve),
             },
             Signing::Ed25519 => Self {
                 key: name.into(),
@@ -113,8 +113,9 @@ impl Request {
                 assert!(outputs.chunks(answer.len()).all(|one| one == answer), "{self} went wrong");
                 self.secrets.clone()
             }
-            Answer::Ecdsa(key, len) => {
-                let nonces = outputs.chunks(*len).map(|signature| nonce(key, INPUT, signature));
+            Answer::Ecdsa(key, curve) => {
+                let signatures = outputs.chunks(2 * curve.element_len());
+                let nonces = signatures.map(|signature| nonce(key, INPUT, signature));
                 self.secrets.clone() + nonces.sum::<Secrets>().with_digits()
             }
         }

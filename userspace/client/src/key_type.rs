@@ -27,6 +27,8 @@ pub enum KeyType {
     X25519,
     /// NIST K-163 (sect163k1), for ECDH. At 80 bits of security, it is too small for new keys.
     K163,
+    /// NIST P-521, for ECDSA and ECDH.
+    P521,
     /// AES with a key of 128 bits.
     Aes128,
     /// AES with a key of 256 bits.
@@ -47,6 +49,7 @@ impl KeyType {
             Curve::Ed25519 => Self::Ed25519,
             Curve::X25519 => Self::X25519,
             Curve::K163 => Self::K163,
+            Curve::P521 => Self::P521,
         }
     }
 
@@ -76,6 +79,7 @@ impl KeyType {
             Self::Ed25519 => KeyKind::Curve(Curve::Ed25519),
             Self::X25519 => KeyKind::Curve(Curve::X25519),
             Self::K163 => KeyKind::Curve(Curve::K163),
+            Self::P521 => KeyKind::Curve(Curve::P521),
             Self::Aes128 => KeyKind::Secret(Secret::Aes128),
             Self::Aes256 => KeyKind::Secret(Secret::Aes256),
             Self::Hmac => KeyKind::Secret(Secret::Hmac),

@@ -50,7 +50,7 @@ impl SigningKey {
                     (Tls::RSA_PKCS1_SHA512, Scheme::Pkcs1v15(Sha512)),
                 ],
             ),
-            Signing::Ecdsa { hash, tls } => {
+            Signing::Ecdsa { hash, tls, .. } => {
                 let number = tls.ok_or(key_type.cannot("be used in TLS"))?;
                 (ECDSA, vec![(Tls::from(number), Scheme::Ecdsa(hash.into()))])
             }

@@ -8,7 +8,7 @@ use crypto_bigint::Limb;
 use polyval::universal_hash::UniversalHash;
 use polyval::Polyval;
 use subtle::ConstantTimeEq;
-use tinkey_core::curve::DRAW_BITS;
+use tinkey_core::curve::DIGEST_LEN;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::rsa::MAX_MODULUS_LEN;
 use tinkey_core::{subkey, Error};
@@ -17,7 +17,7 @@ type Block = [u8; 16];
 /// Room for the longest private part. That is RSA's five numbers, each half as long as the modulus.
 type Private = [Limb; 5 * MAX_MODULUS_LEN / 2 / Limb::BYTES];
 /// The secret random number that an ECDSA nonce is made from.
-pub(super) type Draw = [Limb; DRAW_BITS / 64];
+pub(super) type Draw = [Limb; DIGEST_LEN / Limb::BYTES];
 
 pub(super) struct MasterKey<'a>(pub(super) &'a [u8; 32]);
 

@@ -10,7 +10,7 @@ use p256::elliptic_curve::point::AffineCoordinates;
 use p256::elliptic_curve::{
     self, CurveArithmetic, CurveGroup, Field, FieldBytes, Group, PrimeField,
 };
-use tinkey_core::curve::{Curve, Point, PRIVATE_LEN};
+use tinkey_core::curve::{Curve, Point, DIGEST_LEN};
 use tinkey_core::descriptor::Shape;
 use tinkey_core::{for_every_curve, Error};
 
@@ -21,7 +21,7 @@ macro_rules! with_type_of {
         match $curve {
             Curve::P256 => with_type_of!($C = p256::NistP256, $body),
             Curve::P384 => with_type_of!($C = p384::NistP384, $body),
-            Curve::Ed25519 | Curve::X25519 | Curve::K163 => None,
+            Curve::Ed25519 | Curve::X25519 | Curve::K163 | Curve::P521 => None,
         }
     };
     ($C:ident = $type:ty, $body:expr) => {{
@@ -38,9 +38,11 @@ for_every_curve!(|curve| {
         Some(word) => assert!(word == curve.low_word_of_order(), "a curve has another's crate"),
         None => assert!(!is_wanted, "a Weierstrass curve that the arena offers has no crate"),
     }
+    if is_wanted {
+        assert!(curve.private_len() == size_of::<Draw>(), "a scalar has the width of a draw");
+        assert!(curve.order_bits() == 8 * curve.element_len(), "a digest is cut to whole bytes");
+    }
 });
-
-const _: () = assert!(PRIVATE_LEN <= size_of::<Draw>(), "a scalar fits the width of a draw");
 
 /// Signs a digest, and writes r and s (FIPS 186-5).
 pub(super) fn ecdsa(
@@ -117,7 +119,7 @@ fn scalar<C: CurveArithmetic>(number: &[Limb]) -> C::Scalar {
 }
 
 fn scalar_of_bytes<C: CurveArithmetic>(big_endian: &[u8]) -> C::Scalar {
-    let (mut reversed, mut number) = ([0; PRIVATE_LEN], [Limb::ZERO; PRIVATE_LEN / Limb::BYTES]);
+    let (mut reversed, mut number) = ([0; DIGEST_LEN], [Limb::ZERO; DIGEST_LEN / Limb::BYTES]);
     fill(reversed.iter_mut(), big_endian.iter().rev().copied());
     read_limbs(&mut number, &reversed);
     scalar::<C>(&number)

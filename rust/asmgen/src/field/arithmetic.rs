@@ -28,43 +28,56 @@ pub(crate) trait Field {
     fn leave_form(&self);
 }
 
-impl dyn Field + '_ {
-    pub(crate) fn take(&self, value: &Value<'_>) -> &Self {
+/// The words of a formula, for a field whose elements wait in places of the type `V`.
+pub(crate) trait Formula<V> {
+    fn take(&self, value: &V) -> &Self;
+    fn plus(&self, value: &V) -> &Self;
+    fn minus(&self, value: &V) -> &Self;
+    fn times(&self, value: &V) -> &Self;
+    fn squared(&self) -> &Self;
+    fn doubled(&self) -> &Self;
+    /// Stores the accumulator, which keeps its value.
+    fn to(&self, value: &V) -> &Self;
+}
+
+impl Formula<Value<'_>> for dyn Field + '_ {
+    fn take(&self, value: &Value<'_>) -> &Self {
         self.load(value);
         self
     }
 
-    pub(crate) fn plus(&self, value: &Value<'_>) -> &Self {
+    fn plus(&self, value: &Value<'_>) -> &Self {
         self.add(value);
         self
     }
 
-    pub(crate) fn minus(&self, value: &Value<'_>) -> &Self {
+    fn minus(&self, value: &Value<'_>) -> &Self {
         self.subtract(value);
         self
     }
 
-    pub(crate) fn times(&self, value: &Value<'_>) -> &Self {
+    fn times(&self, value: &Value<'_>) -> &Self {
         self.multiply(value);
         self
     }
 
-    pub(crate) fn squared(&self) -> &Self {
+    fn squared(&self) -> &Self {
         self.square();
         self
     }
 
-    pub(crate) fn doubled(&self) -> &Self {
+    fn doubled(&self) -> &Self {
         self.double();
         self
     }
 
-    /// Stores the accumulator, which keeps its value.
-    pub(crate) fn to(&self, value: &Value<'_>) -> &Self {
+    fn to(&self, value: &Value<'_>) -> &Self {
         self.store(value);
         self
     }
+}
 
+impl dyn Field + '_ {
     pub(crate) fn constant(&self, number: &BigUint) -> Value<'static> {
         Value::constant(self.asm(), &self.encode(number))
     }

@@ -39,7 +39,7 @@ fn divsteps_needed(bits: usize) -> usize {
 
 /// `limbs = c / limbs mod prime`, or zero if they are zero. Both must be below the prime, and so is the
 /// result. Uses every general register but the workspace's, and the outer loop's count.
-pub(super) fn invert(asm: &Asm, limbs: &[Gpr], c: &BigUint, prime: &BigUint) {
+pub(crate) fn invert(asm: &Asm, limbs: &[Gpr], c: &BigUint, prime: &BigUint) {
     let numbers = Numbers::new(asm, limbs, c, prime);
     asm.mov(F.dword(), chunk(prime, 0) as usize);
     asm.vpextrq(G, &numbers.registers[0], 1).mov(ZETA, -1);

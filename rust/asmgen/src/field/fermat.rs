@@ -1,6 +1,6 @@
 //! Inversion by Fermat's little theorem, which serves any field.
 
-use super::arithmetic::Field;
+use super::arithmetic::{Field, Formula};
 use super::value::Value;
 use crate::asm::{at, RAX};
 use crate::control::local;

@@ -2,14 +2,14 @@
 
 use crate::asm::{at as address_in, Asm, Mmx, MM, RAX, RBX, RCX, RSI};
 use crate::control::{local, switch_on_curve};
-use crate::field::{self, Field, Group, Value};
+use crate::field::{self, Field, Formula, Group, Value};
 use crate::multiples::{self, ENTRIES};
 use crate::parity::{self, ROW_CHECK};
 use crate::recode::OddWindows;
 use crate::scan::Table;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Shape;
-use tinkey_registers::step::{at, has_comb};
+use tinkey_registers::step::{at, has_comb, is_wide};
 
 const AT: at::Comb = at::Comb::AT;
 
@@ -22,7 +22,8 @@ const IS_NEGATIVE: Mmx = MM[6];
 ///   curve, Z is zero for the few scalars that [`Comb::weierstrass`] cannot reach.
 /// - Reads `scalar`. Writes `out`.
 pub(super) fn comb(asm: &Asm) {
-    asm.without_round_keys(|| switch_on_curve(asm, AT.curve, has_comb, |curve| on(asm, curve)));
+    let is_served = |curve| has_comb(curve) && !is_wide(curve);
+    asm.without_round_keys(|| switch_on_curve(asm, AT.curve, is_served, |curve| on(asm, curve)));
 }
 
 fn on(asm: &Asm, curve: Curve) {
@@ -46,6 +47,32 @@ fn on(asm: &Asm, curve: Curve) {
     }
     let out = asm.point(RSI, AT.out);
     coordinates.iter().enumerate().for_each(|(tile, value)| value.seal(asm, out, tile));
+}
+
+/// Adds the affine point (h, r) to the Jacobian one (x, y, z), and changes `h`, `r` and `a`.
+pub(super) fn add_affine<V>(
+    f: &(impl Formula<V> + ?Sized),
+    [x, y, z]: [&V; 3],
+    [h, r]: [&V; 2],
+    a: &V,
+) {
+    f.take(r).times(z).to(r);
+    f.take(z).squared().to(a);
+    f.take(h).times(a).minus(x).to(h);
+    f.take(r).times(a).minus(y).to(r);
+    f.take(h).squared().to(a);
+    f.take(z).times(h).to(z);
+    f.take(h).times(a).to(h);
+    f.take(x).times(a).to(a);
+    f.take(r).squared().minus(h).minus(a).minus(a).to(x);
+    f.take(y).times(h).to(h);
+    f.take(a).minus(x).times(r).minus(h).to(y);
+}
+
+/// Takes Jacobian coordinates to those in which x and y are both divided by z.
+pub(super) fn leave_jacobian<V>(f: &(impl Formula<V> + ?Sized), x: &V, z: &V) {
+    f.take(x).times(z).to(x);
+    f.take(z).squared().times(z).to(z);
 }
 
 struct Comb<'a> {
@@ -74,20 +101,9 @@ impl Comb<'_> {
         }
         self.repeat(self.windows.count - 1, || {
             next_point();
-            f.take(r).times(z).to(r);
-            f.take(z).squared().to(a);
-            f.take(h).times(a).minus(x).to(h);
-            f.take(r).times(a).minus(y).to(r);
-            f.take(h).squared().to(a);
-            f.take(z).times(h).to(z);
-            f.take(h).times(a).to(h);
-            f.take(x).times(a).to(a);
-            f.take(r).squared().minus(h).minus(a).minus(a).to(x);
-            f.take(y).times(h).to(h);
-            f.take(a).minus(x).times(r).minus(h).to(y);
+            add_affine(f, [x, y, z], [h, r], a);
         });
-        f.take(x).times(z).to(x);
-        f.take(z).squared().times(z).to(z);
+        leave_jacobian(f, x, z);
     }
 
     /// Adds up in extended coordinates, with the complete formula of Hisil, Wong, Carter and Dawson.

@@ -2,9 +2,12 @@
 
 use crate::asm::{at, Asm, RDI, RSI};
 use crate::control::{local, value};
-use crate::field::{self, Field, Prime};
+use crate::field::{self, cell, divsteps, mersenne, Field, Formula, Prime};
 use crate::seal::TILE;
-use tinkey_registers::step::{self, at::Divide};
+use num_bigint::BigUint;
+use tinkey_registers::step;
+use tinkey_registers::step::at::{Divide, Reciprocal};
+use tinkey_registers::workspace::TILE_BITS;
 
 const AT: Divide = Divide::AT;
 
@@ -15,15 +18,37 @@ const AT: Divide = Divide::AT;
 ///   and below the field's size.
 /// - Reads `a` and `b`. Writes `out`.
 pub(super) fn divide(asm: &Asm) {
-    let identify = |field: step::Field| (field.number(), "field");
+    let fields = step::Field::all().filter(|field| !field.is_wide());
     asm.without_round_keys(|| {
-        asm.switch(value(AT.field), step::Field::all(), identify, |field| match field {
+        asm.switch(value(AT.field), fields, identify, |field| match field {
             step::Field::Coordinates(curve) => divide_in(asm, &*field::of_coordinates(asm, curve)),
             step::Field::Scalars(curve) => {
                 divide_in(asm, &Prime::new(asm, curve.parameters().order))
             }
         });
     });
+}
+
+/// `out = R / a` in the `field` of a wide curve, with R = 2^1024. Zero gives zero.
+///
+/// - Bounds: `a` is a plain number below the field's size, and so is the result.
+/// - Reads `a`. Writes `out`.
+pub(super) fn reciprocal(asm: &Asm) {
+    let Reciprocal { field, out, a } = Reciprocal::AT;
+    let fields = step::Field::all().filter(|field| field.is_wide());
+    cell::unseal_number(asm, asm.point(RSI, a));
+    asm.without_round_keys(|| {
+        asm.switch(value(field), fields, identify, |field| {
+            let size = BigUint::from_bytes_be(field.modulus());
+            let radix = (BigUint::from(1u8) << (2 * TILE_BITS)) % &size;
+            divsteps::invert(asm, &mersenne::LIMBS, &radix, &size);
+        });
+    });
+    cell::seal_number(asm, asm.point(RSI, out));
+}
+
+fn identify(field: step::Field) -> (usize, &'static str) {
+    (field.number(), "field")
 }
 
 fn divide_in(asm: &Asm, f: &dyn Field) {

@@ -5,12 +5,12 @@
 
 use crate::asm::{Asm, RAX, RSI};
 use crate::control::{local, switch_on_curve};
-use crate::field::{self, Field, Value};
+use crate::field::{self, Field, Formula, Value};
 use crate::recode::Swaps;
 use num_bigint::BigUint;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{CoefficientA, Shape};
-use tinkey_registers::step::{at::Ladder, has_ladder};
+use tinkey_registers::step::{at::Ladder, has_ladder, is_wide};
 
 const AT: Ladder = Ladder::AT;
 
@@ -22,8 +22,9 @@ const AT: Ladder = Ladder::AT;
 ///   into the tile after it. Writes `out`.
 pub(super) fn ladder(asm: &Asm) {
     let swaps = &Swaps::new(asm, [AT.scalar, AT.start, AT.count]);
+    let is_served = |curve| has_ladder(curve) && !is_wide(curve);
     asm.without_round_keys(|| {
-        switch_on_curve(asm, AT.curve, has_ladder, |curve| on(asm, curve, swaps));
+        switch_on_curve(asm, AT.curve, is_served, |curve| on(asm, curve, swaps));
     });
 }
 
@@ -46,8 +47,9 @@ fn on(asm: &Asm, curve: Curve, swaps: &Swaps<'_>) {
     asm.repeat(local::OUTER, || {
         swap();
         match curve.shape() {
-            Shape::Weierstrass(CoefficientA::MinusThree) => {
-                weierstrass(f, state, x, &f.constant(&(coefficient * 4u8)));
+            Shape::Weierstrass(a) => {
+                let (four_b, temporaries) = (&f.constant(&(coefficient * 4u8)), f.group());
+                weierstrass(f, a, state, [x, four_b], temporaries.values().each_ref());
             }
             Shape::Koblitz163 => lopez_dahab(f, state, x),
             Shape::Montgomery25519 => montgomery(f, state, x, &f.constant(&coefficient)),
@@ -91,31 +93,35 @@ fn lopez_dahab(f: &dyn Field, [x1, z1, x2, z2]: [&Value<'_>; 4], x: &Value<'_>) 
     f.take(a).to(x1);
 }
 
-/// The same on y² = x³ - 3x + b, after Izu and Takagi. The difference's x is subtracted, not
-/// divided by, so it may be zero.
-fn weierstrass(
-    f: &dyn Field,
-    [x1, z1, x2, z2]: [&Value<'_>; 4],
-    x: &Value<'_>,
-    four_b: &Value<'_>,
+/// The same on y² = x³ + ax + b, after Izu and Takagi. The difference's x is subtracted, not
+/// divided by, so it may be zero. The last three places are temporaries.
+pub(super) fn weierstrass<V>(
+    f: &(impl Formula<V> + ?Sized),
+    shape: CoefficientA,
+    [x1, z1, x2, z2]: [&V; 4],
+    [x, four_b]: [&V; 2],
+    [a, b, c]: [&V; 3],
 ) {
-    let temporaries = f.group();
-    let [a, b, c] = &temporaries.values();
-    // Z2 = (X1 Z2 - X2 Z1)², X2 = 2 (X1 Z2 + X2 Z1) (X1 X2 - 3 Z1 Z2) + 4b (Z1 Z2)² - x Z2.
+    // Z2 = (X1 Z2 - X2 Z1)², X2 = 2 (X1 Z2 + X2 Z1) (X1 X2 + a Z1 Z2) + 4b (Z1 Z2)² - x Z2.
     f.take(x1).times(z2).to(a);
     f.take(x2).times(z1).to(b);
     f.take(z1).times(z2).to(c);
-    f.take(x1).times(x2).minus(c).minus(c).minus(c).to(x2);
+    match shape {
+        CoefficientA::MinusThree => f.take(x1).times(x2).minus(c).minus(c).minus(c).to(x2),
+    };
     f.take(a).minus(b).squared().to(z2);
     f.take(c).squared().to(c);
     f.take(a).plus(b).doubled().times(x2).to(x2);
     f.take(z2).times(x).to(b);
     f.take(c).times(four_b).plus(x2).minus(b).to(x2);
-    // X1 = (X² + 3Z²)² - 4b Z² 2XZ, Z1 = 4XZ (X² - 3Z²) + 4b Z⁴.
+    // X1 = (X² - aZ²)² - 4b Z² 2XZ, Z1 = 4XZ (X² + aZ²) + 4b Z⁴.
     f.take(x1).doubled().times(z1).to(c);
     f.take(x1).squared().to(a);
-    f.take(z1).squared().to(b).doubled().plus(b).to(z1).plus(a).to(x1);
-    f.take(a).minus(z1).doubled().times(c).to(z1);
+    f.take(z1).squared().to(b);
+    let sum = match shape {
+        CoefficientA::MinusThree => f.doubled().plus(b).to(z1).plus(a).to(x1).take(a).minus(z1),
+    };
+    sum.doubled().times(c).to(z1);
     f.take(b).times(four_b).to(a);
     f.take(x1).squared().to(x1);
     f.take(c).times(a).to(c);

@@ -56,7 +56,9 @@ fn on(asm: &Asm, curve: Curve, swaps: &Swaps<'_>) {
             let factors = f.operand([one, a24, one, { x }.elements::<1>()[0]]);
             run(state.like_a_product(), factors, montgomery)
         }
-        Shape::Koblitz163 | Shape::Edwards25519 => unreachable!("{curve:?} has no such ladder"),
+        Shape::Koblitz163 | Shape::Edwards25519 => {
+            unreachable!("{curve:?} has no such ladder")
+        }
     };
     swap(&mut state);
     f.seal(state, asm.point(RSI, AT.out));

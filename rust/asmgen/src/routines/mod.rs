@@ -9,6 +9,7 @@
 
 mod comb;
 mod comb_ifma;
+mod comb_wide;
 mod divide;
 mod draw;
 mod exchange;
@@ -19,6 +20,7 @@ mod ifma;
 mod key_wrap;
 mod ladder;
 mod ladder_ifma;
+mod ladder_wide;
 mod linear;
 mod modes;
 mod montgomery;
@@ -70,6 +72,9 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Comb => comb::comb(asm),
         Routine::Ladder => ladder::ladder(asm),
         Routine::Divide => divide::divide(asm),
+        Routine::CombWide => comb_wide::comb(asm),
+        Routine::LadderWide => ladder_wide::ladder(asm),
+        Routine::Reciprocal => divide::reciprocal(asm),
         Routine::CheckParity => parity::check(asm),
         Routine::Seed => exchange::seed(asm),
         Routine::Enclose => exchange::enclose(asm),

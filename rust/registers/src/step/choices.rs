@@ -1,12 +1,22 @@
 //! The operands that choose among the forms of a routine. The generator writes one form for each
 //! value that is allowed here, and the assembly refuses any other.
 
-use crate::workspace::TILE_BITS;
+use crate::workspace::{TILE_BITS, TILE_BYTES};
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::subkey;
 
-/// Whether [`Routine::Comb`](super::Routine::Comb) has a form for `curve`.
+/// The tiles of a coordinate or a scalar of `curve`.
+pub const fn tiles_of(curve: Curve) -> usize {
+    curve.element_len().div_ceil(TILE_BYTES)
+}
+
+/// Whether `curve` is *wide*: its numbers take two tiles, and it has routines of its own.
+pub const fn is_wide(curve: Curve) -> bool {
+    tiles_of(curve) > 1
+}
+
+/// Whether a comb multiplies the base point of `curve`.
 pub const fn has_comb(curve: Curve) -> bool {
     match curve.shape() {
         Shape::Weierstrass(_) | Shape::Edwards25519 => true,
@@ -14,7 +24,7 @@ pub const fn has_comb(curve: Curve) -> bool {
     }
 }
 
-/// Whether [`Routine::Ladder`](super::Routine::Ladder) has a form for `curve`.
+/// Whether a ladder multiplies the points of `curve`.
 pub const fn has_ladder(curve: Curve) -> bool {
     match curve.shape() {
         Shape::Weierstrass(_) => curve.descriptor().derives,
@@ -25,13 +35,12 @@ pub const fn has_ladder(curve: Curve) -> bool {
 
 /// Whether the routines for IFMA have forms for `curve`. Its coordinates then fit five digits.
 pub const fn has_packs(curve: Curve) -> bool {
-    match curve {
-        Curve::P256 | Curve::Ed25519 | Curve::X25519 => true,
-        Curve::P384 | Curve::K163 => false,
-    }
+    // Any other curve is as right on the baseline's routines.
+    matches!(curve, Curve::P256 | Curve::Ed25519 | Curve::X25519)
 }
 
-/// A field that [`Routine::Divide`](super::Routine::Divide) may work in.
+/// A field that [`Routine::Divide`](super::Routine::Divide) may work in, or if it is wide,
+/// [`Routine::Reciprocal`](super::Routine::Reciprocal).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
     /// That of a curve's coordinates.
@@ -41,7 +50,7 @@ pub enum Field {
 }
 
 impl Field {
-    /// Every field that the routine has a form for.
+    /// Every field that one of the routines has a form for.
     pub fn all() -> impl Iterator<Item = Self> {
         let both = |curve| [Self::Coordinates(curve), Self::Scalars(curve)];
         Curve::ALL.into_iter().flat_map(both).filter(|field| field.has_form())
@@ -53,6 +62,20 @@ impl Field {
             Shape::Edwards25519 | Shape::Montgomery25519 => Curve::X25519,
             Shape::Weierstrass(_) | Shape::Koblitz163 => curve,
         })
+    }
+
+    /// Whether it belongs to a wide curve.
+    pub const fn is_wide(self) -> bool {
+        let (Self::Coordinates(curve) | Self::Scalars(curve)) = self;
+        is_wide(curve)
+    }
+
+    /// The number of its elements, big-endian. Except on K-163, that is the prime.
+    pub const fn modulus(self) -> &'static [u8] {
+        match self {
+            Self::Coordinates(curve) => curve.parameters().field_size,
+            Self::Scalars(curve) => curve.parameters().order,
+        }
     }
 
     /// Only ECDSA divides scalars.

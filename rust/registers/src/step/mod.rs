@@ -13,11 +13,14 @@ mod encoding;
 mod routines;
 mod rules;
 
-pub use choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose, DIGIT_BITS};
+pub use choices::{
+    has_comb, has_ladder, has_packs, is_wide, tiles_of, Batch, Field, Purpose, DIGIT_BITS,
+};
 pub use encoding::{Operand, Step};
 pub use routines::{
-    at, Routine, AES_BITS, MAX_AES_BLOCKS, MAX_LADDER_BITS, MAX_TILES, MAX_WINDOWS, SHA256_BLOCK,
-    SHA512_BLOCK, SIEVE_PRIMES, WINDOW_BITS,
+    at, windows_of, Routine, AES_BITS, COMB_SCRATCH, LADDER_SCRATCH, MAX_AES_BLOCKS,
+    MAX_LADDER_BITS, MAX_TILES, MAX_WIDE_LADDER_BITS, MAX_WINDOWS, SHA256_BLOCK, SHA512_BLOCK,
+    SIEVE_PRIMES, WINDOW_BITS,
 };
 
 pub(crate) use routines::{typed, MAX_BLOCKS, MAX_BLOCKS_256, MAX_KEY_TILES};

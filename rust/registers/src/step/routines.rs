@@ -10,7 +10,7 @@
 //! *verdict* is a public bit in the control block. A routine of AES takes the first `bits` of its `key`,
 //! and a sealed block is the first of a tile whose others are zeros.
 
-use super::choices::{has_comb, has_ladder, has_packs, Batch, Field, Purpose};
+use super::choices::{has_comb, has_ladder, has_packs, is_wide, Batch, Field, Purpose};
 use super::declare::routines;
 use super::encoding::{Operand, Step};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
@@ -32,6 +32,12 @@ pub const WINDOW_BITS: usize = 5;
 pub const MAX_WINDOWS: usize = 64 / WINDOW_BITS;
 /// The most bits that one step of a ladder takes.
 pub const MAX_LADDER_BITS: usize = 63;
+/// The same on a wide curve, where a bit takes three times as long.
+pub const MAX_WIDE_LADDER_BITS: usize = 26;
+/// The tiles in which [`Routine::CombWide`] keeps its elements.
+pub const COMB_SCRATCH: usize = 12;
+/// The tiles in which [`Routine::LadderWide`] keeps its elements.
+pub const LADDER_SCRATCH: usize = 18;
 /// How many odd primes [`Routine::Sieve`] tries: nearly all below 2^12.
 pub const SIEVE_PRIMES: usize = 560;
 /// The bytes in a block of SHA-512.
@@ -56,9 +62,14 @@ const MASTER_KEY: usize = size_of::<MasterKey>();
 
 type In<'a> = &'a Sealed<'a>;
 
-for_every_curve!(|curve| {
-    assert!(curve.element_len() <= TILE_BYTES, "a coordinate or a scalar is one tile");
-    assert!(curve.order_bits() <= 384, "the costs of Comb, Ladder and Divide are those of P-384");
+/// How many windows a scalar of `curve` has.
+pub const fn windows_of(curve: Curve) -> usize {
+    curve.order_bits().div_ceil(WINDOW_BITS)
+}
+
+for_every_curve!(|curve| match is_wide(curve) {
+    true => assert!(curve.order_bits() <= 521, "the costs of the wide routines are those of P-521"),
+    false => assert!(curve.order_bits() <= 384, "the costs of the others are those of P-384"),
 });
 
 routines! {
@@ -334,7 +345,7 @@ routines! {
     /// `out = (X, Y, Z)`, a tile each, where `(X / Z, Y / Z)` is `scalar` times the base point of
     /// `curve`. The scalar is below the order.
     Comb for [Baseline] costs 1800 => {
-        curve: Curve = has_comb(curve),
+        curve: Curve = has_comb(curve) && !is_wide(curve),
         out: Out<'a> = 3,
         scalar: In<'a> = 1,
     }
@@ -342,7 +353,7 @@ routines! {
     /// `out` = the ladder's `state`, taken through `count` bits of `scalar`, from the top down to
     /// bit `start`. A state is X and Z of two points, a tile each, whose difference has this `x`.
     Ladder for [Baseline] costs 30 * count => {
-        curve: Curve = has_ladder(curve),
+        curve: Curve = has_ladder(curve) && !is_wide(curve),
         count: usize = 1..=MAX_LADDER_BITS,
         start: usize = 0..=TILE_BITS - count,
         out: Out<'a> = 4,
@@ -353,11 +364,46 @@ routines! {
 
     /// `out` = each tile of `a` divided by `b`, in `field`. Dividing by zero gives zero.
     Divide for [Baseline] costs 150 => {
-        field: Field = field.has_form(),
+        field: Field = field.has_form() && !field.is_wide(),
         tiles: usize = WIDTHS,
         out: Out<'a> = tiles,
         a: In<'a> = tiles,
         b: In<'a> = 1,
+    }
+
+    /// A part of [`Routine::Comb`] on a wide curve, with two tiles to a coordinate: `out = sum` plus the
+    /// points of `count` windows of `digits`, from number `window` on, which begins at bit `start`.
+    /// The first window takes no `sum`, and the last gives what that routine does. The `digits` are
+    /// the scalar plus (2^L - 1) / 2 modulo the order, where L is the bits in all windows.
+    CombWide for [Baseline] costs 20 + 60 * count => {
+        curve: Curve = is_wide(curve),
+        count: usize = 1..=MAX_WINDOWS,
+        window: usize = 0..=windows_of(curve) - count,
+        start: usize = window * WINDOW_BITS,
+        out: Out<'a> = 6,
+        sum: In<'a> = 6,
+        digits: In<'a> = 2,
+        scratch: Out<'a> = COMB_SCRATCH,
+    }
+
+    /// As [`Routine::Ladder`], on a wide curve, with two tiles to a coordinate.
+    LadderWide for [Baseline] costs 20 + 90 * count => {
+        curve: Curve = is_wide(curve),
+        count: usize = 1..=MAX_WIDE_LADDER_BITS,
+        start: usize = 0..=curve.order_bits() - count,
+        out: Out<'a> = 8,
+        state: In<'a> = 8,
+        scalar: In<'a> = 2,
+        x: In<'a> = 2,
+        scratch: Out<'a> = LADDER_SCRATCH,
+    }
+
+    /// `out = 2^1024 / a`, in a `field` of a wide curve. `a` is below the field's size, and zero gives
+    /// zero.
+    Reciprocal for [Baseline] costs 250 => {
+        field: Field = field.has_form() && field.is_wide(),
+        out: Out<'a> = 2,
+        a: In<'a> = 2,
     }
 
     /// Ends the slice with a refusal unless the operation keeps a parity and that is right. Here

@@ -5,7 +5,7 @@ use openssl::pkey::Private;
 use openssl::rsa::Rsa;
 use std::sync::LazyLock;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT, RSA_PRIVATE};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Shape;
 use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request, VaultId};
@@ -156,5 +156,5 @@ fn private_part(seed: u64, curve: Curve) -> Vec<u8> {
     }
     let digits = if seed == 0 { vec![3] } else { bytes(seed, 64) };
     let order = BigNum::from_slice(curve.parameters().order).unwrap();
-    little_endian(&(&BigNum::from_slice(&digits).unwrap() % &order), PRIVATE_LEN)
+    little_endian(&(&BigNum::from_slice(&digits).unwrap() % &order), curve.private_len())
 }

@@ -4,7 +4,7 @@ use crate::keys::{number, open, perform};
 use openssl::bn::BigNum;
 use openssl::sha::sha512;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
@@ -12,19 +12,12 @@ use tinkey_leakcheck::Tracer;
 use tinkey_oracle::curve::Reference;
 use tinkey_oracle::little_endian;
 use tinkey_registers::step::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
-use tinkey_registers::workspace::TILE_BYTES;
 
 /// Declassified results, as [`Tracer::declassified`] lists them.
 type Results = Vec<(Routine, Vec<u8>)>;
 
 pub fn verdict(routine: Routine, holds: bool) -> Results {
     vec![(routine, u32::from(holds).to_le_bytes().to_vec())]
-}
-
-/// Numbers revealed together, a tile each.
-fn reveal(numbers: &[BigNum]) -> Results {
-    let tiles = numbers.iter().flat_map(|number| little_endian(number, TILE_BYTES));
-    [vec![(Reveal, tiles.collect())], verdict(Reveal, true)].concat()
 }
 
 #[track_caller]
@@ -42,9 +35,9 @@ fn from_little_endian(bytes: &[u8]) -> BigNum {
 
 /// The private part of a fixed key. Each `seed` gives another.
 pub fn private_part(curve: Curve, seed: u8) -> Vec<u8> {
-    let mut private = sha512(&[seed, curve as u8]);
+    let mut private = sha512(&[seed, curve as u8]).repeat(curve.private_len() / 64);
     private[if curve.is_sec1() { curve.order_bits() / 8 } else { 32 }..].fill(0);
-    private.to_vec()
+    private
 }
 
 /// A key that the traced code has wrapped.
@@ -78,6 +71,13 @@ impl CurveKey {
         key
     }
 
+    /// Numbers revealed together, each in whole tiles.
+    fn reveal(&self, numbers: &[BigNum]) -> Results {
+        let tiles =
+            numbers.iter().flat_map(|number| little_endian(number, self.curve.private_len()));
+        [vec![(Reveal, tiles.collect())], verdict(Reveal, true)].concat()
+    }
+
     /// The verdicts on any valid key: in SEC 1 it is not zero, and it is below its bound.
     fn in_range(&self) -> Results {
         vec![verdict(IsZero, false); 1 + usize::from(self.curve.is_sec1())].concat()
@@ -88,12 +88,14 @@ impl CurveKey {
         let (public, len) = (&self.reference.public, self.curve.element_len());
         let x = |point: &[u8]| from_big_endian(&point[1..][..len]);
         match self.curve.shape() {
-            Shape::Weierstrass(_) => reveal(&[x(public), from_big_endian(&public[1 + len..])]),
-            Shape::Edwards25519 | Shape::Montgomery25519 => reveal(&[from_little_endian(public)]),
+            Shape::Weierstrass(_) => self.reveal(&[x(public), from_big_endian(&public[1 + len..])]),
+            Shape::Edwards25519 | Shape::Montgomery25519 => {
+                self.reveal(&[from_little_endian(public)])
+            }
             Shape::Koblitz163 => {
                 let next = little_endian(&(&from_little_endian(&self.private) + &number(1)), len);
                 let next = Reference::new(self.curve, &next).public;
-                [reveal(&[x(public)]), reveal(&[x(&next)])].concat()
+                [self.reveal(&[x(public)]), self.reveal(&[x(&next)])].concat()
             }
         }
     }
@@ -121,7 +123,7 @@ impl CurveKey {
         let signature = perform(tracer, ECDSA_SIGN, &self.wrapped, digest).unwrap();
         assert!(self.reference.verifies(digest, &signature));
         let halves = <[_; 2]>::from(signature.split_at(self.curve.element_len()));
-        let signature = reveal(&halves.map(from_big_endian));
+        let signature = self.reveal(&halves.map(from_big_endian));
         assert_declassified(tracer, &[verdict(Unwrap, true), signature]);
     }
 
@@ -130,7 +132,7 @@ impl CurveKey {
         let signature = perform(tracer, EDDSA_SIGN, &self.wrapped, &message).unwrap();
         assert_eq!(signature, self.reference.sign(&message));
         let halves = <[_; 2]>::from(signature.split_at(32)).map(from_little_endian);
-        assert_declassified(tracer, &[verdict(Unwrap, true), reveal(&halves)]);
+        assert_declassified(tracer, &[verdict(Unwrap, true), self.reveal(&halves)]);
     }
 
     fn peer(&self) -> Reference {
@@ -150,7 +152,7 @@ impl CurveKey {
         let secret = perform(tracer, DERIVE, &self.wrapped, &peer.public).unwrap();
         assert_eq!(secret, self.reference.derive(&peer.key).unwrap());
         let read = if self.curve.is_sec1() { from_big_endian } else { from_little_endian };
-        let secret = reveal(&[read(&secret)]);
+        let secret = self.reveal(&[read(&secret)]);
         assert_declassified(tracer, &[verdict(Unwrap, true), self.peer_check(true), secret]);
     }
 
@@ -161,7 +163,7 @@ impl CurveKey {
             *peer.last_mut().unwrap() ^= 1;
             (peer, self.peer_check(false))
         } else {
-            (little_endian(&number(1), 32), reveal(&[number(0)]))
+            (little_endian(&number(1), 32), self.reveal(&[number(0)]))
         };
         assert_eq!(perform(tracer, DERIVE, &self.wrapped, &peer), Err(Error::InvalidPoint));
         assert_declassified(tracer, &[verdict(Unwrap, true), refusal]);
@@ -175,7 +177,7 @@ impl CurveKey {
         assert_declassified(tracer, &[self.in_range(), self.public()]);
 
         let mut private = self.private.clone();
-        private[PRIVATE_LEN - 1] = 1;
+        private[self.curve.private_len() - 1] = 1;
         assert_eq!(perform(tracer, IMPORT, &algorithm, &private), Err(Error::InconsistentKey));
         assert_declassified(tracer, &[self.in_range()[1..].to_vec(), verdict(IsZero, true)]);
     }

@@ -36,6 +36,7 @@ fn prelude() -> String {
         ("add_a", operand(at::Add::AT.a)),
         ("comb_out", operand(at::Comb::AT.out)),
         ("ladder_state", operand(at::Ladder::AT.state)),
+        ("wide_ladder_state", operand(at::LadderWide::AT.state)),
         ("compress_blocks", operand(at::Compress::AT.blocks)),
     ];
     symbols.map(|(name, value)| format!("\n.set {name}, {value}")).concat()
@@ -206,6 +207,15 @@ bugs! {
         "" => "&; movzx eax, word ptr [rbp + ladder_state]; mov [rbp + rax + 3 * tile], rbp";
     reduction_by_a_branch: SecretBranch in Divide on P256, "cmovc" => "jnc 1f; &; 1:";
     divstep_by_a_branch: SecretBranch in Divide on P256, "cmovz" => "jnz 1f; &; 1:";
+    wide_comb_entry_by_address: SecretAddress in CombWide on P521,
+        "mov ecx, 16" => "&; shl eax, 6; mov rax, [rsi + rax]";
+    top_limb_of_a_cell_in_plaintext: UnsealedStore in CombWide on P521, "xor rax, rcx" => "mov rax, rcx";
+    cell_under_its_old_counter: KeystreamReused in CombWide on P521,
+        "mov qword ptr [rsi + 104]" => "&; sub qword ptr [rbp + counter], 8";
+    cells_swapped_by_a_branch: SecretBranch in LadderWide on P521, "test rax, rax" => "&; jz 1f; 1:";
+    wide_state_updated_in_place: InputOverwritten in LadderWide on P521,
+        "" => "&; movzx eax, word ptr [rbp + wide_ladder_state]; mov [rbp + rax + 7 * tile], rbp";
+    wide_divstep_by_a_branch: SecretBranch in Reciprocal on P521, "cmovz" => "jnz 1f; &; 1:";
     hash_state_spilled: UnsealedStore in Compress on Ed25519,
         "movq rax, mm0" => "mov [rbp + scratch], r8; &";
     message_overwritten: InputOverwritten in Compress on Ed25519,

@@ -10,7 +10,7 @@ use super::wrap::wrap;
 use crate::experiment::Row;
 use fastrand::Rng;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN};
-use tinkey_core::curve::{Curve, Point, PRIVATE_LEN};
+use tinkey_core::curve::{Curve, Point};
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::Public;
 use tinkey_engine::Features;
@@ -56,7 +56,7 @@ impl Keys {
         let mut tape = Tape::new(path, rng);
         for class in 0..2 {
             let input = keys.input(class, rng);
-            let (private, key) = input.split_at(PRIVATE_LEN);
+            let (private, key) = input.split_at(curve.private_len());
             let (theirs, operand) = (Reference::new(curve, private), &keys.operand);
             let result = tape.request(operation, key, operand).expect("a result");
             assert!(match operation {
@@ -78,7 +78,8 @@ impl Operation for Keys {
     }
 
     fn record(&self, input: &[u8], tape: &mut Tape) {
-        tape.request(self.operation, &input[PRIVATE_LEN..], &self.operand).expect("a result");
+        tape.request(self.operation, &input[self.curve.private_len()..], &self.operand)
+            .expect("a result");
     }
 
     fn leak_sizes(&self) -> (usize, usize) {

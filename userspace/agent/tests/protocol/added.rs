@@ -13,7 +13,9 @@ use tinkey::{KeyType, PrivateKey};
 fn each_type_signs_as_a_key_and_as_a_certificate_and_stays_out_of_the_store() {
     let rig = Rig::new();
     rig.run("new ca");
-    for options in ["-t ed25519", "-t ecdsa -b 256", "-t ecdsa -b 384", "-t rsa -b 2048"] {
+    for options in
+        ["-t ed25519", "-t ecdsa -b 256", "-t ecdsa -b 384", "-t ecdsa -b 521", "-t rsa -b 2048"]
+    {
         // Without -V, the certificate is valid forever.
         rig.run(&format!("new key {options}; ssh-keygen -q -s ca -I me key.pub"));
         rig.run("ssh-add key; ssh-add key; rm key");
@@ -43,14 +45,20 @@ fn an_added_rsa_key_refuses_sha1() {
 fn a_short_scalar_and_a_comment_of_any_bytes_are_taken() {
     let rig = Rig::new();
     let (stream, context) = (&mut rig.connect(), &mut BigNumContext::new().unwrap());
-    let group = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1).unwrap();
-    let (scalar, mut point) = ([0x55; 31], EcPoint::new(&group).unwrap());
-    point.mul_generator2(&group, &BigNum::from_slice(&scalar).unwrap(), context).unwrap();
-    let point = point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, context).unwrap();
-    let request = message(17, &[b"ecdsa-sha2-nistp256", b"nistp256", &point, &scalar, b"\xff\n"]);
-    assert_eq!(ask(stream, &request), SUCCESS);
-    assert!(ask(stream, &LIST).ends_with(b"\xff\n"));
-    rig.run("ssh-add -L | head -n 1 | cut -d' ' -f1,2 >key.pub; ssh-add -T key.pub");
+    for (nid, curve, len) in
+        [(Nid::X9_62_PRIME256V1, "nistp256", 31), (Nid::SECP521R1, "nistp521", 64)]
+    {
+        let (group, name) = (EcGroup::from_curve_name(nid).unwrap(), format!("ecdsa-sha2-{curve}"));
+        let (scalar, mut point) = (vec![0x55; len], EcPoint::new(&group).unwrap());
+        point.mul_generator2(&group, &BigNum::from_slice(&scalar).unwrap(), context).unwrap();
+        let point = point.to_bytes(&group, PointConversionForm::UNCOMPRESSED, context).unwrap();
+        let request = message(17, &[name.as_bytes(), curve.as_bytes(), &point, &scalar, b"\xff\n"]);
+        assert_eq!(ask(stream, &request), SUCCESS);
+        assert!(ask(stream, &LIST).ends_with(b"\xff\n"));
+        rig.run(
+            "ssh-add -L | head -n 1 | cut -d' ' -f1,2 >key.pub; ssh-add -T key.pub; ssh-add -D",
+        );
+    }
 }
 
 #[test]

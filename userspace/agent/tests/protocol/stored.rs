@@ -29,14 +29,16 @@ fn verifies(key: &Key, digest: MessageDigest, data: &[u8], signature: &[u8]) -> 
 fn ecdsa_integers_are_minimal() {
     let rig = Rig::new();
     let stream = &mut rig.connect();
-    for (key_type, digest) in
-        [(KeyType::P256, MessageDigest::sha256()), (KeyType::P384, MessageDigest::sha384())]
-    {
+    for (key_type, digest) in [
+        (KeyType::P256, MessageDigest::sha256()),
+        (KeyType::P384, MessageDigest::sha384()),
+        (KeyType::P521, MessageDigest::sha512()),
+    ] {
         let (key, mut short) = (rig.add(key_type), 0);
-        // One signature in 256 has a short integer.
+        // One signature in 256 has a short integer, and on P-521 most have.
         let cases = (0..20_000u32).map(u32::to_le_bytes).enumerate();
         for (count, data) in cases {
-            if count >= 1000 && short > 0 {
+            if count >= if key_type == KeyType::P521 { 300 } else { 1000 } && short > 0 {
                 break;
             }
             let (name, signature) = sign(stream, &key, &data, 0);
@@ -45,7 +47,7 @@ fn ecdsa_integers_are_minimal() {
             let [r, s] = [(); 2].map(|()| {
                 let bytes = read_string(fields);
                 assert!(matches!(bytes[..], [1..0x80, ..] | [0, 0x80..=0xff, ..]), "{bytes:?}");
-                short += usize::from(bytes.len() < digest.size());
+                short += usize::from(bytes.len() < key_type.kind().bits().div_ceil(8));
                 BigNum::from_slice(&bytes).unwrap()
             });
             let der = EcdsaSig::from_private_components(r, s).unwrap().to_der().unwrap();

@@ -26,9 +26,11 @@ fn compare(parameters: AnyRef<'_>, curve: Curve) -> Option<bool> {
     let kind = kind.decode_as::<ObjectIdentifier>().ok()?;
     let [a, b] = *fields(*equation)?.first_chunk()?;
     let (is_same_field, own_a, own_cofactor) = match own.shape {
-        Shape::Weierstrass(CoefficientA::MinusThree) => {
+        Shape::Weierstrass(a) => {
             let prime = BoxedUint::from_be_slice_vartime(own.field_size);
-            let a = prime.wrapping_sub(BoxedUint::from(3u8)).to_be_bytes();
+            let a = match a {
+                CoefficientA::MinusThree => prime.wrapping_sub(BoxedUint::from(3u8)).to_be_bytes(),
+            };
             (kind == PRIME_FIELD && is(field, own.field_size), a, 1)
         }
         Shape::Koblitz163 => (kind == BINARY_FIELD && is_field_of_k163(field)?, [1].into(), 2),

@@ -6,7 +6,7 @@ use crate::{Error, ImportError, KeyType, PrivateKey, Result};
 use der::asn1::{AnyRef, BitStringRef, OctetStringRef};
 use der::{Decode, Tag, TagNumber, Tagged};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
-use tinkey_core::curve::{Curve, PRIVATE_LEN, UNCOMPRESSED};
+use tinkey_core::curve::{Curve, UNCOMPRESSED};
 use tinkey_core::key::Algorithm;
 use zeroize::Zeroizing;
 
@@ -86,7 +86,7 @@ pub fn new<'a>(
     if !fits {
         return Err(ImportError::Malformed("its private part has the wrong length").into());
     }
-    let mut private = Zeroizing::new(vec![0; PRIVATE_LEN]);
+    let mut private = Zeroizing::new(vec![0; curve.private_len()]);
     private[..secret.len()].copy_from_slice(secret);
     if curve.is_sec1() {
         private[..secret.len()].reverse();

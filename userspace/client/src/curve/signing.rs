@@ -15,14 +15,14 @@ pub enum Encoding {
     Fixed,
 }
 
-/// The number that ECDSA signs, which is as wide as the order. Of a longer digest, only the leftmost
-/// bits count.
+/// The digest as backends and libraries take it. Only as many of its leftmost bits count as the order
+/// has. So a long one is cut to the order's bytes, and a short one gets no more zeros than fit those bits.
 pub fn ecdsa_input(curve: Curve, digest: &[u8]) -> Result<Vec<u8>> {
     if digest.is_empty() {
         return Err(Error::Length { what: "digest", expected: curve.element_len(), actual: 0 });
     }
     let digest = &digest[..digest.len().min(curve.element_len())];
-    Ok([&vec![0; curve.element_len() - digest.len()], digest].concat())
+    Ok([&vec![0; (curve.order_bits() / 8).saturating_sub(digest.len())], digest].concat())
 }
 
 /// Writes a signature from a backend as `encoding` asks.

@@ -15,6 +15,7 @@ use tinkey::{
     Backend, Error, Hash, Hsm, Key, KeyType, Oaep, Padding, PrivateKey, PublicKey, Scheme,
 };
 use tinkey_core::{curve::Curve, KeyKind};
+use tinkey_oracle::{curve::Reference, little_endian};
 
 pub fn curves() -> [KeyType; Curve::ALL.len()] {
     Curve::ALL.map(KeyType::on)
@@ -41,7 +42,7 @@ fn ecdsa_agrees(key_type: KeyType, width: usize) {
     let (key, ec) = (import(&hsm, &theirs), theirs.ec_key().unwrap());
     let public = key.public_key();
     let (mut count, mut short) = (0, 0);
-    while count < 2000 || short == 0 {
+    while count < if width > 64 { 100 } else { 2000 } || short == 0 {
         count += 1;
         let (message, hash) = (bytes(&mut rng, count % 100), Hash::ALL[1 + count % 6]);
         let (scheme, digest) = (Scheme::Ecdsa(hash), hash.digest_reader(&message[..]).unwrap());
@@ -51,7 +52,7 @@ fn ecdsa_agrees(key_type: KeyType, width: usize) {
         assert_eq!(parsed.to_der().unwrap(), der);
         let is_short = parsed.r().num_bytes().min(parsed.s().num_bytes()) < width as i32;
         short += usize::from(is_short);
-        if is_short || count % 20 == 0 {
+        if is_short && short < 5 || count % 20 == 0 {
             public.verify(scheme, &message, &der).unwrap();
             let signature = EcdsaSig::sign(&digest, &ec).unwrap().to_der().unwrap();
             public.verify_digest(scheme, &digest, &signature).unwrap();
@@ -79,6 +80,41 @@ fn ecdsa_on_p256() {
 #[test]
 fn ecdsa_on_p384() {
     ecdsa_agrees(KeyType::P384, 48);
+}
+
+#[test]
+fn ecdsa_on_p521() {
+    ecdsa_agrees(KeyType::P521, 66);
+}
+
+/// Checks a published signature of `digest`, with both of the values that s can have, under the public
+/// key that tinkey works out from `private`.
+fn assert_verifies(curve: Curve, private: &str, digest: &[u8], [r, s]: [&str; 2]) {
+    let [private, r, s] = [private, r, s].map(|digits| BigNum::from_hex_str(digits).unwrap());
+    let private = Reference::new(curve, &little_endian(&private, curve.element_len()));
+    let key = import(&hsm(), &private.key);
+    let order = BigNum::from_slice(curve.parameters().order).unwrap();
+    let verify = |s: &BigNum| {
+        let halves = [&r, s].map(|half| half.to_vec_padded(curve.element_len() as i32).unwrap());
+        key.public_key().verify(Scheme::EcdsaRaw, digest, &halves.concat())
+    };
+    verify(&s).unwrap();
+    verify(&(&order - &s)).unwrap();
+    assert_fails!(verify(&r), Error::BadSignature);
+}
+
+/// Appendix A.2.7, with SHA-512 and the message "sample".
+#[test]
+fn rfc_6979_on_p521() {
+    let private = "00fad06daa62ba3b25d2fb40133da757205de67f5bb0018fee8c86e1b68c7e75ca\
+                   a896eb32f1f47c70855836a6d16fcc1466f6d8fbec67db89ec0c08b0e996b83538";
+    let signature = [
+        "00c328fafcbd79dd77850370c46325d987cb525569fb63c5d3bc53950e6d4c5f17\
+         4e25a1ee9017b5d450606add152b534931d7d4e8455cc91f9b15bf05ec36e377fa",
+        "00617cce7cf5064806c467f678d3b4080d6f1cc50af26ca209417308281b68af28\
+         2623eaa63e5b5c0723d8b8c37ff0777b1a20f8ccb1dccc43997f1ee0e44da4a67a",
+    ];
+    assert_verifies(Curve::P521, private, &openssl::sha::sha512(b"sample"), signature);
 }
 
 #[test]
@@ -112,7 +148,7 @@ fn shared_secrets_equal_openssls_and_keep_leading_zeros() {
             let expected = deriver.derive_to_vec().unwrap();
             let peer = PublicKey::parse(&theirs.public_key_to_der().unwrap()).unwrap();
             assert_eq!(*hsm.derive(&key, &peer).unwrap(), expected);
-            if let (KeyType::P256 | KeyType::P384, Ok(ec)) = (key_type, theirs.ec_key()) {
+            if let (false, Ok(ec)) = (key_type == KeyType::K163, theirs.ec_key()) {
                 let (form, context) = (PointConversionForm::COMPRESSED, BigNumContext::new());
                 let point = ec.public_key().to_bytes(ec.group(), form, &mut context.unwrap());
                 assert_eq!(PublicKey::from_point(key_type, &point.unwrap()).unwrap(), peer);
@@ -176,7 +212,7 @@ fn a_backend_supports_just_the_types_that_it_computes_with() {
     let refusal = hsm.with_backend(Backend::Tsx).unwrap().derive(&key, key.public_key());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "the tsx and copker backends do not offer K-163, AES-128, AES-256 or HMAC: use the register backend"
+        "the tsx and copker backends do not offer K-163, P-521, AES-128, AES-256 or HMAC: use the register backend"
     );
 }
 

@@ -114,8 +114,9 @@ pub fn assert_gives_the_fixtures_results(store: &Store) {
         assert_eq!(result, fs::read(expected).unwrap(), "{name}");
         types.push(key_type);
     }
-    let mut private = KeyType::GENERATED.iter().filter(|key_type| !key_type.is_secret());
-    assert!(private.all(|key_type| types.contains(key_type)), "{types:?}");
+    // The types up to K-163 are all that the fixture's release had.
+    let last = KeyType::GENERATED.iter().position(|&key_type| key_type == KeyType::K163).unwrap();
+    assert!(KeyType::GENERATED[..=last].iter().all(|old| types.contains(old)), "{types:?}");
 }
 
 #[test]
@@ -134,7 +135,7 @@ fn keys_on_curves_are_laid_out_as_documented() {
             Ok(key) => key.private_key().to_vec().into_iter().rev().collect(),
             Err(_) => theirs.raw_private_key().unwrap(),
         };
-        private.resize(64, 0);
+        private.resize(if key_type == KeyType::P521 { 128 } else { 64 }, 0);
         let key = import(&hsm, &theirs);
         assert_eq!((key.as_bytes()[7], unwrap(&key)), (algorithm, private));
         assert!(key.as_bytes()[38..].starts_with(key.public_key().point().unwrap()));

@@ -71,6 +71,7 @@ fn handshakes_complete_with_every_scheme() {
         (KeyType::Rsa { bits: 2048 }, rsa),
         (KeyType::P256, "ECDSA+SHA256"),
         (KeyType::P384, "ECDSA+SHA384"),
+        (KeyType::P521, "ECDSA+SHA512"),
         (KeyType::Ed25519, "ed25519"),
     ] {
         let root = provision(&hsm, &store, key_type);

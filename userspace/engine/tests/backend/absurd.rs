@@ -7,7 +7,7 @@ use crate::scale;
 use fastrand::Rng;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_abi::{MAX_INPUT, MAX_OUTPUT};
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::key::{Algorithm, Public};
 use tinkey_core::rsa::{PublicKey, BITS, MAX_PUBLIC_LEN};
 use tinkey_core::{Error, Request};
@@ -63,7 +63,7 @@ fn rsa_keys_of_extreme_numbers_are_refused() {
 fn extreme_scalars_are_imported_or_refused() {
     let mut rng = Rng::with_seed(21);
     for curve in Curve::ALL.repeat(200 * scale()) {
-        let len = rng.usize(1..=PRIVATE_LEN);
+        let len = rng.usize(1..=curve.private_len());
         let answer = import(curve, &extreme(&mut rng, len), &[]);
         assert!(matches!(answer, Ok(_) | Err(Error::InconsistentKey)), "{curve:?}: {answer:?}");
     }
@@ -98,7 +98,8 @@ fn a_request_changed_after_parsing_cannot_leave_the_workspace() {
     let engine = Engine::new(&MASTER_KEY, vault()).unwrap();
     for changed in [&[][..], &[1; 2048]] {
         let mut request =
-            Request::parse(IMPORT, &[Algorithm::P256 as u8], &[1; PRIVATE_LEN]).unwrap();
+            Request::parse(IMPORT, &[Algorithm::P256 as u8], &[1; Curve::P256.private_len()])
+                .unwrap();
         if let Request::ImportOnCurve { private, .. } = &mut request {
             *private = changed;
         }

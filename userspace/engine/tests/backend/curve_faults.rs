@@ -16,7 +16,7 @@ use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::Native;
 use tinkey_leakcheck::sealed_inputs;
 use tinkey_registers::step::{at, Routine, Step};
-use tinkey_registers::workspace::{Control, Cursor, Parity};
+use tinkey_registers::workspace::{Control, Cursor, Parity, PARITY_CHUNK};
 use tinkey_registers::{Features, Host, Registers, Slice, Workspace};
 
 /// Runs one step at a time, and lets `before` at the workspace ahead of each.
@@ -133,14 +133,19 @@ impl Case {
 
     /// Flips bits before each step, one in each run. Returns how many runs gave a wrong result.
     fn wrong_results(&self, checks: bool) -> usize {
-        let (right, steps) = self.perform(true, |_, _, _| ());
+        let mut layout = 0;
+        let (right, steps) = self.perform(true, |_, _, step| {
+            if routine(step) == Routine::CheckParity {
+                layout = step.get(at::CheckParity::AT.chunks) * PARITY_CHUNK;
+            }
+        });
         let (mut rng, mut wrong) = (Rng::with_seed(self.operation.into()), 0);
         assert!(right.is_ok(), "{}", self.name);
         for (target, round) in (0..steps).flat_map(|step| (0..8 * scale()).map(move |n| (step, n)))
         {
             let (answer, _) = self.perform(checks, |index, raw, step| {
                 if index == target {
-                    raw.bytes()[victim(step, round, &mut rng)] ^= 1 << rng.u8(..8);
+                    raw.bytes()[victim(step, round, layout, &mut rng)] ^= 1 << rng.u8(..8);
                 }
             });
             wrong += usize::from(answer.is_ok() && answer != right);
@@ -150,8 +155,7 @@ impl Case {
 }
 
 /// A byte of an operand, of the state that lasts from slice to slice, or of any part of the layout.
-fn victim(step: &Step, round: usize, rng: &mut Rng) -> usize {
-    const LARGEST_LAYOUT: usize = 8704;
+fn victim(step: &Step, round: usize, layout: usize, rng: &mut Rng) -> usize {
     let control = |offset, len| Workspace::CONTROL + offset..Workspace::CONTROL + offset + len;
     let public = |operand| step.get(operand)..step.get(operand) + 64;
     let places = match (round % 4, routine(step)) {
@@ -165,7 +169,7 @@ fn victim(step: &Step, round: usize, rng: &mut Rng) -> usize {
         ],
         _ => vec![],
     };
-    let place = rng.choice(places).unwrap_or(Workspace::BODY..Workspace::BODY + LARGEST_LAYOUT);
+    let place = rng.choice(places).unwrap_or(Workspace::BODY..Workspace::BODY + layout);
     rng.usize(place)
 }
 

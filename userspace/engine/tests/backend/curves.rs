@@ -10,13 +10,25 @@ use openssl::ec::{EcKey, EcPoint};
 use openssl::pkey::{Id, PKey};
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, RSA_PRIVATE};
 use tinkey_abi::MAX_MESSAGE;
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Shape;
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
 use tinkey_oracle::curve::{encode, group, Reference};
-use tinkey_registers::step::WINDOW_BITS;
+use tinkey_registers::step::{is_wide, windows_of, WINDOW_BITS};
 
-const SEC1: [Curve; 3] = [Curve::P256, Curve::P384, Curve::K163];
+fn sec1() -> impl Iterator<Item = Curve> {
+    Curve::ALL.into_iter().filter(|curve| curve.is_sec1())
+}
+
+/// How many of `count` cases to run on `curve`. A wide one takes several times as long for each.
+pub fn share(curve: Curve, count: usize) -> usize {
+    if is_wide(curve) {
+        count / 8
+    } else {
+        count
+    }
+}
 
 pub fn order(curve: Curve) -> BigUint {
     BigUint::from_bytes_be(curve.parameters().order)
@@ -30,7 +42,7 @@ pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
 
 pub fn import(curve: Curve, little_endian: &[u8], public: &[u8]) -> Result<Vec<u8>, Error> {
     let mut private = little_endian.to_vec();
-    private.resize(PRIVATE_LEN, 0);
+    private.resize(curve.private_len(), 0);
     perform(IMPORT, &[&[Algorithm::from(curve) as u8], public].concat(), &private)
 }
 
@@ -59,10 +71,10 @@ impl Pair {
 fn keys(curve: Curve, rng: &mut Rng, count: usize) -> Vec<Pair> {
     let end = if curve.is_sec1() { order(curve) } else { BigUint::from(1u8) << 256 };
     let mut scalars: Vec<_> = (1..=33u8).flat_map(|small| [small.into(), &end - small]).collect();
-    scalars.extend((scalars.len()..count * scale()).map(|index| {
+    scalars.extend((scalars.len()..share(curve, count) * scale()).map(|index| {
         let number = match index % 2 {
             0 => awkward(rng, curve.element_len().div_ceil(8)),
-            _ => BigUint::from_bytes_le(&random_bytes(rng, 64)),
+            _ => BigUint::from_bytes_le(&random_bytes(rng, curve.private_len())),
         };
         number % (&end - 1u8) + 1u8
     }));
@@ -80,9 +92,9 @@ fn agreement(curve: Curve) {
 }
 
 fn ecdsa(curve: Curve) {
-    let mut rng = Rng::with_seed(11);
+    let (mut rng, mut has_high_s) = (Rng::with_seed(11), false);
     for (index, key) in keys(curve, &mut rng, 2000).iter().enumerate() {
-        let len = [20, 28, 32, 48, 64, 1][index % 6];
+        let len = [20, 28, 32, 48, 64, 1, 65, 66, 67][index % 9];
         let digest = match index % 7 {
             0 => vec![0; len],
             1 => vec![0xff; len],
@@ -91,7 +103,10 @@ fn ecdsa(curve: Curve) {
         };
         let signature = perform(ECDSA_SIGN, &key.wrapped, &digest).unwrap();
         assert!(key.theirs.verifies(&digest, &signature), "case {index}");
+        let s = BigUint::from_bytes_be(&signature[curve.element_len()..]);
+        has_high_s |= s * 2u8 > order(curve);
     }
+    assert!(has_high_s);
 }
 
 #[test]
@@ -102,6 +117,11 @@ fn p256_agreement() {
 #[test]
 fn p384_agreement() {
     agreement(Curve::P384);
+}
+
+#[test]
+fn p521_agreement() {
+    agreement(Curve::P521);
 }
 
 #[test]
@@ -122,6 +142,11 @@ fn p256_signatures() {
 #[test]
 fn p384_signatures() {
     ecdsa(Curve::P384);
+}
+
+#[test]
+fn p521_signatures() {
+    ecdsa(Curve::P521);
 }
 
 #[test]
@@ -170,12 +195,15 @@ fn x25519_takes_any_bytes_but_a_point_of_small_order() {
 /// Points with a small x, zero included. On K-163 half of them lie outside the subgroup.
 #[test]
 fn peers_are_accepted_exactly_if_openssl_validates_them() {
-    for curve in SEC1 {
+    for curve in sec1() {
         let (group, key, mut rng) =
             (group(curve), Pair::new(curve, &0xdecafu32.into()), Rng::with_seed(14));
         let mut refused = 0;
-        for index in 0..400u32 {
-            let x = if index < 200 { index.into() } else { awkward(&mut rng, 6) % order(curve) };
+        for index in 0..share(curve, 400) {
+            let x = match index % 2 {
+                0 => (index / 2).into(),
+                _ => awkward(&mut rng, curve.element_len().div_ceil(8)) % order(curve),
+            };
             let compressed = [&[2], &big_endian(&x, curve.element_len())[..]].concat();
             let Ok(point) =
                 EcPoint::from_bytes(&group, &compressed, &mut BigNumContext::new().unwrap())
@@ -198,7 +226,7 @@ fn peers_are_accepted_exactly_if_openssl_validates_them() {
 
 #[test]
 fn malformed_and_off_curve_peers_are_refused() {
-    for curve in SEC1 {
+    for curve in sec1() {
         let (key, len) = (Pair::new(curve, &7u8.into()), curve.element_len());
         let mut peers = vec![
             vec![],
@@ -250,7 +278,8 @@ pub fn scalar_with_windows(curve: Curve, count: usize, number: &BigUint) -> BigU
 /// window's and the sum so far. For IFMA's they are the sums of the even and of the odd windows.
 #[test]
 fn scalars_at_which_a_comb_would_double_give_the_right_key_or_none() {
-    for (curve, count) in [(Curve::P256, 52), (Curve::P384, 77)] {
+    for curve in sec1().filter(|curve| matches!(curve.shape(), Shape::Weierstrass(_))) {
+        let count = windows_of(curve);
         let (order, window) =
             (order(curve), |index: usize| BigUint::from(31u8) << (WINDOW_BITS * index));
         let all: BigUint = (0..count).map(window).sum();
@@ -274,7 +303,7 @@ fn scalars_at_which_a_comb_would_double_give_the_right_key_or_none() {
 #[test]
 fn generated_keys_are_whole_and_all_differ() {
     let mut seen = std::collections::HashSet::new();
-    for curve in Curve::ALL.repeat(100) {
+    for curve in Curve::ALL.into_iter().flat_map(|curve| vec![curve; share(curve, 100)]) {
         let wrapped = perform(GENERATE, &[Algorithm::from(curve) as u8], &[]).unwrap();
         let private = BigUint::from_bytes_le(&open(&wrapped));
         assert_eq!(Pair::new(curve, &private).theirs.public, public_part(&wrapped));
@@ -288,7 +317,7 @@ fn a_key_does_only_what_its_type_is_for() {
         let key = Pair::new(curve, &9u8.into());
         let allowed = [
             (RSA_PRIVATE, false),
-            (ECDSA_SIGN, matches!(curve, Curve::P256 | Curve::P384)),
+            (ECDSA_SIGN, matches!(curve.shape(), Shape::Weierstrass(_))),
             (EDDSA_SIGN, curve == Curve::Ed25519),
             (DERIVE, curve != Curve::Ed25519),
         ];

@@ -3,14 +3,16 @@
 //! A ladder takes its state in the field's own form, so the limbs that these tests choose are the
 //! limbs that the adders and multipliers see.
 
-use crate::bench::{awkward, cases_for, step, Bench, A, B, C, OUT, TILE};
+use crate::bench::{awkward, cases_for, step, Bench, A, B, C, OUT, TABLE, TILE};
 use crate::curves::{order, scalar_with_windows};
 use crate::scale;
 use fastrand::Rng;
 use num_bigint::{BigInt, BigUint};
 use tinkey_core::curve::{Curve, K163_REDUCTION};
 use tinkey_core::descriptor::{CoefficientA, Shape};
-use tinkey_registers::step::{has_comb, has_ladder, has_packs, Field, Step, MAX_LADDER_BITS};
+use tinkey_registers::step::{
+    has_comb, has_ladder, has_packs, tiles_of, Field, Step, MAX_LADDER_BITS,
+};
 use tinkey_registers::workspace::TILE_BITS;
 use tinkey_registers::Features;
 
@@ -19,6 +21,7 @@ struct Model {
     size: BigUint,
     binary: bool,
     limbs: usize,
+    tiles: usize,
     /// Whether the assembly takes any limbs, reduced or not.
     redundant: bool,
 }
@@ -26,16 +29,20 @@ struct Model {
 impl Model {
     fn new(field: Field) -> Self {
         let (Field::Coordinates(curve) | Field::Scalars(curve)) = field;
-        let size = match field {
-            Field::Coordinates(_) => BigUint::from_bytes_be(curve.parameters().field_size),
-            Field::Scalars(_) => order(curve),
-        };
+        let size = BigUint::from_bytes_be(field.modulus());
         let (binary, redundant) = match curve.shape() {
-            Shape::Weierstrass(_) => (false, false),
             Shape::Koblitz163 => (true, true),
-            Shape::Edwards25519 | Shape::Montgomery25519 => (false, true),
+            Shape::Weierstrass(_) | Shape::Edwards25519 | Shape::Montgomery25519 => {
+                (false, ((BigUint::from(1u8) << 256u32) % &size).bits() < 64)
+            }
         };
-        Self { size, binary, limbs: curve.element_len().div_ceil(8), redundant }
+        Self {
+            size,
+            binary,
+            limbs: curve.element_len().div_ceil(8),
+            tiles: tiles_of(curve),
+            redundant,
+        }
     }
 
     fn element(&self, rng: &mut Rng) -> BigUint {
@@ -43,6 +50,10 @@ impl Model {
             0 => &self.size - rng.u8(1..40),
             1 => rng.u8(..40).into(),
             2 if self.limbs == 4 => awkward_digits(rng, if self.redundant { 51 } else { 52 }),
+            // A remainder would break up the runs of equal limbs.
+            _ if self.tiles > 1 => {
+                awkward(rng, self.limbs) >> (64 * self.limbs as u64 - self.size.bits())
+            }
             _ => awkward(rng, self.limbs),
         };
         if self.redundant {
@@ -75,8 +86,9 @@ fn awkward_digits(rng: &mut Rng, bits: usize) -> BigUint {
     number % (BigUint::from(1u8) << 256)
 }
 
-fn tiles(elements: &[BigUint]) -> BigUint {
-    elements.iter().rev().fold(BigUint::ZERO, |sum, element| (sum << TILE_BITS) + element)
+/// One number of `elements`, with so many `tiles` to each.
+fn side_by_side(elements: &[BigUint], tiles: usize) -> BigUint {
+    elements.iter().rev().fold(BigUint::ZERO, |sum, element| (sum << (tiles * TILE_BITS)) + element)
 }
 
 #[test]
@@ -86,12 +98,14 @@ fn division() {
         let model = Model::new(field);
         for _ in 0..2000 * scale() {
             let [a, b] = [(); 2].map(|()| model.element(&mut rng));
-            bench.run(
-                step!(Divide { field: field.number(), tiles: 1, out: OUT, a: A, b: B }),
-                1,
-                &[&a, &b],
-            );
-            let quotient = bench.unseal(OUT, 1);
+            let (step, a) = if field.is_wide() {
+                let radix = BigUint::from(1u8) << (2 * TILE_BITS);
+                (step!(Reciprocal { field: field.number(), out: OUT, a: B }), radix % &model.size)
+            } else {
+                (step!(Divide { field: field.number(), tiles: 1, out: OUT, a: A, b: B }), a)
+            };
+            bench.run(step, model.tiles, &[&a, &b]);
+            let quotient = bench.unseal(OUT, model.tiles);
             if model.reduce(b.clone()) == BigUint::ZERO {
                 assert_eq!(quotient, BigUint::ZERO);
             } else {
@@ -115,13 +129,18 @@ fn prime_step(curve: Curve, [x1, z1, x2, z2]: &[BigInt; 4], x: &BigInt) -> [BigI
             (x1 * x2 - z1 * z2).pow(2) * 4u8,
             x * cross * 4u8,
         ],
-        Shape::Weierstrass(CoefficientA::MinusThree) => [
-            (xx + zz * 3u8).pow(2) - b * xz * zz * 8u8,
-            (xz * (xx - zz * 3u8) + b * zz * zz) * 4u8,
-            (x1 * z2 + x2 * z1) * (x1 * x2 - z1 * z2 * 3u8) * 2u8 + b * (z1 * z2).pow(2) * 4u8
-                - x * &cross,
-            cross,
-        ],
+        Shape::Weierstrass(a) => {
+            let a = match a {
+                CoefficientA::MinusThree => -3i8,
+            };
+            [
+                (xx - zz * a).pow(2) - b * xz * zz * 8u8,
+                (xz * (xx + zz * a) + b * zz * zz) * 4u8,
+                (x1 * z2 + x2 * z1) * (x1 * x2 + z1 * z2 * a) * 2u8 + b * (z1 * z2).pow(2) * 4u8
+                    - x * &cross,
+                cross,
+            ]
+        }
         Shape::Koblitz163 | Shape::Edwards25519 => unreachable!("{curve:?} has no such ladder"),
     }
 }
@@ -138,6 +157,23 @@ fn binary_step(model: &Model, [x1, z1, x2, z2]: &[BigUint; 4], x: &BigUint) -> [
     ]
 }
 
+/// The step that takes the state at [`A`] through the lowest bit of [`B`].
+fn ladder_step(curve: Curve) -> Step {
+    let (tiles, curve) = (tiles_of(curve), curve as usize);
+    match tiles {
+        1 => step!(Ladder { curve, count: 1, out: OUT, state: A, scalar: B, x: C }),
+        _ => step!(LadderWide {
+            curve,
+            count: 1,
+            out: OUT,
+            state: A,
+            scalar: B,
+            x: C,
+            scratch: TABLE
+        }),
+    }
+}
+
 #[test]
 fn one_ladder_step() {
     let (mut bench, mut rng) = (Bench::new(), Rng::with_seed(21));
@@ -146,23 +182,18 @@ fn one_ladder_step() {
         let p = BigInt::from(model.size.clone());
         // Each formula has degree 4 in the state, so Montgomery form costs it three factors R.
         let factor = BigUint::from(1u8) << if model.redundant { 0 } else { 3 * 64 * model.limbs };
-        for _ in 0..5000 * scale() {
+        for _ in 0..5000 / model.tiles * scale() {
             let (mut state, x, bit) = (
                 [(); 4].map(|()| model.element(&mut rng)),
                 model.element(&mut rng),
                 rng.usize(..2),
             );
-            let operands = [&tiles(&state), &bit.into(), &x];
-            let step = step!(Ladder {
-                curve: curve as usize,
-                count: 1,
-                start: 0,
-                out: OUT,
-                state: A,
-                scalar: B,
-                x: C
-            });
-            bench.run(step, 4, &operands);
+            if model.tiles > 1 && rng.u8(..8) == 0 {
+                // The wide field has this second form of zero.
+                state[rng.usize(..4)] = model.size.clone();
+            }
+            let operands = [&side_by_side(&state, model.tiles), &bit.into(), &x];
+            bench.run(ladder_step(curve), 4 * model.tiles, &operands);
             state.rotate_left(2 * bit);
             let mut expected = match model.binary {
                 true => binary_step(&model, &state, &x),
@@ -170,9 +201,9 @@ fn one_ladder_step() {
                     .map(|number| ((number % &p + &p) % &p).into_parts().1),
             };
             expected.rotate_left(2 * bit);
-            let (out, limbs) = (bench.unseal(OUT, 4), BigUint::from(1u8) << (64 * model.limbs));
+            let limbs = BigUint::from(1u8) << (64 * model.limbs);
             for (index, expected) in expected.into_iter().enumerate() {
-                let element = (&out >> (index * TILE_BITS)) % &limbs;
+                let element = bench.unseal(OUT + index * model.tiles * TILE, model.tiles) % &limbs;
                 assert!(model.redundant || element < model.size);
                 assert_eq!(model.multiply(&element, &factor), expected, "{curve:?}");
             }
@@ -198,7 +229,7 @@ fn the_ladder_for_ifma_gives_the_baselines_state() {
             let longest = if rng.u8(..32) == 0 { MAX_LADDER_BITS } else { 2 };
             let count = rng.usize(1..=longest);
             let (curve, start) = (curve as usize, rng.usize(..=TILE_BITS - count));
-            let operands = [&tiles(&state), &awkward(&mut rng, 8), &x];
+            let operands = [&side_by_side(&state, 1), &awkward(&mut rng, 8), &x];
             let [baseline, ifma] = [
                 step!(Ladder { curve, count, start, out: OUT, state: A, scalar: B, x: C }),
                 step!(LadderIfma { curve, count, start, out: OUT, state: A, scalar: B, x: C }),

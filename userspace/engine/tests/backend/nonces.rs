@@ -1,6 +1,6 @@
 //! ECDSA's nonces, recovered from signatures with the known private key.
 
-use crate::curves::{order, Pair};
+use crate::curves::{order, share, Pair};
 use crate::keys::{perform, vault, MASTER_KEY};
 use num_bigint::BigUint;
 use std::collections::HashSet;
@@ -15,7 +15,7 @@ use tinkey_registers::{Registers, Workspace};
 const SAMPLES: usize = 4000;
 
 /// The nonce that a stuck kernel takes for this key and digest.
-fn stuck_nonce(curve: Curve, private: u32, wrapped: &[u8], digest: u32) -> BigUint {
+fn stuck_nonce(curve: Curve, private: &BigUint, wrapped: &[u8], digest: u32) -> BigUint {
     let native = Native::new(&MASTER_KEY, vault()).unwrap();
     let mut host = FixedHost { vault: vault(), fresh: 0, count: 0, run: |slice| native.run(slice) };
     let mut signature = vec![0; 2 * curve.element_len()];
@@ -29,9 +29,10 @@ fn stuck_nonce(curve: Curve, private: u32, wrapped: &[u8], digest: u32) -> BigUi
 
 /// Whether each bit is set in half of the samples, within five standard deviations.
 fn is_balanced(nonces: &[BigUint], bits: u64) -> bool {
+    let samples = nonces.len();
     let deviation =
-        |bit| nonces.iter().filter(|nonce| nonce.bit(bit)).count().abs_diff(SAMPLES / 2);
-    (0..bits).all(|bit| deviation(bit) < 5 * SAMPLES.isqrt() / 2)
+        |bit| nonces.iter().filter(|nonce| nonce.bit(bit)).count().abs_diff(samples / 2);
+    (0..bits).all(|bit| deviation(bit) < 5 * samples.isqrt() / 2)
 }
 
 #[test]
@@ -39,11 +40,13 @@ fn unbiased_and_distinct_even_if_the_generator_repeats() {
     let mut low_limbs = HashSet::new();
     let signs = |curve: &Curve| matches!(curve.descriptor().signing, Some(Signing::Ecdsa { .. }));
     for curve in Curve::ALL.into_iter().filter(signs) {
-        let keys = [1u32, 2].map(|private| (private, Pair::new(curve, &private.into()).wrapped));
-        let cases =
-            (0..SAMPLES as u32 / 2).flat_map(|digest| keys.iter().map(move |key| (key, digest)));
+        // They differ only in their top bit, which on a wide curve is in the second tile.
+        let keys = [BigUint::from(1u8), (BigUint::from(1u8) << (curve.order_bits() - 1)) + 1u8]
+            .map(|private| (Pair::new(curve, &private).wrapped, private));
+        let cases = (0..share(curve, SAMPLES) as u32 / 2)
+            .flat_map(|digest| keys.iter().map(move |key| (key, digest)));
         let nonces: Vec<_> = cases
-            .map(|((private, wrapped), digest)| stuck_nonce(curve, *private, wrapped, digest))
+            .map(|((wrapped, private), digest)| stuck_nonce(curve, private, wrapped, digest))
             .collect();
         assert!(nonces.iter().all(|nonce| low_limbs.insert(nonce.to_u64_digits()[0])));
         let bits = order(curve).bits();
@@ -57,8 +60,8 @@ fn unbiased_and_distinct_even_if_the_generator_repeats() {
 fn fresh_bytes_change_the_nonce() {
     let key = Pair::new(Curve::P256, &1u8.into());
     assert_eq!(
-        stuck_nonce(Curve::P256, 1, &key.wrapped, 5),
-        stuck_nonce(Curve::P256, 1, &key.wrapped, 5)
+        stuck_nonce(Curve::P256, &1u8.into(), &key.wrapped, 5),
+        stuck_nonce(Curve::P256, &1u8.into(), &key.wrapped, 5)
     );
     // Each call makes a new engine, whose count starts at zero.
     assert_ne!(perform(ECDSA_SIGN, &key.wrapped, &[5]), perform(ECDSA_SIGN, &key.wrapped, &[5]));

@@ -8,14 +8,14 @@ use std::mem::offset_of;
 use std::ops::Range;
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_abi::MAX_OUTPUT;
-use tinkey_core::curve::{Curve, PRIVATE_LEN};
+use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm;
 use tinkey_core::{Backend, Error, Request};
 use tinkey_engine::Native;
 use tinkey_leakcheck::Violation;
 use tinkey_oracle::{master, FixedHost};
 use tinkey_registers::step::{
-    at, has_comb, has_ladder, has_packs, Batch, Field, Operand, Purpose, Routine, Step,
+    at, has_comb, has_ladder, has_packs, is_wide, Batch, Field, Operand, Purpose, Routine, Step,
 };
 use tinkey_registers::workspace::{Control, Cursor, Envelope, Tile};
 use tinkey_registers::{Features, Registers, Slice, Workspace};
@@ -124,12 +124,14 @@ fn no_flipped_bit_changes_whether_avx512_is_cleared() {
 #[test]
 fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
     let cursor = Workspace::CONTROL + offset_of!(Control, cursor);
-    let [p256, ed25519] =
-        [Curve::P256, Curve::Ed25519].map(|curve| import(curve, &[9], &[]).unwrap());
+    let [p256, p521, ed25519] =
+        [Curve::P256, Curve::P521, Curve::Ed25519].map(|curve| import(curve, &[9], &[]).unwrap());
     let (same_vault, bits) = (vault(), 2048u16.to_le_bytes());
     let requests = [
         Request::parse(ECDSA_SIGN, &p256, &[1]),
         Request::parse(DERIVE, &p256, public_part(&p256)),
+        Request::parse(ECDSA_SIGN, &p521, &[1]),
+        Request::parse(DERIVE, &p521, public_part(&p521)),
         Request::parse(EDDSA_SIGN, &ed25519, &[1]),
         Request::rewrap(&p256, &MASTER_KEY, &MASTER_KEY, &same_vault),
         Request::parse(GENERATE, &[Algorithm::RsaCrt as u8], &bits),
@@ -171,7 +173,7 @@ fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
 /// the answer, and whether RAM then held both the wrapped key and the master key that opens it.
 fn import_with_a_flip(mends_the_check_word: bool) -> (Result<usize, Error>, bool) {
     let (private, at) = ([7; 31], at::Wrap::AT);
-    let private = [&private[..], &[0; PRIVATE_LEN - 31]].concat();
+    let private = [&private[..], &[0; Curve::P256.private_len() - 31]].concat();
     let (request, mut leaked) =
         (Request::parse(IMPORT, &[Algorithm::P256 as u8], &private).unwrap(), false);
     let answer = perform(&request, |native, slice| {
@@ -193,7 +195,7 @@ fn import_with_a_flip(mends_the_check_word: bool) -> (Result<usize, Error>, bool
         let bits =
             u64::from_le_bytes(*envelope[offset_of!(Envelope, lengths)..].first_chunk().unwrap());
         let associated = &envelope[size_of::<Envelope>()..][..bits as usize / 8];
-        let wrapped = [associated, &ciphertext[..PRIVATE_LEN], tag].concat();
+        let wrapped = [associated, &ciphertext[..Curve::P256.private_len()], tag].concat();
         leaked = tag != [0; 16] && master::open(known.first_chunk().unwrap(), &wrapped) == private;
     });
     (answer, leaked)
@@ -224,15 +226,26 @@ fn the_assembly_refuses_every_value_that_it_has_no_form_for() {
     let curves = |has: fn(Curve) -> bool| {
         Curve::ALL.into_iter().filter(|&c| has(c)).map(|c| c as usize).collect()
     };
-    check(step!(Comb { out: OUT, scalar: A }), at::Comb::AT.curve, curves(has_comb));
+    check(
+        step!(Comb { out: OUT, scalar: A }),
+        at::Comb::AT.curve,
+        curves(|curve| has_comb(curve) && !is_wide(curve)),
+    );
     let ladder = step!(Ladder { count: 1, out: OUT, state: A, scalar: B, x: C });
-    check(ladder, at::Ladder::AT.curve, curves(has_ladder));
+    check(ladder, at::Ladder::AT.curve, curves(|curve| has_ladder(curve) && !is_wide(curve)));
+    let comb = step!(CombWide { count: 1, out: OUT, sum: A, digits: B, scratch: TABLE });
+    check(comb, at::CombWide::AT.curve, curves(is_wide));
+    let ladder =
+        step!(LadderWide { count: 1, out: OUT, state: A, scalar: B, x: C, scratch: TABLE });
+    check(ladder, at::LadderWide::AT.curve, curves(is_wide));
     let comb = step!(CombIfma { out: OUT, scalar: A });
     check(comb, at::CombIfma::AT.curve, curves(|curve| has_comb(curve) && has_packs(curve)));
     let ladder = step!(LadderIfma { count: 1, out: OUT, state: A, scalar: B, x: C });
     check(ladder, at::LadderIfma::AT.curve, curves(|curve| has_ladder(curve) && has_packs(curve)));
     let divide = step!(Divide { tiles: 1, out: OUT, a: A, b: B });
-    check(divide, at::Divide::AT.field, Field::all().map(Field::number).collect());
+    let fields = |wide| Field::all().filter(|f| f.is_wide() == wide).map(Field::number).collect();
+    check(divide, at::Divide::AT.field, fields(false));
+    check(step!(Reciprocal { out: OUT, a: A }), at::Reciprocal::AT.field, fields(true));
     let purposes = Purpose::ALL.map(|purpose| purpose as usize).into();
     check(step!(Draw { tiles: 1, out: OUT }), at::Draw::AT.purpose, purposes);
     let unwrap = step!(Unwrap {

@@ -115,8 +115,11 @@ fn rsa_signatures() {
 #[test]
 fn ecdsa_signatures_have_a_fixed_width() {
     let (token, session) = Token::start();
-    for (name, curve, width) in [("p256", Nid::X9_62_PRIME256V1, 32), ("p384", Nid::SECP384R1, 48)]
-    {
+    for (name, curve, width) in [
+        ("p256", Nid::X9_62_PRIME256V1, 32),
+        ("p384", Nid::SECP384R1, 48),
+        ("p521", Nid::SECP521R1, 66),
+    ] {
         let key = ec_key(curve);
         token.import(name, &key);
         let check = |signature: &[u8], digest: &[u8]| {
@@ -130,8 +133,8 @@ fn ecdsa_signatures_have_a_fixed_width() {
             check(&sign(session, plain(kind), name, MESSAGE), &hash(md, MESSAGE).unwrap());
         }
         let (handle, mut random) = (session.key(name), fastrand::Rng::with_seed(1));
-        for _ in 0..1000 {
-            let digest: Vec<_> = (0..random.usize(20..=64)).map(|_| random.u8(..)).collect();
+        for _ in 0..if width > 64 { 100 } else { 1000 } {
+            let digest: Vec<_> = (0..random.usize(20..=70)).map(|_| random.u8(..)).collect();
             check(&session.sign(plain(CKM_ECDSA), handle, &digest).unwrap(), &digest);
         }
     }
@@ -230,7 +233,12 @@ fn derivation() {
         assert_eq!(session.get(secret, CKA_VALUE), Err(CKR_OBJECT_HANDLE_INVALID));
         value
     };
-    let curves = [(Nid::X9_62_PRIME256V1, 65), (Nid::SECP384R1, 97), (Nid::SECT163K1, 43)];
+    let curves = [
+        (Nid::X9_62_PRIME256V1, 65),
+        (Nid::SECP384R1, 97),
+        (Nid::SECP521R1, 133),
+        (Nid::SECT163K1, 43),
+    ];
     let pairs = curves.map(|(curve, length)| ([curve; 2].map(ec_key), length));
     let x25519 = ([(); 2].map(|()| PKey::generate_x25519().unwrap()), 32);
     for ([own, peer], length) in pairs.into_iter().chain([x25519]) {
@@ -242,13 +250,14 @@ fn derivation() {
             (deriver.derive_to_vec().unwrap(), peer.public_key_to_der().unwrap());
         let point = &info[info.len() - length..];
         assert_eq!(derive(name, point, &[]).unwrap(), expected);
-        assert_eq!(derive(name, &[&[4, length as u8], point].concat(), &[]).unwrap(), expected);
+        let header = if length < 128 { vec![4, length as u8] } else { vec![4, 0x81, length as u8] };
+        assert_eq!(derive(name, &[&header, point].concat(), &[]).unwrap(), expected);
         assert_eq!(
             derive(name, point, &[number(CKA_VALUE_LEN, 16)]).unwrap(),
             expected[expected.len() - 16..]
         );
         assert_eq!(
-            derive(name, point, &[number(CKA_VALUE_LEN, 49)]),
+            derive(name, point, &[number(CKA_VALUE_LEN, 67)]),
             Err(CKR_TEMPLATE_INCONSISTENT)
         );
         assert_eq!(derive(name, point, &[flag(CKA_SENSITIVE, true)]), Err(CKR_ATTRIBUTE_SENSITIVE));
