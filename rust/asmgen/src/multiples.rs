@@ -71,6 +71,9 @@ impl Group {
             Shape::Weierstrass(CoefficientA::MinusThree) => {
                 Law::Weierstrass { a: &p - 3u8, b: coefficient }
             }
+            Shape::Weierstrass(CoefficientA::Zero) => {
+                Law::Weierstrass { a: BigUint::ZERO, b: coefficient }
+            }
             Shape::Edwards25519 => Law::Edwards { d: coefficient },
             Shape::Koblitz163 | Shape::Montgomery25519 => unreachable!("{curve:?} has no comb"),
         };

@@ -41,6 +41,9 @@ pub enum Signing {
         hash: Sha2,
         /// The number of that pair among TLS's signature schemes, if it has one.
         tls: Option<u16>,
+        /// Whether s is always the smaller of the two that are valid, which are each other's negative.
+        /// Bitcoin and Ethereum take no other.
+        low_s: bool,
     },
     /// Ed25519, on a whole message.
     Ed25519,
@@ -87,6 +90,8 @@ pub enum Shape {
 pub enum CoefficientA {
     /// a = -3, as on NIST's prime curves.
     MinusThree,
+    /// a = 0, as on the Koblitz curves over prime fields.
+    Zero,
 }
 
 /// The mathematics of a curve. Each number is big-endian, and all are equally long.

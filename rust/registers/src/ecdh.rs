@@ -79,6 +79,7 @@ pub(crate) fn is_on_curve(
         CoefficientA::MinusThree => {
             field.subtract(&field.multiply_reduced(&x, &x), &constant(&[3]))
         }
+        CoefficientA::Zero => field.multiply_reduced(&x, &x),
     };
     let cubic = field.multiply_reduced(&quadratic, &x);
     let b = constant(parameters.coefficient);

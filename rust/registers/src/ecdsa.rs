@@ -7,6 +7,7 @@ use crate::parity::Watched;
 use crate::place::Sealed;
 use crate::sha512;
 use crate::step::{is_wide, Field, Purpose};
+use tinkey_core::descriptor::Signing;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::Error;
 
@@ -33,7 +34,12 @@ pub(crate) fn sign(
     // s = (z + r d) / k, with all three terms divided by R, as Montgomery products come.
     let sum = scalars
         .add(&scalars.multiply_reduced(private, &r), &scalars.value(&leftmost_bits(group, digest)));
-    let s = group.divide(Field::Scalars(curve), &sum, &nonce_over_radix);
+    let mut s = group.divide(Field::Scalars(curve), &sum, &nonce_over_radix);
+    if matches!(curve.descriptor().signing, Some(Signing::Ecdsa { low_s: true, .. })) {
+        let negated = machine.subtract(&order, &s);
+        let is_smaller = machine.subtract_with_borrow(&negated, &s).1;
+        s = machine.choose(&is_smaller, &negated, &s);
+    }
 
     let mut signature = machine.places.number(2 * tiles);
     machine.copy(signature.piece_out(0, tiles), &r);

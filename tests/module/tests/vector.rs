@@ -157,7 +157,10 @@ impl KeyPair {
         let r = &x % &order;
         let surplus = (8 * leftmost.len() as i32 - order.num_bits()).max(0);
         let sum = &(&BigNum::from_slice(leftmost).unwrap() >> surplus) + &(&r * key.private_key());
-        let s = &(&sum * &inverse) % &order;
+        let mut s = &(&sum * &inverse) % &order;
+        if let Some(Signing::Ecdsa { low_s: true, .. }) = self.curve.descriptor().signing {
+            s = (&order - &s).min(s);
+        }
 
         let answer = [&r, &s].map(|half| half.to_vec_padded(len).unwrap()).concat();
         assert!(EcdsaSig::from_private_components(r, s).unwrap().verify(digest, &key).unwrap());

@@ -8,6 +8,8 @@ use openssl::ecdsa::EcdsaSig;
 use openssl::pkey::{HasPublic, PKey, Private};
 use openssl::sha::sha512;
 use openssl::sign::Signer;
+use tinkey_core::curve::Curve;
+use tinkey_core::descriptor::Signing;
 
 /// The public key, as the ioctl takes it.
 pub fn point(key: &PKey<Private>) -> Vec<u8> {
@@ -50,7 +52,7 @@ pub(crate) fn scalar(key: &PKey<Private>) -> Secrets {
 /// The backend inverts the nonce over R, which is 2^512 for each tile of the order. If that has one
 /// tile, it takes the result to be in the Montgomery form of the order's own width. So those forms are
 /// looked for too.
-pub(crate) fn nonce(key: &PKey<Private>, digest: &[u8], signature: &[u8]) -> Secrets {
+pub(crate) fn nonce(curve: Curve, key: &PKey<Private>, digest: &[u8], signature: &[u8]) -> Secrets {
     let (key, context) = (key.ec_key().unwrap(), &mut BigNumContext::new().unwrap());
     let [r, s] = <[_; 2]>::from(signature.split_at(signature.len() / 2)).map(number);
     let signature = EcdsaSig::from_private_components(r, s).unwrap();
@@ -65,14 +67,17 @@ pub(crate) fn nonce(key: &PKey<Private>, digest: &[u8], signature: &[u8]) -> Sec
     let nonce = over(&(&number(digest) + &(signature.r() * key.private_key())), signature.s());
     let (bits, radix_bits) = (order.num_bits(), (order.num_bits() + 511) / 512 * 512);
     let numerator = &one << if bits > 512 { radix_bits } else { 2 * bits };
-    let mut forms = |nonce: BigNum| {
+    // A signature does not show whether its s was negated, and then so is what this has recovered.
+    let low_s = matches!(curve.descriptor().signing, Some(Signing::Ecdsa { low_s: true, .. }));
+    let negative = low_s.then(|| &order - &nonce);
+    let forms = |nonce: BigNum| {
         let operand = over(&nonce, &(&one << radix_bits));
         Secrets::of("nonce", &nonce.to_vec())
             + Secrets::of("1 / nonce", &over(&one, &nonce).to_vec())
             + Secrets::of("nonce / R", &operand.to_vec())
             + Secrets::of("R / nonce", &over(&numerator, &operand).to_vec())
     };
-    forms(nonce)
+    [nonce].into_iter().chain(negative).map(forms).sum()
 }
 
 /// The secrets of RFC 8032, section 5.1.6, before and after their reduction.

@@ -115,7 +115,7 @@ impl Request {
             }
             Answer::Ecdsa(key, curve) => {
                 let signatures = outputs.chunks(2 * curve.element_len());
-                let nonces = signatures.map(|signature| nonce(key, INPUT, signature));
+                let nonces = signatures.map(|signature| nonce(*curve, key, INPUT, signature));
                 self.secrets.clone() + nonces.sum::<Secrets>().with_digits()
             }
         }

@@ -11,7 +11,7 @@ use p256::elliptic_curve::{
     self, CurveArithmetic, CurveGroup, Field, FieldBytes, Group, PrimeField,
 };
 use tinkey_core::curve::{Curve, Point, DIGEST_LEN};
-use tinkey_core::descriptor::Shape;
+use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::{for_every_curve, Error};
 
 /// Binds each curve to its crate. Gives `Some($body)`, in which the type `$C` is the curve's, or
@@ -41,6 +41,8 @@ for_every_curve!(|curve| {
     if is_wanted {
         assert!(curve.private_len() == size_of::<Draw>(), "a scalar has the width of a draw");
         assert!(curve.order_bits() == 8 * curve.element_len(), "a digest is cut to whole bytes");
+        let low_s = matches!(curve.descriptor().signing, Some(Signing::Ecdsa { low_s: true, .. }));
+        assert!(!low_s, "s is left as it comes");
     }
 });
 

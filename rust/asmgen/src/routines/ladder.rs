@@ -108,6 +108,7 @@ pub(super) fn weierstrass<V>(
     f.take(z1).times(z2).to(c);
     match shape {
         CoefficientA::MinusThree => f.take(x1).times(x2).minus(c).minus(c).minus(c).to(x2),
+        CoefficientA::Zero => f.take(x1).times(x2).to(x2),
     };
     f.take(a).minus(b).squared().to(z2);
     f.take(c).squared().to(c);
@@ -120,6 +121,7 @@ pub(super) fn weierstrass<V>(
     f.take(z1).squared().to(b);
     let sum = match shape {
         CoefficientA::MinusThree => f.doubled().plus(b).to(z1).plus(a).to(x1).take(a).minus(z1),
+        CoefficientA::Zero => f.take(a).to(x1),
     };
     sum.doubled().times(c).to(z1);
     f.take(b).times(four_b).to(a);

@@ -56,7 +56,7 @@ fn on(asm: &Asm, curve: Curve, swaps: &Swaps<'_>) {
             let factors = f.operand([one, a24, one, { x }.elements::<1>()[0]]);
             run(state.like_a_product(), factors, montgomery)
         }
-        Shape::Koblitz163 | Shape::Edwards25519 => {
+        Shape::Weierstrass(CoefficientA::Zero) | Shape::Koblitz163 | Shape::Edwards25519 => {
             unreachable!("{curve:?} has no such ladder")
         }
     };

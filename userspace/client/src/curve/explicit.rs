@@ -30,6 +30,7 @@ fn compare(parameters: AnyRef<'_>, curve: Curve) -> Option<bool> {
             let prime = BoxedUint::from_be_slice_vartime(own.field_size);
             let a = match a {
                 CoefficientA::MinusThree => prime.wrapping_sub(BoxedUint::from(3u8)).to_be_bytes(),
+                CoefficientA::Zero => [0].into(),
             };
             (kind == PRIME_FIELD && is(field, own.field_size), a, 1)
         }

@@ -34,7 +34,8 @@ macro_rules! bind {
             from_der: |der| Some(Signature::from_der(der).ok()?.to_bytes().to_vec()),
             verify: |point, digest, fixed| {
                 let key = VerifyingKey::from_sec1_bytes(point).ok()?;
-                key.verify_prehash(digest, &Signature::from_slice(fixed).ok()?).ok()
+                // Both s and its negative are valid, but a library may insist on the smaller.
+                key.verify_prehash(digest, &Signature::from_slice(fixed).ok()?.normalize_s()).ok()
             },
             low_word_of_order: <$curve as elliptic_curve::Curve>::ORDER.as_ref().as_words()[0],
         }

@@ -11,7 +11,7 @@ use openssl::pkey::{Id, PKey};
 use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, RSA_PRIVATE};
 use tinkey_abi::MAX_MESSAGE;
 use tinkey_core::curve::Curve;
-use tinkey_core::descriptor::Shape;
+use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::Error;
 use tinkey_oracle::curve::{encode, group, Reference};
@@ -106,7 +106,8 @@ fn ecdsa(curve: Curve) {
         let s = BigUint::from_bytes_be(&signature[curve.element_len()..]);
         has_high_s |= s * 2u8 > order(curve);
     }
-    assert!(has_high_s);
+    let low_s = matches!(curve.descriptor().signing, Some(Signing::Ecdsa { low_s: true, .. }));
+    assert_eq!(has_high_s, !low_s);
 }
 
 #[test]

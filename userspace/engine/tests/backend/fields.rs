@@ -132,6 +132,7 @@ fn prime_step(curve: Curve, [x1, z1, x2, z2]: &[BigInt; 4], x: &BigInt) -> [BigI
         Shape::Weierstrass(a) => {
             let a = match a {
                 CoefficientA::MinusThree => -3i8,
+                CoefficientA::Zero => 0,
             };
             [
                 (xx - zz * a).pow(2) - b * xz * zz * 8u8,
