@@ -20,8 +20,9 @@ enum Form {
     Montgomery,
     /// The same, with the reduction that the shape of P-256's prime allows.
     P256,
-    /// Any four limbs of the right class modulo 2^255 - 19, where 2^256 is 38.
-    Folded,
+    /// Any four limbs of the right class, for a prime modulo which 2^256 is this small *excess*. It is
+    /// 38 modulo 2^255 - 19.
+    Folded(u64),
 }
 
 pub(crate) struct Prime<'a> {
@@ -36,16 +37,14 @@ pub(crate) struct Prime<'a> {
 impl<'a> Prime<'a> {
     pub(crate) fn new(asm: &'a Asm, prime: &[u8]) -> Self {
         assert!(matches!(prime.len(), 32 | 48), "a prime field has four or six limbs");
-        let special = [(Curve::P256, Form::P256), (Curve::X25519, Form::Folded)];
-        let form = special.iter().find(|(curve, _)| curve.parameters().field_size == prime);
+        let size = BigUint::from_bytes_be(prime);
+        let form = match u64::try_from((BigUint::from(1u8) << 256) % &size) {
+            Ok(excess) if excess < 1 << 62 => Form::Folded(excess),
+            _ if prime == Curve::P256.parameters().field_size => Form::P256,
+            _ => Form::Montgomery,
+        };
         let (accumulator, rest) = ACCUMULATOR.split_at(prime.len() / 8);
-        Self {
-            asm,
-            prime: BigUint::from_bytes_be(prime),
-            form: form.map_or(Form::Montgomery, |&(_, form)| form),
-            accumulator,
-            spare: [rest, &[RCX, RSI, RDI]].concat(),
-        }
+        Self { asm, prime: size, form, accumulator, spare: [rest, &[RCX, RSI, RDI]].concat() }
     }
 
     /// The limbs of a number as it is.
@@ -97,7 +96,7 @@ impl<'a> Prime<'a> {
     fn reduce_sum(&self) {
         match self.form {
             Form::Montgomery | Form::P256 => self.reduce_once(self.accumulator),
-            Form::Folded => self.fold_carry(Add),
+            Form::Folded(excess) => self.fold_carry(Add, excess),
         }
     }
 
@@ -118,32 +117,56 @@ impl<'a> Prime<'a> {
         }
     }
 
-    /// In [`Form::Folded`], takes in a [`CARRY`] of 2^256 as 38.
-    fn fold_carry(&self, way: Carrying) {
-        self.asm.and(CARRY.dword(), 38);
-        self.fold(way, self.accumulator, CARRY);
+    /// In [`Form::Folded`], takes in a [`CARRY`] of 2^256 as the `excess`.
+    fn fold_carry(&self, way: Carrying, excess: u64) {
+        self.carry_to_excess(excess);
+        self.fold(way, self.accumulator, &[CARRY], excess);
     }
 
-    /// In [`Form::Folded`], `number = number ± small`. Should that wrap around, the lowest limb has
-    /// room for another 38.
-    fn fold(&self, way: Carrying, number: &[Gpr], small: Gpr) {
+    /// [`CARRY`] becomes the `excess`, unless it is zero.
+    fn carry_to_excess(&self, excess: u64) {
+        match i32::try_from(excess) {
+            Ok(immediate) => self.asm.and(CARRY.dword(), immediate),
+            Err(_) => self.asm.and(CARRY, self.asm.constant(&[excess])),
+        };
+    }
+
+    /// In [`Form::Folded`], `number = number ± small`. Should that wrap around, as many limbs as `small`
+    /// has leave room for another `excess`.
+    fn fold(&self, way: Carrying, number: &[Gpr], small: &[Gpr], excess: u64) {
         let asm = self.asm;
-        asm.chain(way, 0, number[0], small);
-        number[1..].iter().for_each(|&limb| _ = asm.carry_on(way, limb, 0));
-        asm.sbb(CARRY, CARRY).and(CARRY.dword(), 38).chain(way, 0, number[0], CARRY);
+        let chain = |number: &[Gpr], small: &[Gpr]| {
+            (0..small.len()).for_each(|i| _ = asm.chain(way, i, number[i], small[i]));
+            number[small.len()..].iter().for_each(|&limb| _ = asm.carry_on(way, limb, 0));
+        };
+        chain(number, small);
+        asm.sbb(CARRY, CARRY);
+        self.carry_to_excess(excess);
+        chain(&number[..small.len()], &[CARRY]);
     }
 
-    /// The accumulator = `low + 38 high`, for the two halves of [`wide::PRODUCT`].
-    fn fold_product(&self) {
+    /// The accumulator = `low + excess × high`, for the two halves of [`wide::PRODUCT`].
+    fn fold_product(&self, excess: u64) {
         let (asm, (low, high)) = (self.asm, wide::PRODUCT.split_at(4));
-        asm.mov(MULTIPLIER.dword(), 38).clear(LOW);
+        let immediate = i32::try_from(excess);
+        match immediate {
+            Ok(immediate) => asm.mov(MULTIPLIER.dword(), immediate),
+            Err(_) => asm.mov(MULTIPLIER, asm.constant(&[excess])),
+        };
+        asm.clear(LOW);
         for (index, (&sum, &limb)) in low.iter().zip(high).enumerate() {
             asm.mulx(HIGH, LOW, limb).adcx(sum, LOW);
             low.get(index + 1).inspect(|&&next| _ = asm.adox(next, HIGH));
         }
+        // What is carried out is at most the excess, whose square may take a second limb.
         close_chains(asm, HIGH);
-        asm.imul(HIGH, MULTIPLIER);
-        self.fold(Add, low, HIGH);
+        if immediate.is_ok() {
+            asm.imul(HIGH, MULTIPLIER);
+            self.fold(Add, low, &[HIGH], excess);
+        } else {
+            asm.mulx(HIGH, LOW, HIGH);
+            self.fold(Add, low, &[LOW, HIGH], excess);
+        }
         self.accumulator.iter().zip(low).for_each(|(&to, &from)| _ = asm.mov(to, from));
     }
 
@@ -204,23 +227,28 @@ impl<'a> Prime<'a> {
 
     /// The accumulator times `multiplier`, or else times itself.
     fn product(&self, multiplier: Option<&Value<'_>>) {
-        let reduce = match self.form {
-            Form::Montgomery => return self.interleaved(multiplier),
-            Form::P256 => Self::reduce_p256_product,
-            Form::Folded => Self::fold_product,
-        };
-        match multiplier {
+        let whole = || match multiplier {
             Some(value) => wide::multiply(self.asm, value),
             None => wide::square(self.asm),
+        };
+        match self.form {
+            Form::Montgomery => self.interleaved(multiplier),
+            Form::P256 => {
+                whole();
+                self.reduce_p256_product();
+            }
+            Form::Folded(excess) => {
+                whole();
+                self.fold_product(excess);
+            }
         }
-        reduce(self);
     }
 
     /// The factor by which the field's form differs from a plain number.
     fn radix(&self) -> BigUint {
         match self.form {
             Form::Montgomery | Form::P256 => BigUint::from(1u8) << (64 * self.accumulator.len()),
-            Form::Folded => BigUint::from(1u8),
+            Form::Folded(_) => BigUint::from(1u8),
         }
     }
 }
@@ -272,7 +300,7 @@ impl Field for Prime<'_> {
                     asm.chain(Add, index, self.accumulator[index], limb);
                 }
             }
-            Form::Folded => self.fold_carry(Subtract),
+            Form::Folded(excess) => self.fold_carry(Subtract, excess),
         }
     }
 
@@ -286,7 +314,7 @@ impl Field for Prime<'_> {
 
     fn invert(&self, value: &Value<'_>) {
         self.load(value);
-        if self.form == Form::Folded {
+        if matches!(self.form, Form::Folded(_)) {
             self.leave_form();
         }
         let radix_squared = self.radix().pow(2) % &self.prime;
@@ -299,7 +327,7 @@ impl Field for Prime<'_> {
             Form::Montgomery | Form::P256 => {
                 self.multiply(&self.plain(&(self.radix().pow(2) % &self.prime)));
             }
-            Form::Folded => {}
+            Form::Folded(_) => {}
         }
     }
 
@@ -307,7 +335,7 @@ impl Field for Prime<'_> {
         match self.form {
             Form::Montgomery | Form::P256 => self.multiply(&self.plain(&1u8.into())),
             // Four limbs hold less than three times the prime.
-            Form::Folded => (0..2).for_each(|_| {
+            Form::Folded(_) => (0..2).for_each(|_| {
                 self.asm.clear(CARRY);
                 self.reduce_once(self.accumulator);
             }),
