@@ -61,9 +61,10 @@ fn warn_if_weak(key: &Key) {
     ));
 }
 
-/// The width of a column that can hold the name of any key type.
-pub fn type_width() -> usize {
-    KeyType::GENERATED.iter().map(|key_type| key_type.to_string().len()).max().unwrap_or(0)
+/// The width of a column with the names of `types`. It grows only where one of them needs that, so a
+/// release with a longer name prints the other keys as before.
+pub fn type_width(types: impl IntoIterator<Item = KeyType>) -> usize {
+    types.into_iter().map(|key_type| key_type.to_string().len()).fold("rsa2048".len(), usize::max)
 }
 
 /// Generates a key. Only RSA's search for primes takes long enough to need a display of progress.
@@ -223,7 +224,7 @@ pub fn list(session: &Session, json: bool) -> Result<()> {
         files::note(format_args!("There are no keys in {}.", store.dir().display()));
     } else {
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let type_width = type_width();
+        let type_width = type_width(keys.iter().map(|&(_, key_type, ..)| key_type));
         let lines = keys.iter().map(|(name, key_type, _, uri)| {
             format!("{name:width$}  {key_type:type_width$}  {uri}\n")
         });

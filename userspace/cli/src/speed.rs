@@ -18,7 +18,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     hsm.vault_id()?;
     // Only this backend makes keys.
     let maker = hsm.clone().with_backend(Backend::Register)?;
-    let width = keys::type_width();
+    let width = keys::type_width(args.types.iter().copied());
     let mut results = Vec::new();
     for &key_type in &args.types {
         // A type that the user has asked for by name is not left out, but fails below.
