@@ -375,4 +375,29 @@ curves! {
             ),
         ],
     };
+
+    /// SEC 2's secp256k1, for ECDSA and ECDH.
+    Secp256k1 = 9,
+    Descriptor {
+        name: "secp256k1",
+        title: "secp256k1",
+        oid: "1.3.132.0.10",
+        signing: Some(Signing::Ecdsa { hash: Sha2::Sha256, tls: None, low_s: true }),
+        decrypts: false,
+        derives: true,
+        other_uses: 0,
+        ssh: None,
+        is_weak: false,
+        in_arena: false,
+    },
+    Parameters {
+        shape: Shape::Weierstrass(CoefficientA::Zero),
+        field_size: &hex::<32>("fffffffffffffffffffffffffffffffffffffffffffffffffffffffefffffc2f"),
+        order: &hex::<32>("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141"),
+        coefficient: &hex::<32>("7"),
+        base: [
+            &hex::<32>("79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"),
+            &hex::<32>("483ada7726a3c4655da4fbfc0e1108a8fd17b448a68554199c47d08ffb10d4b8"),
+        ],
+    };
 }

@@ -107,6 +107,7 @@ fn openssl_name(curve: Curve) -> Name {
         Curve::X25519 => Name::Raw(Id::X25519),
         Curve::K163 => Name::Group(Nid::SECT163K1),
         Curve::P521 => Name::Group(Nid::SECP521R1),
+        Curve::Secp256k1 => Name::Group(Nid::SECP256K1),
     }
 }
 

@@ -29,6 +29,8 @@ pub enum KeyType {
     K163,
     /// NIST P-521, for ECDSA and ECDH.
     P521,
+    /// secp256k1, for ECDSA and ECDH. Its signatures always have the lower of the two valid values of s.
+    Secp256k1,
     /// AES with a key of 128 bits.
     Aes128,
     /// AES with a key of 256 bits.
@@ -50,6 +52,7 @@ impl KeyType {
             Curve::X25519 => Self::X25519,
             Curve::K163 => Self::K163,
             Curve::P521 => Self::P521,
+            Curve::Secp256k1 => Self::Secp256k1,
         }
     }
 
@@ -80,6 +83,7 @@ impl KeyType {
             Self::X25519 => KeyKind::Curve(Curve::X25519),
             Self::K163 => KeyKind::Curve(Curve::K163),
             Self::P521 => KeyKind::Curve(Curve::P521),
+            Self::Secp256k1 => KeyKind::Curve(Curve::Secp256k1),
             Self::Aes128 => KeyKind::Secret(Secret::Aes128),
             Self::Aes256 => KeyKind::Secret(Secret::Aes256),
             Self::Hmac => KeyKind::Secret(Secret::Hmac),

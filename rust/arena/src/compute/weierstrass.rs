@@ -21,7 +21,7 @@ macro_rules! with_type_of {
         match $curve {
             Curve::P256 => with_type_of!($C = p256::NistP256, $body),
             Curve::P384 => with_type_of!($C = p384::NistP384, $body),
-            Curve::Ed25519 | Curve::X25519 | Curve::K163 | Curve::P521 => None,
+            Curve::Ed25519 | Curve::X25519 | Curve::K163 | Curve::P521 | Curve::Secp256k1 => None,
         }
     };
     ($C:ident = $type:ty, $body:expr) => {{

@@ -48,6 +48,7 @@ pub const fn binding(curve: Curve) -> Option<Binding> {
         Curve::P256 => Some(bind!(p256::NistP256)),
         Curve::P384 => Some(bind!(p384::NistP384)),
         Curve::P521 => Some(bind!(p521::NistP521)),
+        Curve::Secp256k1 => Some(bind!(k256::Secp256k1)),
         Curve::Ed25519 | Curve::X25519 | Curve::K163 => None,
     }
 }

@@ -87,6 +87,11 @@ fn ecdsa_on_p521() {
     ecdsa_agrees(KeyType::P521, 66);
 }
 
+#[test]
+fn ecdsa_on_secp256k1() {
+    ecdsa_agrees(KeyType::Secp256k1, 32);
+}
+
 /// Checks a published signature of `digest`, with both of the values that s can have, under the public
 /// key that tinkey works out from `private`.
 fn assert_verifies(curve: Curve, private: &str, digest: &[u8], [r, s]: [&str; 2]) {
@@ -115,6 +120,18 @@ fn rfc_6979_on_p521() {
          2623eaa63e5b5c0723d8b8c37ff0777b1a20f8ccb1dccc43997f1ee0e44da4a67a",
     ];
     assert_verifies(Curve::P521, private, &openssl::sha::sha512(b"sample"), signature);
+}
+
+/// The example transaction of Ethereum's EIP-155.
+#[test]
+fn eip_155_on_secp256k1() {
+    let digest = "daf5a779ae972f972197303d7b574746c7ef83eadac0f2791ad23db92e4c8e53";
+    let signature = [
+        "28ef61340bd939bc2195fe537567866003e1a15d3c71ff63e1590620aa636276",
+        "67cbe9d8997f761aecb703304b3800ccf555c9f3dc64214b297fb1966a3b6d83",
+    ];
+    let digest = BigNum::from_hex_str(digest).unwrap().to_vec();
+    assert_verifies(Curve::Secp256k1, &"46".repeat(32), &digest, signature);
 }
 
 #[test]
@@ -212,7 +229,7 @@ fn a_backend_supports_just_the_types_that_it_computes_with() {
     let refusal = hsm.with_backend(Backend::Tsx).unwrap().derive(&key, key.public_key());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "the tsx and copker backends do not offer K-163, P-521, AES-128, AES-256 or HMAC: use the register backend"
+        "the tsx and copker backends do not offer K-163, P-521, secp256k1, AES-128, AES-256 or HMAC: use the register backend"
     );
 }
 

@@ -126,6 +126,11 @@ fn p521_agreement() {
 }
 
 #[test]
+fn secp256k1_agreement() {
+    agreement(Curve::Secp256k1);
+}
+
+#[test]
 fn k163_agreement() {
     agreement(Curve::K163);
 }
@@ -148,6 +153,11 @@ fn p384_signatures() {
 #[test]
 fn p521_signatures() {
     ecdsa(Curve::P521);
+}
+
+#[test]
+fn secp256k1_signatures() {
+    ecdsa(Curve::Secp256k1);
 }
 
 #[test]

@@ -58,6 +58,21 @@ fn nist_ecdh() {
     check(Curve::P521, DERIVE, p521);
 }
 
+/// The test vectors of BIP 47: the keys a0 and B0, and the shared secret S0. The points are given
+/// compressed there.
+#[test]
+fn bip_47_ecdh() {
+    let secp256k1 = [
+        "8d6a8ecd8ee5e0042ad0cb56e3a971c760b5145c3917a8e7beaf0ed92d7a520c",
+        "0453883a146a23f988e0f381a9507cbdb3e3130cd81b3ce26daf2af088724ce683\
+         d1ffe48e6fd5f15899d231f0ca1626c38ff363bc861b1b05ba1b94c24ac1851f",
+        "044ce8e3b04ea205ff49f529950616c3db615b1e37753858cc60c1ce64d17e2ad8\
+         b008f2d9fbd6902479c9645d565dc0ef8a149ab41d4f600666aba9df29afd52c",
+        "f5bb84706ee366052471e6139e6a9a969d586e5fe6471a9b96c3d8caefe86fef",
+    ];
+    check(Curve::Secp256k1, DERIVE, secp256k1);
+}
+
 /// RFC 6979, appendix A.2.8.
 #[test]
 fn rfc_6979_k163_key_pair() {

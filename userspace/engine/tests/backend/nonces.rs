@@ -14,7 +14,8 @@ use tinkey_registers::{Registers, Workspace};
 
 const SAMPLES: usize = 4000;
 
-/// The nonce that a stuck kernel takes for this key and digest.
+/// The nonce that a stuck kernel takes for this key and digest. If s was negated to make it low, this
+/// is the nonce's negative, which is as uniform.
 fn stuck_nonce(curve: Curve, private: &BigUint, wrapped: &[u8], digest: u32) -> BigUint {
     let native = Native::new(&MASTER_KEY, vault()).unwrap();
     let mut host = FixedHost { vault: vault(), fresh: 0, count: 0, run: |slice| native.run(slice) };

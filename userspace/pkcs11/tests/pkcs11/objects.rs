@@ -51,7 +51,10 @@ fn private_keys_are_sensitive() {
     for key_type in KeyType::GENERATED[3..].iter().filter(|own| !own.is_secret()) {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
     }
-    assert_eq!(session.labels(), ["ed25519", "k163", "p256", "p384", "p521", "rsa", "x25519"]);
+    assert_eq!(
+        session.labels(),
+        ["ed25519", "k163", "p256", "p384", "p521", "rsa", "secp256k1", "x25519"]
+    );
     for key in session.find(&[flag(CKA_SENSITIVE, true), flag(CKA_EXTRACTABLE, false)]) {
         for kind in [CKA_VALUE, CKA_PRIVATE_EXPONENT, CKA_PRIME_2, CKA_EXPONENT_1, CKA_COEFFICIENT]
         {

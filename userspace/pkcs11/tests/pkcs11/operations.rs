@@ -119,6 +119,7 @@ fn ecdsa_signatures_have_a_fixed_width() {
         ("p256", Nid::X9_62_PRIME256V1, 32),
         ("p384", Nid::SECP384R1, 48),
         ("p521", Nid::SECP521R1, 66),
+        ("secp256k1", Nid::SECP256K1, 32),
     ] {
         let key = ec_key(curve);
         token.import(name, &key);
