@@ -48,6 +48,7 @@ impl Case {
         Self::new(KeyType::P384, Work::Sign),
         Self::new(KeyType::P521, Work::Sign),
         Self::new(KeyType::P521, Work::Derive),
+        Self::new(KeyType::Secp256k1, Work::Sign),
         Self::new(KeyType::Ed25519, Work::Sign),
         Self::new(KeyType::X25519, Work::Derive),
         Self::new(KeyType::K163, Work::Derive),

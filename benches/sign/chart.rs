@@ -3,7 +3,7 @@
 use tinkey_engine::Features;
 
 const TITLE: &str =
-    "tinkey's rate as a ratio to the faster of OpenSSL 4 and aws-lc-rs, on one core";
+    "tinkey's rate as a ratio to the fastest of OpenSSL 4, aws-lc-rs and libsecp256k1, on one core";
 /// The colour of each CPU path's bars.
 const COLOURS: [&str; 2] = ["steelblue", "peru"];
 const BAR: usize = 14;

@@ -7,6 +7,8 @@ mod aws_lc;
 mod case;
 mod chart;
 mod libcrypto;
+#[cfg(feature = "aws-lc")]
+mod libsecp256k1;
 mod ours;
 mod scaling;
 mod symmetric;
@@ -19,6 +21,7 @@ use tinkey_benches::{cpu_paths, refuse, timer, Filter, Pace, Table, Timer};
 
 const OPENSSL: &str = "OpenSSL";
 const AWS_LC: &str = "aws-lc-rs";
+const LIBSECP256K1: &str = "libsecp256k1";
 
 fn main() {
     refuse_slow_peers();
@@ -58,8 +61,11 @@ fn refuse_slow_peers() {
 }
 
 fn compare_with_peers(cases: &[&Case], works: &[symmetric::Work]) {
-    println!("\nOn one core, beside {} and aws-lc-rs:\n", openssl::version::version());
-    let table = Table::start(&[OPENSSL, AWS_LC]);
+    println!(
+        "\nOn one core, beside {}, aws-lc-rs and libsecp256k1:\n",
+        openssl::version::version()
+    );
+    let table = Table::start(&[OPENSSL, AWS_LC, LIBSECP256K1]);
     let mut bars = Vec::new();
     for &&case in cases {
         let keys = case.keys();
@@ -84,6 +90,8 @@ fn peer(name: &str, case: Case, keys: &Keys) -> Option<Operation> {
         OPENSSL => Some(libcrypto::operation(case, keys)),
         #[cfg(feature = "aws-lc")]
         AWS_LC => aws_lc::operation(case, keys),
+        #[cfg(feature = "aws-lc")]
+        LIBSECP256K1 => libsecp256k1::operation(case, keys),
         _ => unreachable!("{name} is no peer of this build"),
     }
 }

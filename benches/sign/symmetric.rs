@@ -2,7 +2,7 @@
 //! buffer that they keep.
 
 use crate::ours::engine_on;
-use crate::{AWS_LC, OPENSSL};
+use crate::{AWS_LC, LIBSECP256K1, OPENSSL};
 use openssl::{cipher::Cipher, cipher_ctx::CipherCtx, sha::Sha256};
 use std::os::unix::fs::FileExt;
 use tinkey::{Gcm, Hash, KeyType, Mac, Mode, PrivateKey};
@@ -39,6 +39,7 @@ impl Work {
     pub fn measure(self, table: &Table) -> Vec<f64> {
         let peer = |name: &str| match name {
             OPENSSL => Some(self.checked(self.openssl())),
+            LIBSECP256K1 => None,
             #[cfg(feature = "aws-lc")]
             AWS_LC => Some(self.checked(self.aws_lc())),
             _ => unreachable!("{name} is no peer of a build without {AWS_LC}"),
