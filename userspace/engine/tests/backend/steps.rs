@@ -10,9 +10,11 @@ use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
 use tinkey_abi::MAX_OUTPUT;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm;
+use tinkey_core::secret::Secret;
 use tinkey_core::{Backend, Error, Request};
 use tinkey_engine::Native;
 use tinkey_leakcheck::Violation;
+use tinkey_oracle::secret::every_operation;
 use tinkey_oracle::{master, FixedHost};
 use tinkey_registers::step::{
     at, has_comb, has_ladder, has_packs, is_wide, Batch, Field, Operand, Purpose, Routine, Step,
@@ -156,6 +158,13 @@ fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
     for request in requests.map(Result::unwrap) {
         let answer = perform(&request, &mut flip_and_run);
         assert!(answer.is_ok(), "{answer:?}");
+    }
+    for secret in [Secret::Aes256, Secret::Hmac] {
+        let key = crate::secret_keys::import(secret, &[9; 32]);
+        for case in every_operation(secret, &[9; 32], &[1; 32]) {
+            let request = Request::parse(case.operation, &key, &case.input).unwrap();
+            assert_eq!(perform(&request, &mut flip_and_run), Ok(case.answer.len()));
+        }
     }
     let exchanged = with_backend(flip_and_run, |backend| {
         let (scalar, point) = backend.invitation()?;
