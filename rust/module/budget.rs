@@ -7,6 +7,7 @@
 //! messages never hold up other requests.
 
 use crate::shims;
+use crate::wipe::wipe_in_pieces;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use kernel::prelude::*;
@@ -87,7 +88,7 @@ impl Budget {
             self.charge(shims::tinkey_caller_account(), purpose, shims::tinkey_footprint(len))?;
         // SAFETY: `Memory` frees it, and is not `Send`.
         let start = NonNull::new(unsafe { shims::tinkey_caller_alloc(len) }).ok_or(ENOMEM)?;
-        Ok(Memory { bytes: NonNull::slice_from_raw_parts(start.cast(), len), _charge: charge })
+        Ok(Memory { bytes: NonNull::slice_from_raw_parts(start.cast(), len), charge })
     }
 
     fn charge(&self, user: u64, purpose: Purpose, bytes: usize) -> Result<Charge<'_>> {
@@ -136,7 +137,7 @@ impl Drop for Charge<'_> {
 /// Bytes that count towards the caller's control group and resident memory, until this drops.
 pub(crate) struct Memory<'a> {
     bytes: NonNull<[u8]>,
-    _charge: Charge<'a>,
+    charge: Charge<'a>,
 }
 
 impl Memory<'_> {
@@ -153,6 +154,10 @@ impl Memory<'_> {
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
+        // A scratch is wiped by its lease. A message may be a plaintext, or its result a derived key.
+        if matches!(self.charge.purpose, Purpose::Message) {
+            wipe_in_pieces(self.bytes());
+        }
         // SAFETY: This task allocated so many bytes there, and they are freed only here.
         unsafe { shims::tinkey_caller_free(self.bytes.as_ptr().cast(), self.bytes.len()) };
     }

@@ -20,6 +20,14 @@ pub(crate) unsafe fn wipe<T>(start: *mut T, count: usize) {
     }
 }
 
+/// Zeroes a long buffer, and lets other tasks run on the way. Sleeps.
+pub(crate) fn wipe_in_pieces(bytes: &mut [u8]) {
+    for piece in bytes.chunks_mut(256 << 10) {
+        drop(Wiped::new(piece));
+        shims::tinkey_cond_resched();
+    }
+}
+
 /// Bytes that are zeroed when this drops. It only borrows them, so moving it leaves no copy.
 pub(crate) struct Wiped<'a>(&'a mut [u8]);
 
