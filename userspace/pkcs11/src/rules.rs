@@ -41,7 +41,9 @@ pub fn narrow(
     }
     for &(own, is_wanted) in &wanted {
         let is_withheld = |&(other, is): &(&Permission, bool)| other.needs == own.needs && !is;
-        if uses.contains(&own.needs) && wanted.iter().any(is_withheld) {
+        // A permission that was given must not follow another one later.
+        let was_given = permission::may_follow(own.kind) && merged.contains_key(&own.kind);
+        if uses.contains(&own.needs) && (was_given || wanted.iter().any(is_withheld)) {
             changes.insert(own.kind, flag(is_wanted));
         }
     }

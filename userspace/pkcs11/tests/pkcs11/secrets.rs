@@ -368,6 +368,17 @@ fn a_token_key_is_a_key_of_the_store_with_the_policy_that_its_template_asks_for(
 }
 
 #[test]
+fn a_permission_that_was_given_stays_when_its_partner_is_taken_away() {
+    let (_token, session) = Token::start();
+    let both = [CKA_TOKEN, CKA_SIGN, CKA_VERIFY].map(|kind| flag(kind, true));
+    for key_type in [CKK_AES, CKK_GENERIC_SECRET] {
+        let key = session.generate(key_type, 32, &both).unwrap();
+        session.set(key, &[flag(CKA_SIGN, false)]).unwrap();
+        assert_eq!([CKA_SIGN, CKA_VERIFY].map(|kind| session.is(key, kind)), [false, true]);
+    }
+}
+
+#[test]
 fn only_a_session_key_can_be_extractable_and_only_that_can_be_aes_192() {
     let (token, session) = Token::start();
     let (stored, protected) = (flag(CKA_TOKEN, true), flag(CKA_EXTRACTABLE, false));
