@@ -133,7 +133,7 @@ pub fn codes(secret: Secret) -> impl Iterator<Item = Code> {
 
 /// Every operation that `key` can do, on `text`. That is whole blocks, and no longer than a wrapped key.
 pub fn every_operation(secret: Secret, key: &[u8], text: &[u8]) -> Vec<Case> {
-    let (iv, ragged) = (&text[..16], &text[3..]);
+    let (iv, ragged) = (&text[1..17], &text[3..]);
     let mut cases: Vec<_> = codes(secret).map(|code| mac(key, code, ragged)).collect();
     if secret.is_aes() {
         let pairs = [

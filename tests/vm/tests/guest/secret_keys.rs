@@ -25,7 +25,8 @@ fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() 
     let (nonce, some) = (text.first_chunk().unwrap(), &text[..160]);
 
     let [seal, _] = oracle::gcm(long, [nonce, &some[..20], some], 16);
-    let [_, decrypt] = oracle::cipher(long, mode::CBC, &some[..16], some);
+    // An IV that equals the first block would make GHASH's key the first block of the ciphertext.
+    let [_, decrypt] = oracle::cipher(long, mode::CBC, &some[16..32], some);
     let [_, unwrap] = oracle::key_wrap(short, WRAP_IVS[0], &some[..32]);
     let [cmac, sha256, _, sha512] = Code::ALL;
     let requests = [
