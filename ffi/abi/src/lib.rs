@@ -384,7 +384,8 @@ pub mod mode {
     pub const CBC: u32 = 2;
     /// Counter mode. The IV is the first counter, of 16 big-endian bytes.
     pub const CTR: u32 = 3;
-    /// Galois/Counter Mode. The IV is the nonce, and the tag has 4, 8, or 12 to 16 bytes.
+    /// Galois/Counter Mode. The IV is the nonce, and the tag has 4, 8, or 12 to 16 bytes. One of 4 covers
+    /// 1024 bytes at most.
     pub const GCM: u32 = 4;
 }
 

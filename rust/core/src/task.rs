@@ -15,6 +15,9 @@ pub const BLOCK: usize = 16;
 pub const SEMIBLOCK: usize = BLOCK / 2;
 /// The lengths in bytes that SP 800-38D allows a tag of GCM.
 pub const TAG_LENGTHS: [usize; 7] = [4, 8, 12, 13, 14, 15, 16];
+/// The most bytes of text and additional data together that a tag of four bytes may cover. A forgery gets
+/// easier with each, and gives away part of GHASH's key (SP 800-38D, appendix C).
+pub const MAX_UNDER_SHORTEST_TAG: usize = 1024;
 
 /// Whether data goes from plaintext to ciphertext, or back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +87,16 @@ pub struct Gcm<'a> {
     pub aad: &'a [u8],
     /// One of [`TAG_LENGTHS`].
     pub tag_len: usize,
+}
+
+impl Gcm<'_> {
+    /// The longest plaintext that goes with this tag and this additional data, if any does.
+    pub fn max_text(&self) -> Option<usize> {
+        match self.tag_len {
+            4 => MAX_UNDER_SHORTEST_TAG.checked_sub(self.aad.len()),
+            _ => Some(MAX_TEXT),
+        }
+    }
 }
 
 /// A message authentication code.
@@ -202,12 +215,12 @@ impl<'a> Task<'a> {
             // The block beyond the limit is for padding.
             Mode::Ecb | Mode::Cbc(_) => text.len() % BLOCK == 0 && text.len() <= MAX_TEXT + BLOCK,
             Mode::Ctr(_) => text.len() <= MAX_TEXT,
-            Mode::Gcm(_) => {
+            Mode::Gcm(gcm) => {
                 let tag = if direction == Direction::Back { tag_len } else { 0 };
                 (1..=MAX_GCM_NONCE).contains(&iv.len())
                     && aad.len() <= MAX_AAD
                     && TAG_LENGTHS.contains(&tag_len)
-                    && text.len().checked_sub(tag).is_some_and(|len| len <= MAX_TEXT)
+                    && text.len().checked_sub(tag).is_some_and(|len| Some(len) <= gcm.max_text())
             }
         };
         fits.then_some(Self::Cipher { direction, mode, text }).ok_or(Error::InputOutOfRange)

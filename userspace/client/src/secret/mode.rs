@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use tinkey_abi::{MAX_AAD, MAX_GCM_NONCE, MAX_TEXT};
-use tinkey_core::task::{BLOCK, TAG_LENGTHS};
+use tinkey_core::task::{self, BLOCK, MAX_UNDER_SHORTEST_TAG, TAG_LENGTHS};
 
 /// A mode of operation of AES, with its parameters. Only GCM notices a changed ciphertext.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl Mode<'_> {
     /// Checks the parameters, and that the text is within the limits.
     fn check(&self, what: &'static str, len: usize) -> Result<()> {
         let limit = match self {
-            Self::Gcm(gcm) => gcm.check().map(|()| MAX_TEXT)?,
+            Self::Gcm(gcm) => gcm.max_text()?,
             Self::Ctr(counter) => counter.capacity()?.min(MAX_TEXT as u64) as usize,
             Self::Cbc(_) | Self::CbcPadded(_) | Self::Ecb => MAX_TEXT,
         };
@@ -101,12 +101,14 @@ impl<'a> Gcm<'a> {
         Self { aad, ..self }
     }
 
-    /// Shortens the tag, which makes forgeries easier.
+    /// Shortens the tag, which makes forgeries easier. One of 4 bytes covers only 1024 bytes of text and
+    /// additional data together.
     pub fn with_tag_len(self, tag_len: usize) -> Self {
         Self { tag_len, ..self }
     }
 
-    fn check(&self) -> Result<()> {
+    /// Checks the parameters, and gives the length of the longest plaintext.
+    fn max_text(&self) -> Result<usize> {
         if !(1..=MAX_GCM_NONCE).contains(&self.nonce.len()) {
             let rule = "it must have 1 to 1024";
             return Err(Error::LengthRule { what: "nonce", actual: self.nonce.len(), rule });
@@ -115,7 +117,10 @@ impl<'a> Gcm<'a> {
             let rule = "it must have 4, 8, or 12 to 16";
             return Err(Error::LengthRule { what: "tag", actual: self.tag_len, rule });
         }
-        Error::check_limit("additional data", self.aad, MAX_AAD)
+        let (&Self { nonce, aad, tag_len }, what) = (self, "additional data");
+        Error::check_limit(what, aad, MAX_AAD)?;
+        let too_long = Error::TooLong { what, limit: MAX_UNDER_SHORTEST_TAG };
+        task::Gcm { nonce, aad, tag_len }.max_text().ok_or(too_long)
     }
 }
 

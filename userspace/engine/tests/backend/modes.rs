@@ -69,7 +69,12 @@ fn gcm_agrees_with_openssl() {
     agree((61, 300), &AES, |rng, key| {
         let nonce_len = if rng.bool() { 12 } else { rng.usize(1..=128) };
         let parts = [random_bytes(rng, nonce_len), text(rng), text(rng)];
-        oracle::gcm(key, parts.each_ref().map(|part| &part[..]), TAG_LENGTHS[rng.usize(..7)])
+        let shortest = usize::from(parts[1].len() + parts[2].len() > 1024);
+        oracle::gcm(
+            key,
+            parts.each_ref().map(|part| &part[..]),
+            TAG_LENGTHS[rng.usize(shortest..7)],
+        )
     });
 }
 

@@ -134,7 +134,7 @@ fn an_input_of_a_wrong_shape_is_refused() {
         (import(Secret::Aes128, &[1; 16]), [MAX_GCM_NONCE, MAX_AAD].map(|n| n as u32));
     let state = mac::STATE_LEN;
     // Each has the length of what follows its header.
-    let cases: [(u32, &[u32], usize, Error); 25] = [
+    let cases: [(u32, &[u32], usize, Error); 27] = [
         (ENCRYPT, &[mode::ECB, 0, 0], 3, Malformed),
         (ENCRYPT, &[0, 0, 0, 0], 16, Unsupported),
         (ENCRYPT, &[mode::ECB, 0, 0, 0], 17, Range),
@@ -148,6 +148,8 @@ fn an_input_of_a_wrong_shape_is_refused() {
         (ENCRYPT, &[mode::GCM, nonce + 1, 0, 16], 2000, Range),
         (ENCRYPT, &[mode::GCM, 12, aad + 1, 16], MAX_AAD + 13, Range),
         (ENCRYPT, &[mode::GCM, 12, 0, 16], MAX_TEXT + 13, Range),
+        (ENCRYPT, &[mode::GCM, 12, 1025, 4], 12 + 1025, Range),
+        (DECRYPT, &[mode::GCM, 12, 24, 4], 12 + 1025 + 4, Range),
         (DECRYPT, &[mode::GCM, 12, 0, 0], 32, Range),
         (DECRYPT, &[mode::GCM, 12, 0, 17], 32, Range),
         (DECRYPT, &[mode::GCM, 12, 0, 16], 27, Range),
