@@ -6,6 +6,9 @@ use openssl::hash::MessageDigest;
 use openssl::pkey::{HasPublic, Id, PKey};
 use openssl::sign::Verifier;
 use std::mem;
+use tinkey_core::descriptor::Sha2;
+use tinkey_core::task::Code;
+use tinkey_oracle::secret;
 use tinkey_vm::curves::shared_secret;
 
 /// Runs commands in a guest that sends NMIs.
@@ -33,6 +36,23 @@ impl<'a> Commands<'a> {
                 assert_eq!(secret, shared_secret(key, key));
             });
         }
+    }
+
+    /// Encrypts with GCM and computes HMAC-SHA256, which have forms of their own on this path.
+    pub fn use_secret_keys(&mut self) {
+        const KEY: &str = "thirty-two bytes for AES or HMAC";
+        let text = b"y\n".repeat(500);
+        self.machine.run(&format!("printf '{KEY}' >/tmp/key; yes | head -c 1000 >/tmp/text")).ok();
+        for name in ["aes256", "hmac"] {
+            self.machine.run(&format!("{TINKEY} import {name} /tmp/key --type {name}")).ok();
+        }
+        self.newly_abandoned();
+        self.until_struck("encrypt --key aes256 /tmp/text", |sealed| {
+            let (nonce, ciphertext) = sealed.split_at(12);
+            assert_eq!(ciphertext, secret::gcm(KEY.as_bytes(), [nonce, &[], &text], 16)[0].answer);
+        });
+        let expected = secret::mac(KEY.as_bytes(), Code::Hmac(Sha2::Sha256), &text).answer;
+        self.until_struck("mac --key hmac /tmp/text", |tag| assert_eq!(tag, expected));
     }
 
     /// Makes an RSA key, and signs with it.

@@ -51,6 +51,7 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
 
     let mut commands = Commands::new(machine);
     keys.entries.iter().for_each(|entry| commands.use_key(entry));
+    commands.use_secret_keys();
     if soak() {
         commands.generate_key();
     } else {

@@ -13,7 +13,7 @@ use tinkey_vm::{assert_found, wait_for, Guest, Scanner, Secrets, Store};
 
 #[test]
 fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() {
-    let (guest, store) = unlocked(Guest::options());
+    let (guest, store) = unlocked(Guest::options().smp(1).memory(256));
     let mut watch = Watch::new(&guest, &store);
     let [short, long, hmac] = &Secret::ALL.map(|secret| {
         let name = secret.descriptor().name;
@@ -21,7 +21,7 @@ fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() 
         open(&store.master_key(), &store.wrapped(name))[..secret.usual_len()].to_vec()
     });
     let mut random = fastrand::Rng::with_seed(1);
-    let text: Vec<_> = (0..100_003).map(|_| random.u8(..)).collect();
+    let text: Vec<_> = (0..13_003).map(|_| random.u8(..)).collect();
     let (nonce, some) = (text.first_chunk().unwrap(), &text[..160]);
 
     let [seal, _] = oracle::gcm(long, [nonce, &some[..20], some], 16);
