@@ -3,15 +3,16 @@
 
 use openssl::rsa::Rsa;
 use std::time::{Duration, Instant};
-use tinkey_abi::{operation, MAX_OUTPUT};
+use tinkey_abi::{max_output, mode, operation, MAX_WRAPPED};
 use tinkey_benches::{cpu_paths, Filter};
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::{Algorithm, WrappedKey};
 use tinkey_core::rsa::GENERATED_BITS;
+use tinkey_core::secret::Secret;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::{Features, Native};
-use tinkey_oracle::{master, rsa};
+use tinkey_oracle::{master, rsa, secret};
 use tinkey_registers::{Host, Registers, Slice, Workspace};
 
 /// A request runs this often on each path, and then on until its row has taken [`ROW_TIME`].
@@ -76,6 +77,7 @@ fn rows() -> Vec<Row> {
         })
     }));
     rows.extend(Curve::ALL.into_iter().flat_map(curve_rows));
+    rows.extend([Secret::Aes256, Secret::Hmac].into_iter().flat_map(secret_rows));
     rows
 }
 
@@ -113,6 +115,37 @@ fn curve_rows(curve: Curve) -> Vec<Row> {
         Some(Signing::Rsa) | None => return rows,
     };
     rows.push(Row::new(name("sign"), operation, move || (key(), vec![1; input_len])));
+    rows
+}
+
+/// With the longest key of the type, and a text that fills several slices.
+fn secret_rows(kind: Secret) -> Vec<Row> {
+    let (key, text) = (vec![1; *kind.lengths().end()], vec![2; 1 << 17]);
+    let mac = |code| {
+        (
+            format!("{code:?}").replace("Hmac", "").replace(['(', ')'], ""),
+            secret::mac(&key, code, &text),
+        )
+    };
+    let mut cases: Vec<_> = secret::codes(kind).map(mac).collect();
+    if kind.is_aes() {
+        let modes = [
+            ("gcm", secret::gcm(&key, [&text[..12], &[], &text], 16)),
+            ("cbc", secret::cipher(&key, mode::CBC, &text[..16], &text)),
+            ("wrap", secret::key_wrap(&key, secret::WRAP_IVS[0], &text[..MAX_WRAPPED])),
+        ];
+        for (name, [forth, back]) in modes {
+            cases.extend([(name.into(), forth), (format!("{name} back"), back)]);
+        }
+    }
+    let name = |request: &str| format!("{} {request}", kind.descriptor().name).to_lowercase();
+    let import = (vec![secret::algorithm(kind)], key);
+    let wrapped = output_of(operation::IMPORT, &import);
+    let mut rows = vec![Row::new(name("import"), operation::IMPORT, move || import.clone())];
+    for (request, case) in cases {
+        let operands = (wrapped.clone(), case.input);
+        rows.push(Row::new(name(&request), case.operation, move || operands.clone()));
+    }
     rows
 }
 
@@ -159,7 +192,7 @@ impl Stopwatch {
 
     fn perform(&mut self, workspace: &mut Workspace, operation: u32, with: &Operands) -> Vec<u8> {
         let request = Request::parse(operation, &with.0, &with.1).expect("a valid request");
-        let mut output = vec![0; MAX_OUTPUT];
+        let mut output = vec![0; max_output(operation, with.1.len())];
         let len = Registers::new(self, workspace).perform(&request, &mut output).expect("a result");
         output.truncate(len);
         output
