@@ -251,8 +251,11 @@ fn lengths_past_a_limit_are_refused() {
     );
     let weak = |aad_len| Mode::Gcm(gcm.with_tag_len(4).with_aad(&long[..aad_len]));
     assert_eq!(encrypt(weak(24), 1000).unwrap(), 1004);
-    assert_fails!(encrypt(weak(24), 1001), Error::TooLong { what: "plaintext", limit: 1000 });
-    assert_fails!(encrypt(weak(1025), 0), Error::TooLong { what: "additional data", limit: 1024 });
+    assert_fails!(encrypt(weak(24), 1001), Error::TooLong { what: "plaintext", limit: 1000, .. });
+    assert_fails!(
+        encrypt(weak(1025), 0),
+        Error::TooLong { what: "additional data", limit: 1024, .. }
+    );
     assert_fails!(encrypt(Mode::Ecb, 17), Error::LengthRule { what: "plaintext", .. });
     assert_fails!(hsm.decrypt_aes(&key, padded, &[]), Error::LengthRule { .. });
     assert_fails!(hsm.open(&key, &[], &long[..27]), Error::LengthRule { .. });
