@@ -82,17 +82,22 @@ impl Ledger {
         let (action, is_always_recorded) = match request {
             Request::Import { .. }
             | Request::ImportOnCurve { .. }
-            | Request::ImportSecret { .. } => ("import", true),
+            | Request::ImportSecret { .. }
+            | Request::ImportLattice { .. } => ("import", true),
             Request::GenerateRsa { .. }
             | Request::GenerateOnCurve { .. }
-            | Request::GenerateSecret { .. } => ("generate", true),
+            | Request::GenerateSecret { .. }
+            | Request::GenerateLattice { .. } => ("generate", true),
             Request::Restrict { .. } => ("restrict", true),
             Request::Rewrap { .. } => ("rewrap", true),
-            Request::Ecdsa { .. } | Request::Eddsa { .. } => ("sign", false),
+            Request::Ecdsa { .. } | Request::Eddsa { .. } | Request::MlDsa { .. } => {
+                ("sign", false)
+            }
             Request::RsaPrivate { claim: Claim::Signature { .. }, .. } => ("sign", false),
             Request::RsaPrivate { claim: Claim::Message(_), .. } => ("decrypt", false),
             Request::RsaPrivate { claim: Claim::Raw, .. } => ("raw", false),
             Request::Derive { .. } => ("derive", false),
+            Request::Decapsulate { .. } => ("decapsulate", false),
             Request::Symmetric { task, .. } => (task.needed_use().1, false),
             Request::Check { .. } => return,
         };

@@ -19,6 +19,8 @@ pub const MAX_INPUT: usize = 4096;
 pub const MAX_MESSAGE: usize = 64 << 20;
 /// An output buffer of this many bytes suits most requests. See [`max_output`].
 pub const MAX_OUTPUT: usize = 4096;
+/// The longest output of [`operation::MLDSA_SIGN`], in bytes: a signature of ML-DSA-87.
+pub const MAX_MLDSA_SIGNATURE: usize = 4627;
 /// The longest plaintext of [`operation::ENCRYPT`] and [`operation::DECRYPT`], in bytes. ECB and CBC
 /// take one block more, for padding.
 pub const MAX_TEXT: usize = 16 << 20;
@@ -51,6 +53,7 @@ pub const fn max_input(operation: u32) -> usize {
 pub const fn max_output(operation: u32, input_len: usize) -> usize {
     match operation {
         operation::ENCRYPT | operation::DECRYPT if input_len > MAX_OUTPUT => input_len,
+        operation::MLDSA_SIGN => MAX_MLDSA_SIGNATURE,
         _ => MAX_OUTPUT,
     }
 }
@@ -328,10 +331,11 @@ pub struct Readings {
 pub mod operation {
     /// Wraps a key and tries it out. Key: algorithm byte, then public part. Input: private part.
     /// Output: the wrapped key. On a curve the public part may be left out: it is worked out anyway.
-    /// So may that of a secret key, whose input is just the key's bytes.
+    /// So may that of a secret key, whose input is just the key's bytes, and that of a key of ML-DSA or
+    /// ML-KEM, whose input is just the seed.
     pub const IMPORT: u32 = 1;
     /// Makes a key. Key: algorithm byte. Input: for RSA its size in bits, as two little-endian bytes;
-    /// nothing for a curve; for a secret key nothing, or its size in bits. Output: the wrapped key.
+    /// for a secret key nothing, or its size in bits; otherwise nothing. Output: the wrapped key.
     pub const GENERATE: u32 = 2;
     /// Raises the input to the private exponent. Key: a wrapped key. Input and output: big-endian,
     /// as long as the modulus.
@@ -374,6 +378,11 @@ pub mod operation {
     pub const WRAP: u32 = 16;
     /// The inverse of [`WRAP`], whose output takes the place of the bytes in the input.
     pub const UNWRAP: u32 = 17;
+    /// Signs with ML-DSA, hedged. Key: a wrapped key. Input: the 64 bytes of μ, the hash of the public
+    /// key, the context and the message that FIPS 204 defines. Output: the signature.
+    pub const MLDSA_SIGN: u32 = 18;
+    /// Decapsulates with ML-KEM. Key: a wrapped key. Input: the ciphertext. Output: the 32-byte secret.
+    pub const DECAPSULATE: u32 = 19;
 }
 
 /// The modes of [`operation::ENCRYPT`]. Only GCM has additional data and a tag.

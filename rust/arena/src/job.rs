@@ -41,13 +41,17 @@ impl<'a> Job<'a> {
             }
             Request::Eddsa { key, message, .. } => (operation::EDDSA_SIGN, key, message),
             Request::Derive { key, peer, .. } => (operation::DERIVE, key, peer.as_bytes()),
-            Request::Symmetric { .. } => return Err(Error::ArenaCurve),
+            Request::Symmetric { .. } | Request::MlDsa { .. } | Request::Decapsulate { .. } => {
+                return Err(Error::ArenaCurve)
+            }
             Request::Import { .. }
             | Request::ImportOnCurve { .. }
             | Request::GenerateRsa { .. }
             | Request::GenerateOnCurve { .. }
             | Request::ImportSecret { .. }
             | Request::GenerateSecret { .. }
+            | Request::ImportLattice { .. }
+            | Request::GenerateLattice { .. }
             | Request::Restrict { .. }
             | Request::Check { .. }
             | Request::Rewrap { .. } => return Err(Error::ArenaNewKey),

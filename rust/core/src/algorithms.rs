@@ -74,6 +74,81 @@ impl From<Secret> for Algorithm {
     }
 }
 
+/// A parameter set of ML-DSA (FIPS 204) or of ML-KEM (FIPS 203). [`crate::lattice`] has its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lattice {
+    /// ML-DSA-44.
+    MlDsa44,
+    /// ML-DSA-65.
+    MlDsa65,
+    /// ML-DSA-87.
+    MlDsa87,
+    /// ML-KEM-768.
+    MlKem768,
+    /// ML-KEM-1024.
+    MlKem1024,
+}
+
+const MLDSA44: Descriptor = Descriptor {
+    name: "mldsa44",
+    title: "ML-DSA-44",
+    oid: "2.16.840.1.101.3.4.3.17",
+    signing: Some(Signing::MlDsa),
+    decrypts: false,
+    derives: false,
+    other_uses: 0,
+    ssh: None,
+    is_weak: false,
+    in_arena: false,
+};
+const MLDSA65: Descriptor =
+    Descriptor { name: "mldsa65", title: "ML-DSA-65", oid: "2.16.840.1.101.3.4.3.18", ..MLDSA44 };
+const MLDSA87: Descriptor =
+    Descriptor { name: "mldsa87", title: "ML-DSA-87", oid: "2.16.840.1.101.3.4.3.19", ..MLDSA44 };
+const MLKEM768: Descriptor = Descriptor {
+    name: "mlkem768",
+    title: "ML-KEM-768",
+    oid: "2.16.840.1.101.3.4.4.2",
+    signing: None,
+    other_uses: uses::DERIVE,
+    ..MLDSA44
+};
+const MLKEM1024: Descriptor = Descriptor {
+    name: "mlkem1024",
+    title: "ML-KEM-1024",
+    oid: "2.16.840.1.101.3.4.4.3",
+    ..MLKEM768
+};
+
+impl Lattice {
+    /// Every parameter set, in the order of their numbers.
+    pub const ALL: [Self; 5] =
+        [Self::MlDsa44, Self::MlDsa65, Self::MlDsa87, Self::MlKem768, Self::MlKem1024];
+
+    /// What such keys are called, and what they can do.
+    pub const fn descriptor(self) -> &'static Descriptor {
+        match self {
+            Self::MlDsa44 => &MLDSA44,
+            Self::MlDsa65 => &MLDSA65,
+            Self::MlDsa87 => &MLDSA87,
+            Self::MlKem768 => &MLKEM768,
+            Self::MlKem1024 => &MLKEM1024,
+        }
+    }
+}
+
+impl From<Lattice> for Algorithm {
+    fn from(lattice: Lattice) -> Self {
+        match lattice {
+            Lattice::MlDsa44 => Self::MlDsa44,
+            Lattice::MlDsa65 => Self::MlDsa65,
+            Lattice::MlDsa87 => Self::MlDsa87,
+            Lattice::MlKem768 => Self::MlKem768,
+            Lattice::MlKem1024 => Self::MlKem1024,
+        }
+    }
+}
+
 /// Declares [`Curve`] and [`Algorithm`] from one list, so that neither can lack a curve.
 macro_rules! curves {
     ($($(#[$doc:meta])* $curve:ident = $byte:literal, $descriptor:expr, $parameters:expr;)*) => {
@@ -101,6 +176,16 @@ macro_rules! curves {
             Aes256 = 11,
             /// [`Secret::Hmac`].
             Hmac = 12,
+            /// [`Lattice::MlDsa44`].
+            MlDsa44 = 13,
+            /// [`Lattice::MlDsa65`].
+            MlDsa65 = 14,
+            /// [`Lattice::MlDsa87`].
+            MlDsa87 = 15,
+            /// [`Lattice::MlKem768`].
+            MlKem768 = 16,
+            /// [`Lattice::MlKem1024`].
+            MlKem1024 = 17,
         }
 
         impl Curve {
@@ -132,6 +217,11 @@ macro_rules! curves {
                     10 => Some(Self::Aes128),
                     11 => Some(Self::Aes256),
                     12 => Some(Self::Hmac),
+                    13 => Some(Self::MlDsa44),
+                    14 => Some(Self::MlDsa65),
+                    15 => Some(Self::MlDsa87),
+                    16 => Some(Self::MlKem768),
+                    17 => Some(Self::MlKem1024),
                     _ => None,
                 }
             }
@@ -145,6 +235,11 @@ macro_rules! curves {
                     Self::Aes128 => Family::Secret(Secret::Aes128),
                     Self::Aes256 => Family::Secret(Secret::Aes256),
                     Self::Hmac => Family::Secret(Secret::Hmac),
+                    Self::MlDsa44 => Family::Lattice(Lattice::MlDsa44),
+                    Self::MlDsa65 => Family::Lattice(Lattice::MlDsa65),
+                    Self::MlDsa87 => Family::Lattice(Lattice::MlDsa87),
+                    Self::MlKem768 => Family::Lattice(Lattice::MlKem768),
+                    Self::MlKem1024 => Family::Lattice(Lattice::MlKem1024),
                 }
             }
         }
@@ -171,6 +266,8 @@ pub enum Family {
     Curve(Curve),
     /// Both parts are as [`crate::secret`] says.
     Secret(Secret),
+    /// Both parts are as [`crate::lattice`] says.
+    Lattice(Lattice),
 }
 
 impl Algorithm {
@@ -180,13 +277,14 @@ impl Algorithm {
             Family::RsaCrt | Family::RsaPlain => &RSA,
             Family::Curve(curve) => curve.descriptor(),
             Family::Secret(secret) => secret.descriptor(),
+            Family::Lattice(lattice) => lattice.descriptor(),
         }
     }
 
     /// The curve, if keys of this algorithm are on one.
     pub const fn curve(self) -> Option<Curve> {
         match self.family() {
-            Family::RsaCrt | Family::RsaPlain | Family::Secret(_) => None,
+            Family::RsaCrt | Family::RsaPlain | Family::Secret(_) | Family::Lattice(_) => None,
             Family::Curve(curve) => Some(curve),
         }
     }

@@ -63,7 +63,7 @@ for_every_curve!(|curve| {
             assert!(curve.order_bits().div_ceil(8) == len, "the order has no leading zero byte");
         }
         Some(Signing::Ed25519) => assert!(matches!(shape, Shape::Edwards25519)),
-        Some(Signing::Rsa) => panic!("no curve signs by RSA"),
+        Some(Signing::Rsa | Signing::MlDsa) => panic!("no curve signs by RSA or ML-DSA"),
         None => {}
     }
     assert!(!curve.descriptor().decrypts, "no curve decrypts");

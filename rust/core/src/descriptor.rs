@@ -20,7 +20,8 @@ pub struct Descriptor {
     pub decrypts: bool,
     /// Whether such keys agree on a secret with a peer.
     pub derives: bool,
-    /// What else they do, as bits of [`tinkey_abi::uses`]. Only secret keys have such uses.
+    /// What else they do, as bits of [`tinkey_abi::uses`]. These are the uses of secret keys, and
+    /// ML-KEM's decapsulation, which counts as deriving.
     pub other_uses: u8,
     /// The name of the key's type in SSH, if it has one.
     pub ssh: Option<&'static str>,
@@ -47,6 +48,8 @@ pub enum Signing {
     },
     /// Ed25519, on a whole message.
     Ed25519,
+    /// ML-DSA, on a hash of the public key, a context and the message.
+    MlDsa,
 }
 
 /// A hash of the SHA-2 family.

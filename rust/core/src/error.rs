@@ -1,6 +1,6 @@
 //! Why a request failed, and how that crosses the ioctl boundary.
 
-use crate::algorithms::{Curve, Secret};
+use crate::algorithms::{Curve, Lattice, Secret};
 use crate::List;
 use core::fmt;
 use tinkey_abi::errno;
@@ -95,7 +95,9 @@ struct OutsideArena;
 impl fmt::Display for OutsideArena {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let curves = Curve::ALL.iter().map(|curve| curve.descriptor());
-        let all = curves.chain(Secret::ALL.iter().map(|secret| secret.descriptor()));
+        let lattices = Lattice::ALL.iter().map(|lattice| lattice.descriptor());
+        let secrets = Secret::ALL.iter().map(|secret| secret.descriptor());
+        let all = curves.chain(secrets).chain(lattices);
         let items = all.filter(|kind| !kind.in_arena).map(|kind| kind.title);
         List { items, conjunction: "or" }.fmt(f)
     }

@@ -60,10 +60,12 @@ pub fn admit<G: Gate>(gate: &G, request: &Request<'_>) -> Result<(), Error> {
                 }
             }
         }
-        Request::Ecdsa { ref key, .. } | Request::Eddsa { ref key, .. } => {
+        Request::Ecdsa { ref key, .. }
+        | Request::Eddsa { ref key, .. }
+        | Request::MlDsa { ref key, .. } => {
             check_standing(gate, key, false).and(check_use(key, uses::SIGN))
         }
-        Request::Derive { ref key, .. } => {
+        Request::Derive { ref key, .. } | Request::Decapsulate { ref key, .. } => {
             check_standing(gate, key, false).and(check_use(key, uses::DERIVE))
         }
         Request::Symmetric { ref key, task } => {
@@ -84,7 +86,9 @@ pub fn admit<G: Gate>(gate: &G, request: &Request<'_>) -> Result<(), Error> {
         | Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
         | Request::ImportSecret { .. }
-        | Request::GenerateSecret { .. } => Ok(()),
+        | Request::GenerateSecret { .. }
+        | Request::ImportLattice { .. }
+        | Request::GenerateLattice { .. } => Ok(()),
     }
 }
 
@@ -93,15 +97,19 @@ fn stamp<G: Gate>(gate: &G, request: &mut Request<'_>) {
     let (terms, origin) = match request {
         Request::Import { terms, .. }
         | Request::ImportOnCurve { terms, .. }
-        | Request::ImportSecret { terms, .. } => (terms, Origin::Imported),
+        | Request::ImportSecret { terms, .. }
+        | Request::ImportLattice { terms, .. } => (terms, Origin::Imported),
         Request::GenerateRsa { terms, .. }
         | Request::GenerateOnCurve { terms, .. }
-        | Request::GenerateSecret { terms, .. } => (terms, G::GENERATED),
+        | Request::GenerateSecret { terms, .. }
+        | Request::GenerateLattice { terms, .. } => (terms, G::GENERATED),
         Request::RsaPrivate { .. }
         | Request::Ecdsa { .. }
         | Request::Eddsa { .. }
         | Request::Derive { .. }
         | Request::Symmetric { .. }
+        | Request::MlDsa { .. }
+        | Request::Decapsulate { .. }
         | Request::Restrict { .. }
         | Request::Check { .. }
         | Request::Rewrap { .. } => return,
@@ -121,11 +129,12 @@ fn release<G: Gate>(gate: &G, request: &Request<'_>, result: &[u8]) -> Result<()
         }
         // This comes after the backend, so that the answer is about an authentic header.
         Request::Check { ref key } => check_standing(gate, key, false),
-        Request::Import { .. } | Request::ImportOnCurve { .. } | Request::ImportSecret { .. } => {
-            (!gate.is_revoked(&WrappedKey::parse(result)?.public))
-                .then_some(())
-                .ok_or(Error::Revoked)
-        }
+        Request::Import { .. }
+        | Request::ImportOnCurve { .. }
+        | Request::ImportSecret { .. }
+        | Request::ImportLattice { .. } => (!gate.is_revoked(&WrappedKey::parse(result)?.public))
+            .then_some(())
+            .ok_or(Error::Revoked),
         Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
         | Request::Ecdsa { .. }
@@ -133,6 +142,9 @@ fn release<G: Gate>(gate: &G, request: &Request<'_>, result: &[u8]) -> Result<()
         | Request::Derive { .. }
         | Request::GenerateSecret { .. }
         | Request::Symmetric { .. }
+        | Request::GenerateLattice { .. }
+        | Request::MlDsa { .. }
+        | Request::Decapsulate { .. }
         | Request::Restrict { .. }
         | Request::Rewrap { .. } => Ok(()),
     }

@@ -19,7 +19,7 @@ use crate::algorithms::Family;
 use crate::curve::Point;
 use crate::policy::{Policy, Terms, HISTORY_LEN, MAX_POLICY_LEN};
 use crate::secret::{self, Description};
-use crate::{rsa, Error, VaultId};
+use crate::{lattice, rsa, Error, VaultId};
 
 pub use crate::algorithms::Algorithm;
 
@@ -34,9 +34,15 @@ pub type Nonce = [u8; 12];
 pub type Tag = [u8; 16];
 
 /// The longest associated data of any key.
-pub const MAX_ASSOCIATED_LEN: usize = HEADER_LEN + rsa::MAX_PUBLIC_LEN + MAX_TERMS_LEN;
+pub const MAX_ASSOCIATED_LEN: usize = max_associated_len(lattice::MAX_PUBLIC_LEN);
+const _: () = assert!(rsa::MAX_PUBLIC_LEN <= lattice::MAX_PUBLIC_LEN);
 /// The most that version 2 adds to a key.
 pub const MAX_TERMS_LEN: usize = HISTORY_LEN + MAX_POLICY_LEN;
+
+/// The longest associated data of a key with so long a public part.
+pub const fn max_associated_len(public_len: usize) -> usize {
+    HEADER_LEN + public_len + MAX_TERMS_LEN
+}
 
 /// Names a key in the list of revoked keys and in audit records: the BLAKE2s-128 of its
 /// [`Public::identity`].
@@ -61,6 +67,8 @@ pub enum Public<'a> {
     Curve(Point<'a>),
     /// A secret key, of which nothing but a description is public.
     Secret(Description<'a>),
+    /// A key of ML-DSA or ML-KEM.
+    Lattice(lattice::PublicKey<'a>),
 }
 
 impl<'a> Public<'a> {
@@ -71,6 +79,7 @@ impl<'a> Public<'a> {
             Family::RsaPlain => rsa::PublicKey::parse(bytes).map(Self::RsaPlain),
             Family::Curve(curve) => Point::parse(curve, bytes).map(Self::Curve),
             Family::Secret(secret) => Description::parse(secret, bytes).map(Self::Secret),
+            Family::Lattice(set) => lattice::PublicKey::parse(set, bytes).map(Self::Lattice),
         }
     }
 
@@ -78,14 +87,16 @@ impl<'a> Public<'a> {
     pub fn rsa(&self) -> Result<rsa::PublicKey<'a>, Error> {
         match *self {
             Self::RsaCrt(key) | Self::RsaPlain(key) => Ok(key),
-            Self::Curve(_) | Self::Secret(_) => Err(Error::WrongKeyType),
+            Self::Curve(_) | Self::Secret(_) | Self::Lattice(_) => Err(Error::WrongKeyType),
         }
     }
 
     /// The public key on a curve, or [`Error::WrongKeyType`].
     pub fn point(&self) -> Result<Point<'a>, Error> {
         match *self {
-            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Secret(_) => Err(Error::WrongKeyType),
+            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Secret(_) | Self::Lattice(_) => {
+                Err(Error::WrongKeyType)
+            }
             Self::Curve(point) => Ok(point),
         }
     }
@@ -93,8 +104,20 @@ impl<'a> Public<'a> {
     /// The description of a secret key, or [`Error::WrongKeyType`].
     pub fn secret(&self) -> Result<Description<'a>, Error> {
         match *self {
-            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Curve(_) => Err(Error::WrongKeyType),
+            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Curve(_) | Self::Lattice(_) => {
+                Err(Error::WrongKeyType)
+            }
             Self::Secret(description) => Ok(description),
+        }
+    }
+
+    /// The public key of ML-DSA or ML-KEM, or [`Error::WrongKeyType`].
+    pub fn lattice(&self) -> Result<lattice::PublicKey<'a>, Error> {
+        match *self {
+            Self::RsaCrt(_) | Self::RsaPlain(_) | Self::Curve(_) | Self::Secret(_) => {
+                Err(Error::WrongKeyType)
+            }
+            Self::Lattice(key) => Ok(key),
         }
     }
 
@@ -105,12 +128,13 @@ impl<'a> Public<'a> {
             Self::RsaPlain(key) => (Algorithm::RsaPlain, key.as_bytes()),
             Self::Curve(point) => (point.curve().into(), point.as_bytes()),
             Self::Secret(key) => (key.secret().into(), key.as_bytes()),
+            Self::Lattice(key) => (key.lattice().into(), key.as_bytes()),
         }
     }
 
     /// What every copy of a key has, whatever its vault, its policy and the layout of its private part.
-    /// That is an algorithm's number, and then the modulus, the point without its y, or a secret key's
-    /// identifier.
+    /// That is an algorithm's number, and then the modulus, the point without its y, a secret key's
+    /// identifier, or the whole public key of ML-DSA or ML-KEM.
     pub fn identity(&self) -> (u8, &'a [u8]) {
         match self {
             Self::RsaCrt(key) | Self::RsaPlain(key) => (Algorithm::RsaCrt as u8, key.modulus()),
@@ -121,6 +145,7 @@ impl<'a> Public<'a> {
                 (Algorithm::from(point.curve()) as u8, x)
             }
             Self::Secret(key) => (Algorithm::from(key.secret()) as u8, key.identifier()),
+            Self::Lattice(key) => (Algorithm::from(key.lattice()) as u8, key.as_bytes()),
         }
     }
 
@@ -131,6 +156,7 @@ impl<'a> Public<'a> {
             Self::RsaPlain(key) => key.modulus_width(),
             Self::Curve(point) => point.curve().private_len(),
             Self::Secret(key) => secret::private_len(key.key_len()),
+            Self::Lattice(_) => lattice::PRIVATE_LEN,
         }
     }
 }

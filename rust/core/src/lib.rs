@@ -15,6 +15,7 @@ mod error;
 pub mod gate;
 pub mod key;
 mod kind;
+pub mod lattice;
 mod list;
 pub mod padding;
 pub mod policy;

@@ -4,6 +4,7 @@ use crate::algorithms::Family;
 use crate::curve::{Curve, Point};
 use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
+use crate::lattice::{self, Dsa, Kem, Lattice, MU_LEN};
 use crate::padding::{Claim, Scheme, MAX_DIGEST_LEN};
 use crate::policy::{Policy, Terms};
 use crate::secret::{Description, Secret};
@@ -120,6 +121,50 @@ pub enum Request<'a> {
         /// What to do.
         task: Task<'a>,
     },
+    /// Work out the public key of a seed of ML-DSA or ML-KEM, wrap the two, and try them out.
+    #[non_exhaustive]
+    ImportLattice {
+        /// The parameter set.
+        lattice: Lattice,
+        /// The seed in plaintext, of [`Lattice::seed_len`] bytes.
+        seed: &'a [u8],
+        /// The public key, if the caller knows it.
+        claimed: Option<lattice::PublicKey<'a>>,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
+    },
+    /// Make a key of ML-DSA or ML-KEM, wrap it, and try it out.
+    #[non_exhaustive]
+    GenerateLattice {
+        /// The parameter set.
+        lattice: Lattice,
+        /// The new key's terms, unless it is to be of version 1.
+        terms: Option<Terms<'a>>,
+    },
+    /// Sign with ML-DSA.
+    #[non_exhaustive]
+    MlDsa {
+        /// A key of ML-DSA.
+        key: WrappedKey<'a>,
+        /// Its public part.
+        public: lattice::PublicKey<'a>,
+        /// Its parameters.
+        dsa: &'static Dsa,
+        /// The hash of the public key, the context and the message.
+        mu: &'a [u8; MU_LEN],
+    },
+    /// Recover the secret in a ciphertext of ML-KEM.
+    #[non_exhaustive]
+    Decapsulate {
+        /// A key of ML-KEM.
+        key: WrappedKey<'a>,
+        /// Its public part.
+        public: lattice::PublicKey<'a>,
+        /// Its parameters.
+        kem: &'static Kem,
+        /// [`Kem::ciphertext_len`] bytes.
+        ciphertext: &'a [u8],
+    },
     /// Wrap a key anew, with another policy.
     #[non_exhaustive]
     Restrict {
@@ -186,6 +231,8 @@ impl<'a> Request<'a> {
                 let task = Task::parse(operation, key.public.secret()?.secret(), input)?;
                 Ok(Self::Symmetric { key, task })
             }
+            operation::MLDSA_SIGN => Self::ml_dsa(WrappedKey::parse(key)?, input),
+            operation::DECAPSULATE => Self::decapsulate(WrappedKey::parse(key)?, input),
             _ => Err(Error::Unsupported),
         }
     }
@@ -219,6 +266,8 @@ impl<'a> Request<'a> {
             | Self::Eddsa { key, .. }
             | Self::Derive { key, .. }
             | Self::Symmetric { key, .. }
+            | Self::MlDsa { key, .. }
+            | Self::Decapsulate { key, .. }
             | Self::Restrict { key, .. }
             | Self::Check { key }
             | Self::Rewrap { key, .. } => Some(key),
@@ -227,7 +276,9 @@ impl<'a> Request<'a> {
             | Self::GenerateRsa { .. }
             | Self::GenerateOnCurve { .. }
             | Self::ImportSecret { .. }
-            | Self::GenerateSecret { .. } => None,
+            | Self::GenerateSecret { .. }
+            | Self::ImportLattice { .. }
+            | Self::GenerateLattice { .. } => None,
         }
     }
 
@@ -251,6 +302,12 @@ impl<'a> Request<'a> {
                 let request = Self::ImportSecret { secret, private, claimed, terms };
                 let fits = secret.lengths().contains(&private.len());
                 return fits.then_some(request).ok_or(Error::Unsupported);
+            }
+            Family::Lattice(lattice) => {
+                let claimed = (!public.is_empty())
+                    .then(|| lattice::PublicKey::parse(lattice, public))
+                    .transpose()?;
+                (Self::ImportLattice { lattice, seed: private, claimed, terms }, lattice.seed_len())
             }
         };
         (private.len() == private_len).then_some(request).ok_or(Error::Malformed)
@@ -283,6 +340,10 @@ impl<'a> Request<'a> {
                     .then_some(Self::GenerateSecret { secret, len: bits / 8, terms })
                     .ok_or(Error::Unsupported)
             }
+            Family::Lattice(lattice) => size
+                .is_empty()
+                .then_some(Self::GenerateLattice { lattice, terms })
+                .ok_or(Error::Malformed),
         }
     }
 
@@ -310,6 +371,20 @@ impl<'a> Request<'a> {
             return Err(Error::WrongKeyType);
         }
         Ok(Self::Derive { key, peer: Point::parse(curve, peer)? })
+    }
+
+    fn ml_dsa(key: WrappedKey<'a>, mu: &'a [u8]) -> Result<Self, Error> {
+        let public = key.public.lattice()?;
+        let dsa = public.lattice().dsa().ok_or(Error::WrongKeyType)?;
+        Ok(Self::MlDsa { key, public, dsa, mu: mu.try_into().map_err(|_| Error::InputOutOfRange)? })
+    }
+
+    fn decapsulate(key: WrappedKey<'a>, ciphertext: &'a [u8]) -> Result<Self, Error> {
+        let public = key.public.lattice()?;
+        let kem = public.lattice().kem().ok_or(Error::WrongKeyType)?;
+        (ciphertext.len() == kem.ciphertext_len())
+            .then_some(Self::Decapsulate { key, public, kem, ciphertext })
+            .ok_or(Error::InputOutOfRange)
     }
 
     /// `claim` reads what follows the number.

@@ -96,6 +96,10 @@ fn layout(request: &Request<'_>) -> &'static Layout {
         Request::Derive { peer, .. } => ecdh::LAYOUTS.on(peer.curve()),
         Request::ImportSecret { .. } | Request::GenerateSecret { .. } => &secret_keys::LAYOUT,
         Request::Symmetric { task, .. } => symmetric::layout(task),
+        Request::ImportLattice { .. }
+        | Request::GenerateLattice { .. }
+        | Request::MlDsa { .. }
+        | Request::Decapsulate { .. } => &Layout::EMPTY,
         Request::Restrict { .. } | Request::Check { .. } | Request::Rewrap { .. } => {
             &rewrap::LAYOUT
         }
@@ -137,6 +141,10 @@ impl<H: Host> Backend for Registers<'_, H> {
                 secret_keys::generate(machine, (secret, len), Destination { output, terms })
             }
             Request::Symmetric { key, task, .. } => symmetric::perform(machine, &key, task, output),
+            Request::ImportLattice { .. }
+            | Request::GenerateLattice { .. }
+            | Request::MlDsa { .. }
+            | Request::Decapsulate { .. } => Err(Error::Unsupported),
             Request::Restrict { key, terms, .. } => {
                 rewrap::restrict(machine, &key, Destination { output, terms: Some(terms) })
             }

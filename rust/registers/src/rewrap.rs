@@ -3,13 +3,13 @@
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
 use crate::step::MAX_KEY_TILES;
-use crate::wrap::{Destination, Under, MAX_PUBLIC_BYTES};
+use crate::wrap::{Destination, Under, LATTICE_PUBLIC_BYTES};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::{Error, MasterKey, VaultId};
 
 pub(crate) const LAYOUT: Layout = Layout::new(Needs {
     key_tiles: MAX_KEY_TILES,
-    public_bytes: MAX_PUBLIC_BYTES,
+    public_bytes: LATTICE_PUBLIC_BYTES,
     ..Needs::NOTHING
 });
 

@@ -93,7 +93,9 @@ fn checked_root(
             let base = n.residue(&machine.number(tiles, input), &n.radix());
             n.value(&power(&n, &base, &private, 0))
         }
-        Public::Curve(_) | Public::Secret(_) => return Err(Error::WrongKeyType),
+        Public::Curve(_) | Public::Secret(_) | Public::Lattice(_) => {
+            return Err(Error::WrongKeyType)
+        }
     };
     let root = &*root.piece(0, tiles);
 

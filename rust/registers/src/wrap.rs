@@ -9,19 +9,27 @@ use crate::workspace::{Block, Envelope, TILE_BYTES};
 use core::hint::black_box;
 use core::mem::offset_of;
 use core::ops::Range;
-use tinkey_core::key::{Draft, Nonce, Public, Tag, WrappedKey, MAX_ASSOCIATED_LEN};
+use tinkey_core::key::{max_associated_len, Draft, Nonce, Public, Tag, WrappedKey};
 use tinkey_core::policy::Terms;
-use tinkey_core::{Error, MasterKey, VaultId};
+use tinkey_core::{lattice, rsa, Error, MasterKey, VaultId};
 
 const BLOCK: usize = size_of::<Block>();
 /// Where the tag lies in an envelope.
 const TAG: Range<usize> = offset_of!(Envelope, tag)..offset_of!(Envelope, tag) + size_of::<Tag>();
 
-/// The public bytes that wrapping or unwrapping the largest key takes.
-pub(crate) const MAX_PUBLIC_BYTES: usize = size_of::<MasterKey>()
-    + size_of::<Envelope>()
-    + MAX_ASSOCIATED_LEN.next_multiple_of(BLOCK)
-    + MAX_KEY_TILES * TILE_BYTES;
+/// The public bytes that wrapping or unwrapping takes, for any key but those of ML-DSA and ML-KEM.
+pub(crate) const MAX_PUBLIC_BYTES: usize = public_bytes(rsa::MAX_PUBLIC_LEN, MAX_KEY_TILES);
+/// The same for any key at all. Those of ML-DSA take the most, because their public parts are so long.
+pub(crate) const LATTICE_PUBLIC_BYTES: usize =
+    public_bytes(lattice::MAX_PUBLIC_LEN, lattice::PRIVATE_LEN / TILE_BYTES);
+const _: () = assert!(MAX_PUBLIC_BYTES <= LATTICE_PUBLIC_BYTES);
+
+const fn public_bytes(public_len: usize, key_tiles: usize) -> usize {
+    size_of::<MasterKey>()
+        + size_of::<Envelope>()
+        + max_associated_len(public_len).next_multiple_of(BLOCK)
+        + key_tiles * TILE_BYTES
+}
 
 /// Where a key is to be wrapped, and on what terms. Without any, it is of version 1.
 pub(crate) struct Destination<'o, 't> {

@@ -217,7 +217,7 @@ fn cases_on(curve: Curve, master_key: &MasterKey) -> Vec<u8> {
             case(ECDSA_SIGN, &wrapped, &message, &pair.ecdsa(master_key, &message))
         }
         Some(Signing::Ed25519) => case(EDDSA_SIGN, &wrapped, &message, &pair.ed25519(&message)),
-        Some(Signing::Rsa) => panic!("no curve signs by RSA"),
+        Some(Signing::Rsa | Signing::MlDsa) => panic!("no curve signs so"),
         None => Vec::new(),
     });
     cases

@@ -75,13 +75,17 @@ pub(crate) fn run(
                 Shape::Koblitz163 | Shape::Edwards25519 => Err(Error::ArenaCurve),
             }
         }
-        Request::Symmetric { .. } => Err(Error::ArenaCurve),
+        Request::Symmetric { .. } | Request::MlDsa { .. } | Request::Decapsulate { .. } => {
+            Err(Error::ArenaCurve)
+        }
         Request::Import { .. }
         | Request::ImportOnCurve { .. }
         | Request::GenerateRsa { .. }
         | Request::GenerateOnCurve { .. }
         | Request::ImportSecret { .. }
         | Request::GenerateSecret { .. }
+        | Request::ImportLattice { .. }
+        | Request::GenerateLattice { .. }
         | Request::Restrict { .. }
         | Request::Check { .. }
         | Request::Rewrap { .. } => Err(Error::ArenaNewKey),

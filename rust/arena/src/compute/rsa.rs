@@ -24,7 +24,9 @@ pub(super) fn private(
     match public {
         Public::RsaCrt(_) => crt_root(adx, &mut root, private, key.bits()),
         Public::RsaPlain(_) => plain_root(adx, &mut root, private, &key),
-        Public::Curve(_) | Public::Secret(_) => return Err(Error::WrongKeyType),
+        Public::Curve(_) | Public::Secret(_) | Public::Lattice(_) => {
+            return Err(Error::WrongKeyType)
+        }
     }
     // declassify: whether the result passed its check.
     if !is_root(adx, &root, input, &key) {

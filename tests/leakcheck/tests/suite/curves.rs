@@ -108,7 +108,7 @@ impl CurveKey {
             match signing {
                 Signing::Ecdsa { .. } => |key, tracer| key.sign_digest(tracer, 48),
                 Signing::Ed25519 => |key, tracer| key.sign_message(tracer, 100),
-                Signing::Rsa => unreachable!("no curve signs by RSA"),
+                Signing::Rsa | Signing::MlDsa => unreachable!("no curve signs so"),
             }
         });
         sign.into_iter().chain(descriptor.derives.then_some(Self::derive as Request)).collect()

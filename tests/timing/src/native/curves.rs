@@ -22,7 +22,7 @@ pub fn rows(paths: &[Features]) -> Vec<Row> {
         let signs = curve.descriptor().signing.map(|signing| match signing {
             Signing::Ecdsa { .. } => ("sign", ECDSA_SIGN),
             Signing::Ed25519 => ("sign", EDDSA_SIGN),
-            Signing::Rsa => unreachable!("no curve signs by RSA"),
+            Signing::Rsa | Signing::MlDsa => unreachable!("no curve signs so"),
         });
         let derives = curve.descriptor().derives.then_some(("derive", DERIVE));
         for (verb, operation) in signs.into_iter().chain(derives) {

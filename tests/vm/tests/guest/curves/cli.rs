@@ -36,7 +36,7 @@ fn imported_and_generated_keys_agree_with_openssl() {
             let verifier = signing.map(|signing| match signing {
                 Signing::Ecdsa { .. } => Verifier::new(MessageDigest::sha256(), &public),
                 Signing::Ed25519 => Verifier::new_without_digest(&public),
-                Signing::Rsa => panic!("no curve signs by RSA"),
+                Signing::Rsa | Signing::MlDsa => panic!("no curve signs so"),
             });
             if let Some(verifier) = verifier {
                 let signature = tinkey(&format!("sign --key {name} short")).bytes();
