@@ -69,7 +69,7 @@ impl Request {
                 secrets: ed25519_secrets(key, INPUT).with_digits(),
                 answer: Answer::Exactly(ed25519_signature(key, INPUT)),
             },
-            Signing::Rsa => panic!("no curve signs by RSA"),
+            Signing::Rsa | Signing::MlDsa => panic!("no curve signs so"),
         });
         agreement.into_iter().chain(signature).collect()
     }

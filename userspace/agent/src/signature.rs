@@ -31,6 +31,7 @@ pub fn sign(hsm: &Hsm, key: &Key, data: &[u8], flags: u32) -> Result<Vec<u8>> {
         Signing::Rsa => bail!("the client asks for ssh-rsa, whose SHA-1 is too weak"),
         Signing::Ecdsa { hash, .. } => (Algorithm::new(name)?, ecdsa(hsm, key, hash.into(), data)?),
         Signing::Ed25519 => (Algorithm::new(name)?, hsm.sign(key, Scheme::Ed25519, data)?),
+        Signing::MlDsa => bail!("{key_type} keys cannot be used in SSH"),
     };
     Ok(Signature::new(algorithm, signature)?.try_into()?)
 }

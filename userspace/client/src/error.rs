@@ -259,6 +259,8 @@ pub enum ImportError {
     RsaSize(usize),
     #[error("the parts of the key disagree: {0}")]
     Inconsistent(&'static str),
+    #[error("the file has only the expanded {0} key, and tinkey needs the seed, which cannot be recovered from that: export the key again with its seed, as OpenSSL 3.5 does by default, or make a new key")]
+    NoSeed(KeyType),
     #[error("the key's file says that it is for RSA-PSS signatures, so it may not decrypt")]
     PssOnly,
     #[error("it has {actual} bytes, but an {key_type} key has {}", lengths(*key_type))]

@@ -3,6 +3,7 @@
 use std::fmt;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Descriptor;
+use tinkey_core::lattice::Lattice;
 use tinkey_core::rsa::GENERATED_BITS;
 use tinkey_core::secret::Secret;
 use tinkey_core::{for_every_curve, KeyKind};
@@ -37,6 +38,16 @@ pub enum KeyType {
     Aes256,
     /// HMAC with SHA-256, SHA-384 or SHA-512. Such keys have 1 to 1024 bytes.
     Hmac,
+    /// ML-DSA-44 (FIPS 204), for post-quantum signatures.
+    MlDsa44,
+    /// ML-DSA-65.
+    MlDsa65,
+    /// ML-DSA-87.
+    MlDsa87,
+    /// ML-KEM-768 (FIPS 203), for post-quantum key encapsulation.
+    MlKem768,
+    /// ML-KEM-1024.
+    MlKem1024,
 }
 
 /// These serve tinkey's own command, agent and PKCS#11 library. They are no part of the stable API,
@@ -65,10 +76,21 @@ impl KeyType {
         }
     }
 
+    /// The type of the keys of this parameter set.
+    pub const fn of_lattice(lattice: Lattice) -> Self {
+        match lattice {
+            Lattice::MlDsa44 => Self::MlDsa44,
+            Lattice::MlDsa65 => Self::MlDsa65,
+            Lattice::MlDsa87 => Self::MlDsa87,
+            Lattice::MlKem768 => Self::MlKem768,
+            Lattice::MlKem1024 => Self::MlKem1024,
+        }
+    }
+
     /// The inverse of [`KeyType::of_secret`].
     pub const fn secret(self) -> Option<Secret> {
         match self.kind() {
-            KeyKind::Rsa { .. } | KeyKind::Curve(_) => None,
+            KeyKind::Rsa { .. } | KeyKind::Curve(_) | KeyKind::Lattice(_) => None,
             KeyKind::Secret(secret) => Some(secret),
         }
     }
@@ -87,6 +109,11 @@ impl KeyType {
             Self::Aes128 => KeyKind::Secret(Secret::Aes128),
             Self::Aes256 => KeyKind::Secret(Secret::Aes256),
             Self::Hmac => KeyKind::Secret(Secret::Hmac),
+            Self::MlDsa44 => KeyKind::Lattice(Lattice::MlDsa44),
+            Self::MlDsa65 => KeyKind::Lattice(Lattice::MlDsa65),
+            Self::MlDsa87 => KeyKind::Lattice(Lattice::MlDsa87),
+            Self::MlKem768 => KeyKind::Lattice(Lattice::MlKem768),
+            Self::MlKem1024 => KeyKind::Lattice(Lattice::MlKem1024),
         }
     }
 
@@ -104,14 +131,17 @@ for_every_curve!(|curve| assert!(
 impl KeyType {
     /// The types that this release can generate.
     pub const GENERATED: &'static [Self] = &{
-        const PAIRS: usize = GENERATED_BITS.len() + Curve::ALL.len();
-        let mut types = [Self::Rsa { bits: 0 }; PAIRS + Secret::ALL.len()];
+        const CURVES: usize = GENERATED_BITS.len();
+        const SECRETS: usize = CURVES + Curve::ALL.len();
+        const LATTICES: usize = SECRETS + Secret::ALL.len();
+        let mut types = [Self::Rsa { bits: 0 }; LATTICES + Lattice::ALL.len()];
         let mut index = 0;
         while index < types.len() {
-            types[index] = match index.checked_sub(GENERATED_BITS.len()) {
-                None => Self::Rsa { bits: GENERATED_BITS[index] },
-                Some(curve) if index < PAIRS => Self::on(Curve::ALL[curve]),
-                Some(_) => Self::of_secret(Secret::ALL[index - PAIRS]),
+            types[index] = match index {
+                0..CURVES => Self::Rsa { bits: GENERATED_BITS[index] },
+                CURVES..SECRETS => Self::on(Curve::ALL[index - CURVES]),
+                SECRETS..LATTICES => Self::of_secret(Secret::ALL[index - SECRETS]),
+                LATTICES.. => Self::of_lattice(Lattice::ALL[index - LATTICES]),
             };
             index += 1;
         }
@@ -127,6 +157,11 @@ impl KeyType {
     pub fn derives(self) -> bool {
         self.descriptor().derives
     }
+
+    /// Whether such keys work with [`Hsm::decapsulate`](crate::Hsm::decapsulate).
+    pub fn decapsulates(self) -> bool {
+        self.kind().lattice().and_then(Lattice::kem).is_some()
+    }
 }
 
 impl fmt::Display for KeyType {
@@ -134,7 +169,7 @@ impl fmt::Display for KeyType {
         let name = self.descriptor().name;
         match self.kind() {
             KeyKind::Rsa { bits } => f.pad(&format!("{name}{bits}")),
-            KeyKind::Curve(_) | KeyKind::Secret(_) => f.pad(name),
+            KeyKind::Curve(_) | KeyKind::Secret(_) | KeyKind::Lattice(_) => f.pad(name),
         }
     }
 }

@@ -48,6 +48,25 @@
 //! # Ok::<(), tinkey::Error>(())
 //! ```
 //!
+//! # Post-quantum keys
+//!
+//! ML-DSA signs with [`Scheme::MlDsa`]. [`Mu`] adds a context, and takes a message in parts. With
+//! ML-KEM, anyone who has the public key can make a secret that only the private key recovers.
+//!
+//! ```
+//! use tinkey::{Hsm, KeyType, MasterKey, Scheme};
+//!
+//! let hsm = Hsm::unprotected(&MasterKey::generate()?)?;
+//! let signer = hsm.generate(KeyType::MlDsa65)?;
+//! let signature = hsm.sign(&signer, Scheme::MlDsa, b"hello")?;
+//! signer.public_key().verify(Scheme::MlDsa, b"hello", &signature)?;
+//!
+//! let recipient = hsm.generate(KeyType::MlKem768)?;
+//! let (ciphertext, secret) = recipient.public_key().encapsulate()?;
+//! assert_eq!(hsm.decapsulate(&recipient, &ciphertext)?, secret);
+//! # Ok::<(), tinkey::Error>(())
+//! ```
+//!
 //! # Secrets in this process
 //!
 //! With the device, using and generating a key do not bring it into the process. A [`MasterKey`], a
@@ -69,6 +88,7 @@ mod hsm;
 mod import;
 mod key;
 mod key_type;
+mod lattice;
 mod master_key;
 mod names;
 mod numbers;
@@ -100,6 +120,7 @@ pub use hash::Hash;
 pub use hsm::{Hsm, MacStream};
 pub use key::{Fingerprint, Key};
 pub use key_type::KeyType;
+pub use lattice::Mu;
 pub use master_key::{MasterKey, VaultId};
 #[doc(hidden)]
 pub use observer::Observer;

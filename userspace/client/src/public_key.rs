@@ -1,6 +1,6 @@
 //! Public keys: their encodings, and verification.
 
-use crate::{armour, curve, rsa, Error, KeyType, Padding, Result, Scheme};
+use crate::{armour, curve, lattice, rsa, Error, KeyType, Mu, Padding, Result, Scheme};
 
 use pkcs1::der::asn1::{AnyRef, BitStringRef};
 use pkcs1::der::oid::db::rfc5912::ID_RSASSA_PSS;
@@ -9,9 +9,12 @@ use pkcs1::{RsaPublicKey, UintRef};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier, SubjectPublicKeyInfoRef};
 use ssh_key::public::{self as ssh, KeyData};
 use ssh_key::Mpint;
+use std::borrow::Cow;
 use tinkey_core::descriptor::{Shape, Signing};
 use tinkey_core::key::Public;
+use tinkey_core::lattice::MU_LEN;
 use tinkey_core::secret::Secret;
+use zeroize::Zeroizing;
 
 const LABEL: &str = "PUBLIC KEY";
 
@@ -28,6 +31,7 @@ enum Numbers {
     Curve(curve::Public),
     /// The type of a secret key, and the public part of its file.
     Secret(Secret, Vec<u8>),
+    Lattice(lattice::Public),
 }
 
 /// A public key, together with a way of signing that suits it.
@@ -35,6 +39,7 @@ pub(crate) enum Method<'a> {
     Rsa(&'a rsa::Public, rsa::signing::Encoding),
     Ecdsa(&'a curve::Public, curve::signing::Encoding),
     Ed25519(&'a curve::Public),
+    MlDsa(&'a lattice::Public),
 }
 
 impl PublicKey {
@@ -43,6 +48,7 @@ impl PublicKey {
             Public::RsaCrt(key) | Public::RsaPlain(key) => Numbers::Rsa(rsa::Public::new(key)),
             Public::Curve(point) => Numbers::Curve(curve::Public::new(point)),
             Public::Secret(key) => Numbers::Secret(key.secret(), key.as_bytes().into()),
+            Public::Lattice(key) => Numbers::Lattice(lattice::Public::new(key)),
         })
     }
 
@@ -77,6 +83,9 @@ impl PublicKey {
                 .map_err(|_| Error::PublicKey("it is no RSA key of 1024 to 4096 bits"))?;
             return Ok(Self(Numbers::Rsa(rsa::Public::new(key))));
         }
+        if let Some(set) = lattice::identify(&info.algorithm) {
+            return Self::from_encoded(KeyType::of_lattice(set), bytes);
+        }
         let curve = curve::identify(&info.algorithm).map_err(|name| {
             Error::Unsupported(format!("the public key's algorithm is {name}, which tinkey lacks"))
         })?;
@@ -90,12 +99,19 @@ impl PublicKey {
         Ok(Self(Numbers::Curve(curve::Public::parse(curve, point)?)))
     }
 
+    /// Takes a key of ML-DSA or ML-KEM as [`PublicKey::encoded`] gives it.
+    pub fn from_encoded(key_type: KeyType, encoded: &[u8]) -> Result<Self> {
+        let set = key_type.kind().lattice().ok_or(key_type.cannot("be made from such bytes"))?;
+        Ok(Self(Numbers::Lattice(lattice::Public::parse(set, encoded)?)))
+    }
+
     /// The algorithm and size.
     pub fn key_type(&self) -> KeyType {
         match &self.0 {
             Numbers::Rsa(key) => KeyType::Rsa { bits: key.bits },
             Numbers::Curve(key) => KeyType::on(key.curve),
             Numbers::Secret(secret, _) => KeyType::of_secret(*secret),
+            Numbers::Lattice(key) => KeyType::of_lattice(key.lattice),
         }
     }
 
@@ -114,9 +130,21 @@ impl PublicKey {
         self.on_curve().map(|key| &key.point[..])
     }
 
+    /// A key of ML-DSA or ML-KEM, in the encoding of FIPS 204 or FIPS 203.
+    pub fn encoded(&self) -> Option<&[u8]> {
+        self.lattice().map(|key| &key.encoded[..])
+    }
+
+    fn lattice(&self) -> Option<&lattice::Public> {
+        match &self.0 {
+            Numbers::Rsa(_) | Numbers::Curve(_) | Numbers::Secret(..) => None,
+            Numbers::Lattice(key) => Some(key),
+        }
+    }
+
     pub(crate) fn on_curve(&self) -> Option<&curve::Public> {
         match &self.0 {
-            Numbers::Rsa(_) | Numbers::Secret(..) => None,
+            Numbers::Rsa(_) | Numbers::Secret(..) | Numbers::Lattice(_) => None,
             Numbers::Curve(key) => Some(key),
         }
     }
@@ -124,7 +152,7 @@ impl PublicKey {
     fn rsa(&self) -> Option<&rsa::Public> {
         match &self.0 {
             Numbers::Rsa(key) => Some(key),
-            Numbers::Curve(_) | Numbers::Secret(..) => None,
+            Numbers::Curve(_) | Numbers::Secret(..) | Numbers::Lattice(_) => None,
         }
     }
 
@@ -135,9 +163,16 @@ impl PublicKey {
         rsa::encryption::encrypt(self.rsa().ok_or(key_type.cannot(action))?, padding, message)
     }
 
+    /// Makes a secret of 32 bytes for a key of ML-KEM. Returns the ciphertext, from which
+    /// [`Hsm::decapsulate`](crate::Hsm::decapsulate) recovers the secret, and then the secret.
+    pub fn encapsulate(&self) -> Result<(Vec<u8>, Zeroizing<Vec<u8>>)> {
+        let result = self.lattice().and_then(lattice::Public::encapsulate);
+        result.ok_or(self.key_type().cannot("encapsulate"))?
+    }
+
     /// Checks the signature of a message. A wrong one is [`Error::BadSignature`].
     pub fn verify(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> Result<()> {
-        self.verify_input(scheme, &scheme.input(message), signature)
+        self.verify_input(scheme, &self.input(scheme, message)?, signature)
     }
 
     /// As [`PublicKey::verify`], given the message's digest.
@@ -153,7 +188,23 @@ impl PublicKey {
                 curve::signing::verify_ecdsa(key, encoding, input, signature)
             }
             Method::Ed25519(key) => curve::signing::verify_ed25519(key, input, signature),
+            Method::MlDsa(key) => key.verify(input, signature),
         }
+    }
+
+    /// What is signed for `message`. That is its digest if the scheme hashes, and otherwise itself.
+    pub(crate) fn input<'a>(&self, scheme: Scheme, message: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        if scheme == Scheme::MlDsa {
+            let mut mu = Mu::new(self, &[])?;
+            mu.update(message);
+            return Ok(mu.finish().to_vec().into());
+        }
+        Ok(scheme.hash().map_or(message.into(), |hash| hash.digest(&[message]).into()))
+    }
+
+    fn begin_mu(&self, is_prehashed: bool, context: &[u8]) -> Result<Mu> {
+        let mu = self.lattice().and_then(|key| key.begin_mu(is_prehashed, context));
+        mu.ok_or(self.key_type().cannot("make ML-DSA signatures"))?
     }
 
     /// Checks that this key may sign `input` by `scheme`, and says how that is done.
@@ -182,6 +233,10 @@ impl PublicKey {
                 let key = self.on_curve().filter(|_| signing == Some(Signing::Ed25519));
                 key.map(Method::Ed25519).ok_or(key_type.cannot("make Ed25519 signatures"))
             }
+            Scheme::MlDsa => {
+                let key = self.lattice().filter(|_| signing == Some(Signing::MlDsa));
+                key.map(Method::MlDsa).ok_or(key_type.cannot("make ML-DSA signatures"))
+            }
         }?;
         scheme.check_input(input).map(|()| method)
     }
@@ -197,6 +252,7 @@ impl PublicKey {
                     (rsa::ALGORITHM, RsaPublicKey { modulus, public_exponent }.to_der()?)
                 }
                 Numbers::Curve(key) => (curve::algorithm(key.curve), key.point.clone()),
+                Numbers::Lattice(key) => (lattice::algorithm(key.lattice), key.encoded.clone()),
                 Numbers::Secret(secret, description) => {
                     let oid = ObjectIdentifier::new(secret.descriptor().oid)?;
                     (AlgorithmIdentifierRef { oid, parameters: None }, description.clone())
@@ -205,7 +261,7 @@ impl PublicKey {
             let subject_public_key = BitStringRef::from_bytes(&key)?;
             SubjectPublicKeyInfoRef { algorithm, subject_public_key }.to_der()
         };
-        encode().expect("a key of 4096 bits is far below DER's limit on lengths")
+        encode().expect("every key is far below DER's limit on lengths")
     }
 
     /// The SubjectPublicKeyInfo, as PEM.
@@ -236,8 +292,32 @@ impl PublicKey {
                 Shape::Edwards25519 => ssh::Ed25519PublicKey::try_from(&point[..]).ok()?.into(),
                 Shape::Montgomery25519 | Shape::Koblitz163 => return None,
             },
-            Numbers::Secret(..) => return None,
+            Numbers::Secret(..) | Numbers::Lattice(_) => return None,
         })
+    }
+}
+
+impl Mu {
+    /// Begins μ for a message that `key` is to sign or verify.
+    pub fn new(key: &PublicKey, context: &[u8]) -> Result<Self> {
+        key.begin_mu(false, context)
+    }
+
+    /// Gives μ for HashML-DSA, which signs the `digest` of a message. `hash` is the object identifier of
+    /// the hash function, as DER with its tag and length.
+    pub fn of_digest(
+        key: &PublicKey,
+        context: &[u8],
+        hash: &[u8],
+        digest: &[u8],
+    ) -> Result<[u8; MU_LEN]> {
+        if <ObjectIdentifier>::from_der(hash).is_err() {
+            return Err(Error::Unsupported("the hash's object identifier is not valid DER".into()));
+        }
+        let mut mu = key.begin_mu(true, context)?;
+        mu.update(hash);
+        mu.update(digest);
+        Ok(mu.finish())
     }
 }
 

@@ -7,6 +7,7 @@ use ::rustls::sign::{self, CertifiedKey};
 use ::rustls::{OtherError, SignatureAlgorithm, SignatureScheme};
 use std::sync::Arc;
 use tinkey_core::descriptor::Signing;
+use tinkey_core::lattice::Lattice;
 
 /// The key `name` with the certificates that the store has for it.
 pub fn certified_key(hsm: Hsm, store: &Store, name: &str) -> Result<CertifiedKey> {
@@ -31,7 +32,7 @@ pub struct SigningKey {
 }
 
 impl SigningKey {
-    /// Takes any key that TLS has a signature scheme for, such as an RSA, P-256 or Ed25519 key.
+    /// Takes any key that TLS has a signature scheme for, such as an RSA, P-256, Ed25519 or ML-DSA key.
     pub fn new(hsm: Hsm, key: Key) -> Result<Self> {
         use {Hash::*, SignatureAlgorithm::*, SignatureScheme as Tls};
         // TLS fixes the salt's length.
@@ -55,8 +56,24 @@ impl SigningKey {
                 (ECDSA, vec![(Tls::from(number), Scheme::Ecdsa(hash.into()))])
             }
             Signing::Ed25519 => (ED25519, vec![(Tls::ED25519, Scheme::Ed25519)]),
+            Signing::MlDsa => {
+                let number = key_type.kind().lattice().and_then(tls_number);
+                let number = number.ok_or(key_type.cannot("be used in TLS"))?;
+                // Only TLS 1.2 numbers the algorithms, and it has no ML-DSA.
+                (SignatureAlgorithm::Unknown(0), vec![(Tls::from(number), Scheme::MlDsa)])
+            }
         };
         Ok(Self { hsm, key, algorithm, schemes })
+    }
+}
+
+/// The number of a parameter set among the signature schemes of TLS 1.3.
+fn tls_number(lattice: Lattice) -> Option<u16> {
+    match lattice {
+        Lattice::MlDsa44 => Some(0x0904),
+        Lattice::MlDsa65 => Some(0x0905),
+        Lattice::MlDsa87 => Some(0x0906),
+        Lattice::MlKem768 | Lattice::MlKem1024 => None,
     }
 }
 

@@ -1,8 +1,8 @@
 //! The ways to sign and to decrypt.
 
 use crate::{Error, Hash, KeyType, Result};
-use std::borrow::Cow;
 use tinkey_core::descriptor::Signing;
+use tinkey_core::lattice::MU_LEN;
 
 /// A signature scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,26 +27,25 @@ pub enum Scheme {
     /// ECDSA for callers that hash for themselves: the message is the digest, of any length. The
     /// signature is r and then s, each as wide as the curve's order.
     EcdsaRaw,
+    /// ML-DSA, hedged, of a message with an empty context. Its digest is μ, which [`Mu`](crate::Mu)
+    /// computes for any context.
+    MlDsa,
 }
 
 impl Scheme {
     /// The length of the longest message that Ed25519 signs: 64 MiB.
     pub const MAX_ED25519_MESSAGE_LEN: usize = tinkey_abi::MAX_MESSAGE;
 
-    /// The hash that the scheme applies to the message, unless it takes that as it is.
+    /// The hash that the scheme applies to the message, unless it takes that as it is or, as ML-DSA
+    /// does, hashes it together with the key.
     pub fn hash(self) -> Option<Hash> {
         match self {
             Self::Pkcs1v15(hash)
             | Self::Pss(hash)
             | Self::PssWithSalt(hash, _)
             | Self::Ecdsa(hash) => Some(hash),
-            Self::Ed25519 | Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw => None,
+            Self::Ed25519 | Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw | Self::MlDsa => None,
         }
-    }
-
-    /// What is signed for `message`. That is its digest if the scheme hashes, and otherwise itself.
-    pub(crate) fn input(self, message: &[u8]) -> Cow<'_, [u8]> {
-        self.hash().map_or(message.into(), |hash| hash.digest(&[message]).into())
     }
 
     /// Fails if the scheme needs the whole message.
@@ -54,11 +53,11 @@ impl Scheme {
         match self {
             Self::Ed25519 => Err(KeyType::Ed25519.cannot("sign a digest in place of the message")),
             Self::Pkcs1v15(_) | Self::Pss(_) | Self::PssWithSalt(..) | Self::Ecdsa(_) => Ok(()),
-            Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw => Ok(()),
+            Self::Pkcs1v15Raw | Self::RsaRaw | Self::EcdsaRaw | Self::MlDsa => Ok(()),
         }
     }
 
-    /// Checks all that can be said of [`Scheme::input`]'s result without knowing the key.
+    /// Checks all that can be said of a digest or a whole message without knowing the key.
     pub(crate) fn check_input(self, input: &[u8]) -> Result<()> {
         match self.hash() {
             Some(Hash::Sha1) => {
@@ -68,18 +67,21 @@ impl Scheme {
             None if self == Self::Ed25519 => {
                 Error::check_limit("Ed25519 message", input, Self::MAX_ED25519_MESSAGE_LEN)
             }
+            None if self == Self::MlDsa => Error::check_length("digest", input, MU_LEN),
             None => Ok(()),
         }
     }
 }
 
 impl KeyType {
-    /// The scheme that OpenSSL signs with by default, if such keys sign. Ed25519 ignores `hash`.
+    /// The scheme that OpenSSL signs with by default, if such keys sign. Ed25519 and ML-DSA ignore
+    /// `hash`.
     pub fn scheme(self, hash: Hash) -> Result<Scheme> {
         Ok(match self.descriptor().signing.ok_or(self.cannot("sign"))? {
             Signing::Rsa => Scheme::Pkcs1v15(hash),
             Signing::Ecdsa { .. } => Scheme::Ecdsa(hash),
             Signing::Ed25519 => Scheme::Ed25519,
+            Signing::MlDsa => Scheme::MlDsa,
         })
     }
 }

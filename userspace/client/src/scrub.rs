@@ -15,11 +15,16 @@ const STACK_BYTES: usize = 64 << 10;
 /// libraries also free heap blocks unwiped while they parse a private key: to catch those, install
 /// a global allocator that wipes, as the `tinkey` command does.
 pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
-    struct Scrub;
+    scrubbed_down_to::<STACK_BYTES, T>(work)
+}
 
-    impl Drop for Scrub {
+/// As [`scrubbed`], for work that takes up to `DEPTH` bytes of stack.
+pub(crate) fn scrubbed_down_to<const DEPTH: usize, T>(work: impl FnOnce() -> T) -> T {
+    struct Scrub<const DEPTH: usize>;
+
+    impl<const DEPTH: usize> Drop for Scrub<DEPTH> {
         fn drop(&mut self) {
-            zeroize::zeroize_stack::<STACK_BYTES>();
+            zeroize::zeroize_stack::<DEPTH>();
             scrub_vector_registers();
         }
     }
@@ -30,7 +35,7 @@ pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
 
-    let _scrub = Scrub;
+    let _scrub = Scrub::<DEPTH>;
     below(work)
 }
 

@@ -3,6 +3,7 @@
 use cryptoki_sys::*;
 use tinkey::{Hash, KeyType};
 use tinkey_core::descriptor::Shape;
+use tinkey_core::lattice::Scheme;
 use tinkey_core::secret::Secret;
 use tinkey_core::KeyKind;
 
@@ -13,6 +14,8 @@ pub enum Family {
     Ec,
     Edwards,
     Montgomery,
+    MlDsa,
+    MlKem,
     Aes,
     /// The keys of HMAC.
     Generic,
@@ -27,6 +30,10 @@ impl Family {
                 Shape::Edwards25519 => Self::Edwards,
                 Shape::Montgomery25519 => Self::Montgomery,
             },
+            KeyKind::Lattice(lattice) => match lattice.scheme() {
+                Scheme::Dsa(_) => Self::MlDsa,
+                Scheme::Kem(_) => Self::MlKem,
+            },
             KeyKind::Secret(secret) if secret.is_aes() => Self::Aes,
             KeyKind::Secret(_) => Self::Generic,
         }
@@ -39,6 +46,8 @@ impl Family {
             Self::Ec => CKK_EC,
             Self::Edwards => CKK_EC_EDWARDS,
             Self::Montgomery => CKK_EC_MONTGOMERY,
+            Self::MlDsa => CKK_ML_DSA,
+            Self::MlKem => CKK_ML_KEM,
             Self::Aes => CKK_AES,
             Self::Generic => CKK_GENERIC_SECRET,
         }

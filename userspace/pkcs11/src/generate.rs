@@ -71,7 +71,7 @@ pub fn key_pair(
 fn key_type(mechanism: &Mechanism, template: &Template<'_>, is_kept: bool) -> Result<KeyType> {
     let Method::Generate(family) = mechanism.method else { return Err(CKR_MECHANISM_INVALID) };
     match family {
-        Family::Aes | Family::Generic => Err(CKR_MECHANISM_INVALID),
+        Family::Aes | Family::Generic | Family::MlDsa | Family::MlKem => Err(CKR_MECHANISM_INVALID),
         Family::Rsa => rsa_type(template, is_kept),
         Family::Ec | Family::Edwards | Family::Montgomery => {
             let key_type = curve::spelled(template.required(CKA_EC_PARAMS)?).map(KeyType::on);

@@ -69,6 +69,11 @@ fn name(oid: ObjectIdentifier) -> String {
         "1.3.36.3.3.2.8.1.1.7" => "brainpoolP256r1",
         "1.3.36.3.3.2.8.1.1.11" => "brainpoolP384r1",
         "1.3.36.3.3.2.8.1.1.13" => "brainpoolP512r1",
+        "2.16.840.1.101.3.4.4.1" => "ML-KEM-512",
+        "2.16.840.1.101.3.4.3.32" | "2.16.840.1.101.3.4.3.33" | "2.16.840.1.101.3.4.3.34" => {
+            "HashML-DSA"
+        }
+        other if (20..32).any(|set| other == format!("2.16.840.1.101.3.4.3.{set}")) => "SLH-DSA",
         other => other,
     };
     name.into()

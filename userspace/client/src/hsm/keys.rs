@@ -71,6 +71,7 @@ impl Hsm {
         let (algorithm, size) = match key_type.kind() {
             KeyKind::Curve(curve) => (curve.into(), Vec::new()),
             KeyKind::Secret(secret) => (secret.into(), Vec::new()),
+            KeyKind::Lattice(lattice) => (lattice.into(), Vec::new()),
             KeyKind::Rsa { bits } => {
                 (Algorithm::RsaCrt, u16::try_from(bits).unwrap_or(0).to_le_bytes().into())
             }

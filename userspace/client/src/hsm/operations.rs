@@ -1,4 +1,4 @@
-//! Uses a key: signs, derives and decrypts.
+//! Uses a key: signs, derives, decapsulates and decrypts.
 
 use super::Hsm;
 use crate::public_key::Method;
@@ -6,6 +6,7 @@ use crate::rsa::signing::Encoding;
 use crate::{curve, rsa};
 use crate::{Backend, Error, Key, Oaep, Padding, PublicKey, Refusal, Result, Scheme, Use};
 use tinkey_abi::operation;
+use tinkey_core::lattice::{Lattice, SHARED_SECRET_LEN};
 use tinkey_core::padding::is_pkcs1v15_signature;
 use zeroize::Zeroizing;
 
@@ -19,11 +20,12 @@ impl Hsm {
 
     /// Signs a message. The signature is in the form that OpenSSL's `dgst -sign` writes.
     pub fn sign(&self, key: &Key, scheme: Scheme, message: &[u8]) -> Result<Vec<u8>> {
-        self.sign_input(key, scheme, &scheme.input(message))
+        self.sign_input(key, scheme, &key.public_key().input(scheme, message)?)
     }
 
     /// Signs a message by its digest, such as [`Hash::digest_reader`](crate::Hash::digest_reader)
-    /// gives for a message of any size. Ed25519 cannot do that.
+    /// gives for a message of any size. Ed25519 cannot do that. ML-DSA's digest comes from
+    /// [`Mu`](crate::Mu).
     pub fn sign_digest(&self, key: &Key, scheme: Scheme, digest: &[u8]) -> Result<Vec<u8>> {
         scheme.check_takes_digest()?;
         self.sign_input(key, scheme, digest)
@@ -50,6 +52,7 @@ impl Hsm {
                 curve::signing::encode_ecdsa(curve, encoding, sign(operation::ECDSA_SIGN, &digest)?)
             }
             Method::Ed25519(_) => sign(operation::EDDSA_SIGN, input),
+            Method::MlDsa(_) => sign(operation::MLDSA_SIGN, input),
         }
     }
 
@@ -59,12 +62,26 @@ impl Hsm {
     pub fn derive(&self, key: &Key, peer: &PublicKey) -> Result<Zeroizing<Vec<u8>>> {
         let own = key.public_key().key_type();
         if !own.derives() {
-            return Err(own.cannot("derive"));
+            let action =
+                if own.decapsulates() { "derive with a peer: they decapsulate" } else { "derive" };
+            return Err(own.cannot(action));
         }
         let point = peer.on_curve().filter(|_| peer.key_type() == own);
         let peer = point.ok_or(Error::PeerType { own, peer: peer.key_type() })?;
         let mut secret = Zeroizing::new(vec![0; peer.curve.element_len()]);
         self.use_key(operation::DERIVE, key, &peer.point, &mut secret)?;
+        Ok(secret)
+    }
+
+    /// Recovers the secret of 32 bytes in a ciphertext of ML-KEM. A policy counts that as [`Use::Derive`].
+    ///
+    /// A changed ciphertext gives no error, but another secret, which its sender cannot know.
+    pub fn decapsulate(&self, key: &Key, ciphertext: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+        let own = key.key_type();
+        let kem = own.kind().lattice().and_then(Lattice::kem).ok_or(own.cannot("decapsulate"))?;
+        Error::check_length("ciphertext", ciphertext, kem.ciphertext_len())?;
+        let mut secret = Zeroizing::new(vec![0; SHARED_SECRET_LEN]);
+        self.fill(operation::DECAPSULATE, key, ciphertext, &mut secret)?;
         Ok(secret)
     }
 

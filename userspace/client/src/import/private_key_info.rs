@@ -1,7 +1,7 @@
 //! PKCS#8's PrivateKeyInfo, of either version (RFC 5958).
 
 use super::ber::Value;
-use crate::{curve, rsa, ImportError, PrivateKey, Result};
+use crate::{curve, lattice, rsa, ImportError, PrivateKey, Result};
 use der::asn1::{BitStringRef, OctetStringRef};
 use der::{oid::db::rfc5912::ID_RSASSA_PSS, Tag};
 use pkcs8::{AlgorithmIdentifierRef, PrivateKeyInfoRef};
@@ -24,10 +24,14 @@ pub fn parse(der: &[u8]) -> Result<PrivateKey> {
         return Ok(PrivateKey { is_for_pss, ..rsa::private::parse(&secret)? });
     }
     let public_key = optional.iter().find(|field| field.is_tagged(1));
+    let public_key = public_key.map(|field| bits(*field).ok_or(INVALID)).transpose()?;
+    if let Some(set) = lattice::identify(&algorithm) {
+        return lattice::private::from_pkcs8(set, &secret, public_key.map(|bits| bits.raw_bytes()));
+    }
     curve::private::from_pkcs8(&PrivateKeyInfoRef {
         algorithm,
         private_key: OctetStringRef::new(&secret).map_err(|_| INVALID)?,
-        public_key: public_key.map(|field| bits(*field).ok_or(INVALID)).transpose()?,
+        public_key,
     })
 }
 

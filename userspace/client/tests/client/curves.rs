@@ -25,7 +25,7 @@ pub fn openssl_key(key_type: KeyType) -> PKey<Private> {
     match key_type.kind() {
         KeyKind::Rsa { bits } => PKey::from_rsa(rsa::Rsa::generate(bits as u32).unwrap()).unwrap(),
         KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
-        KeyKind::Secret(_) => panic!("a secret key is no key pair"),
+        KeyKind::Secret(_) | KeyKind::Lattice(_) => panic!("{key_type} is neither RSA nor a curve"),
     }
 }
 
