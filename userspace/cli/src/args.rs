@@ -6,6 +6,7 @@ pub mod slots;
 use crate::policy::Rules;
 use anyhow::{bail, ensure, Result};
 use clap::{Parser, Subcommand, ValueEnum};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 use tinkey::{Backend, Fingerprint, Hash, KdfCost, KeyType};
@@ -180,6 +181,21 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Make a secret for an ML-KEM key, and the ciphertext from which that key recovers it
+    Encapsulate(Encapsulate),
+    /// Recover the secret in an ML-KEM ciphertext
+    ///
+    /// A changed ciphertext gives no error, but another secret.
+    Decapsulate {
+        /// The name of an ML-KEM key
+        #[arg(long, value_name = "NAME")]
+        key: String,
+        #[command(flatten)]
+        output: Output,
+        /// The ciphertext; - is standard input
+        #[arg(default_value = "-")]
+        file: PathBuf,
+    },
     /// Measure operations per second, with throwaway keys
     Speed(Speed),
     /// Serve the store's keys to SSH, in the foreground
@@ -291,12 +307,18 @@ pub struct Message {
     /// The key's name
     #[arg(long, value_name = "NAME")]
     pub key: String,
-    /// sha224, sha256, sha384, sha512, sha512-224 or sha512-256; not for Ed25519 [default: sha256]
+    /// sha224, sha256, sha384, sha512, sha512-224 or sha512-256; not for Ed25519 or ML-DSA [default: sha256]
     #[arg(long)]
     pub hash: Option<Hash>,
     /// The padding of an RSA signature [default: pkcs1]
     #[arg(long)]
     pub padding: Option<SignaturePadding>,
+    /// For ML-DSA, up to 255 bytes that say what the signature is for; `verify` needs the same
+    #[arg(long, value_name = "TEXT")]
+    pub context: Option<OsString>,
+    /// For ML-DSA, FILE is not the message but its 64-byte hash, which FIPS 204 calls mu
+    #[arg(long, conflicts_with = "context")]
+    pub mu: bool,
     /// The message, of any size, or of up to 64 MiB for Ed25519; - is standard input
     #[arg(default_value = "-")]
     pub file: PathBuf,
@@ -315,6 +337,21 @@ pub struct Encrypt {
     /// The plaintext, of up to 16 MiB; - is standard input
     #[arg(default_value = "-")]
     pub file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Encapsulate {
+    /// The name of an ML-KEM key
+    #[arg(long, value_name = "NAME", required_unless_present = "peer")]
+    pub key: Option<String>,
+    /// Someone else's public key instead, as PEM or DER; - is standard input
+    #[arg(long, value_name = "PUBLIC_KEY_FILE", conflicts_with = "key")]
+    pub peer: Option<PathBuf>,
+    /// The file to write the secret to, while OUT gets the ciphertext; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub secret: PathBuf,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(clap::Args)]

@@ -124,6 +124,8 @@ fn signature_algorithm(key_type: KeyType) -> Result<(Scheme, AlgorithmIdentifier
             (Scheme::Ecdsa(hash.into()), oid, None)
         }
         Signing::Ed25519 => (Scheme::Ed25519, rfc8410::ID_ED_25519, None),
+        // RFC 9881 gives the key and its signatures one identifier.
+        Signing::MlDsa => (Scheme::MlDsa, key_type.descriptor().oid.parse()?, None),
     };
     Ok((scheme, AlgorithmIdentifier { oid, parameters }))
 }

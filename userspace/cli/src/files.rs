@@ -3,11 +3,12 @@
 use anyhow::{ensure, Context, Result};
 use rustix::fs::{fallocate, FallocateFlags};
 use rustix::io::Errno;
+use std::ffi::OsStr;
 use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use tinkey::Zeroizing;
@@ -24,6 +25,22 @@ impl Display for ClosedPipe {
 
 pub fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+/// Whether two outputs would overwrite each other, or run together.
+pub fn are_one(first: &Path, second: &Path) -> bool {
+    let place = |path: &Path| {
+        let path = if is_standard(path) { Path::new("/dev/stdout") } else { path };
+        // A file that does not exist yet is known by its directory and its name.
+        let (found, name) = match path.metadata() {
+            Ok(file) => (file, None),
+            Err(_) => {
+                (std::path::absolute(path).ok()?.parent()?.metadata().ok()?, path.file_name())
+            }
+        };
+        Some((found.dev(), found.ino(), name.map(OsStr::to_owned)))
+    };
+    first == second || place(first).is_some_and(|own| Some(own) == place(second))
 }
 
 /// What to call an input in a message.

@@ -54,6 +54,7 @@ fn warn_if_weak(key: &Key) {
         KeyKind::Rsa { bits } => format!("a modulus of {bits} bits"),
         KeyKind::Curve(curve) => format!("{}-bit security", curve.security_bits()),
         KeyKind::Secret(secret) => format!("{} bytes", secret.usual_len()),
+        KeyKind::Lattice(lattice) => lattice.descriptor().title.into(),
     };
     let better = List { items: [KeyType::P256, KeyType::X25519], conjunction: "or" };
     files::note(format_args!(
@@ -71,7 +72,7 @@ pub fn type_width(types: impl IntoIterator<Item = KeyType>) -> usize {
 pub fn generate(hsm: &Hsm, key_type: KeyType, policy: &Policy) -> Result<Key> {
     match key_type.kind() {
         KeyKind::Rsa { .. } => generate_with_progress(hsm, key_type, policy),
-        KeyKind::Curve(_) | KeyKind::Secret(_) => {
+        KeyKind::Curve(_) | KeyKind::Secret(_) | KeyKind::Lattice(_) => {
             Ok(hsm.generate_with_policy(key_type, policy, None)?)
         }
     }

@@ -84,6 +84,10 @@ fn run(session: &Session, command: Command) -> Result<()> {
         Command::Decrypt(args) => operations::decrypt(session, &args),
         Command::Mac(args) => symmetric::mac(session, &args),
         Command::Derive { key, peer, output } => operations::derive(session, &key, &peer, &output),
+        Command::Encapsulate(args) => operations::encapsulate(session, &args),
+        Command::Decapsulate { key, output, file } => {
+            operations::decapsulate(session, &key, &file, &output)
+        }
         Command::Cert(command) => cert::cert(session, command),
         Command::Agent { socket, keys } => agent::agent(session, &socket, keys),
         Command::Speed(args) => speed::speed(session, &args),

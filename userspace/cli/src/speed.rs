@@ -19,6 +19,9 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
     // Only this backend makes keys.
     let maker = hsm.clone().with_backend(Backend::Register)?;
     let width = keys::type_width(args.types.iter().copied());
+    let op_width =
+        if args.types.iter().any(|key| key.decapsulates()) { "decapsulate" } else { "encrypt" }
+            .len();
     let mut results = Vec::new();
     for &key_type in &args.types {
         // A type that the user has asked for by name is not left out, but fails below.
@@ -32,7 +35,7 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
                 results.push(json!({"type": key_type.to_string(), "op": op, "per_second": rate}));
                 return Ok(());
             }
-            files::print(format!("{key_type:width$}  {op:7} {rate:9.1} per second\n"))
+            files::print(format!("{key_type:width$}  {op:op_width$} {rate:9.1} per second\n"))
         };
         if let Ok(scheme) = key_type.scheme(Hash::Sha256) {
             report("sign", per_second(args, || hsm.sign(&key, scheme, &[0; 32]))?)?;
@@ -40,6 +43,10 @@ pub fn speed(session: &Session, args: &Speed) -> Result<()> {
         if key_type.derives() {
             let peer = maker.generate(key_type)?;
             report("derive", per_second(args, || hsm.derive(&key, peer.public_key()))?)?;
+        }
+        if key_type.decapsulates() {
+            let (ciphertext, _) = key.public_key().encapsulate()?;
+            report("decapsulate", per_second(args, || hsm.decapsulate(&key, &ciphertext))?)?;
         }
         if symmetric::is_aes(key_type) {
             report("encrypt", per_second(args, || hsm.seal(&key, &[], &MESSAGE))?)?;
