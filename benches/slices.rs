@@ -112,7 +112,7 @@ fn curve_rows(curve: Curve) -> Vec<Row> {
     let (operation, input_len) = match curve.descriptor().signing {
         Some(Signing::Ecdsa { .. }) => (operation::ECDSA_SIGN, 32),
         Some(Signing::Ed25519) => (operation::EDDSA_SIGN, 1 << 20),
-        Some(Signing::Rsa) | None => return rows,
+        Some(Signing::Rsa | Signing::MlDsa) | None => return rows,
     };
     rows.push(Row::new(name("sign"), operation, move || (key(), vec![1; input_len])));
     rows

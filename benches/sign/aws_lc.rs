@@ -1,10 +1,11 @@
 //! aws-lc-rs as a peer.
 
-use crate::case::{Case, Keys, Operation, Work, MESSAGE};
+use crate::case::{messages, Case, Keys, Operation, Work, MESSAGE};
 use aws_lc_rs::agreement::{self, ParsedPublicKey, UnparsedPublicKey};
+use aws_lc_rs::kem::{self, DecapsulationKey};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{OaepPrivateDecryptingKey, PrivateDecryptingKey, OAEP_SHA256_MGF1SHA256};
-use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair};
+use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, PqdsaKeyPair, RsaKeyPair};
 use tinkey::{KeyType, PublicKey};
 
 /// Parses every key once, the peer's too. Gives `None` for a case that it lacks, such as K-163.
@@ -21,6 +22,22 @@ pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
         Box::new(move || {
             agreement::agree(&key, peer.clone(), (), |secret| Ok(secret.into())).unwrap()
         })
+    };
+    let ml_dsa = |algorithm| -> Operation {
+        let key =
+            PqdsaKeyPair::from_raw_private_key(algorithm, &keys.own.raw_private_key().unwrap())
+                .unwrap();
+        let message = messages();
+        Box::new(move || {
+            let mut output = vec![0; key.algorithm().signature_len()];
+            key.sign(&message(), &mut output).unwrap();
+            output
+        })
+    };
+    let ml_kem = |algorithm| -> Operation {
+        let key = DecapsulationKey::new(algorithm, &keys.own.raw_private_key().unwrap()).unwrap();
+        let ciphertext = keys.ciphertext.clone();
+        Box::new(move || key.decapsulate(ciphertext[..].into()).unwrap().as_ref().into())
     };
     Some(match (case.work, case.key_type) {
         (Work::Sign, KeyType::Rsa { .. }) => {
@@ -59,6 +76,11 @@ pub fn operation(case: Case, keys: &Keys) -> Option<Operation> {
             let raw = keys.own.raw_private_key().unwrap();
             derive(agreement::PrivateKey::from_private_key(&agreement::X25519, &raw).unwrap())
         }
+        (Work::Sign, KeyType::MlDsa44) => ml_dsa(&signature::ML_DSA_44_SIGNING),
+        (Work::Sign, KeyType::MlDsa65) => ml_dsa(&signature::ML_DSA_65_SIGNING),
+        (Work::Sign, KeyType::MlDsa87) => ml_dsa(&signature::ML_DSA_87_SIGNING),
+        (Work::Decapsulate, KeyType::MlKem768) => ml_kem(&kem::ML_KEM_768),
+        (Work::Decapsulate, KeyType::MlKem1024) => ml_kem(&kem::ML_KEM_1024),
         _ => return None,
     })
 }

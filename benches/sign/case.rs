@@ -5,8 +5,10 @@ use openssl::pkey_ctx::PkeyCtx;
 use openssl::rsa::{Padding, Rsa};
 use openssl::{hash::MessageDigest, md::Md, sign::Verifier};
 use std::fmt;
-use tinkey::{Backend, Hash, KeyType};
+use std::sync::atomic::{AtomicU64, Ordering};
+use tinkey::{Backend, Hash, KeyType, PublicKey};
 use tinkey_core::descriptor::Signing;
+use tinkey_core::lattice::Lattice;
 use tinkey_core::KeyKind;
 
 pub const MESSAGE: &[u8] = &[0x5a; 32];
@@ -19,6 +21,7 @@ pub enum Work {
     Sign,
     Decrypt,
     Derive,
+    Decapsulate,
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +36,8 @@ pub struct Case {
 pub struct Keys {
     pub own: PKey<Private>,
     pub peer: PKey<Private>,
-    /// The encryption of [`MESSAGE`] if the case decrypts, and otherwise empty.
+    /// The encryption of [`MESSAGE`] if the case decrypts, one of ML-KEM if it decapsulates, and otherwise
+    /// empty.
     pub ciphertext: Vec<u8>,
 }
 
@@ -52,6 +56,11 @@ impl Case {
         Self::new(KeyType::Ed25519, Work::Sign),
         Self::new(KeyType::X25519, Work::Derive),
         Self::new(KeyType::K163, Work::Derive),
+        Self::new(KeyType::MlDsa44, Work::Sign),
+        Self::new(KeyType::MlDsa65, Work::Sign),
+        Self::new(KeyType::MlDsa87, Work::Sign),
+        Self::new(KeyType::MlKem768, Work::Decapsulate),
+        Self::new(KeyType::MlKem1024, Work::Decapsulate),
         Self { backend: Backend::Tsx, ..Self::new(KeyType::Rsa { bits: 2048 }, Work::Sign) },
     ];
 
@@ -63,12 +72,14 @@ impl Case {
         let generate = || match self.key_type.kind() {
             KeyKind::Rsa { bits } => PKey::from_rsa(Rsa::generate(bits as u32).unwrap()).unwrap(),
             KeyKind::Curve(curve) => tinkey_oracle::curve::generate(curve),
+            KeyKind::Lattice(lattice) => generate_lattice(lattice),
             KeyKind::Secret(_) => panic!("a secret key is no key pair"),
         };
         let own = generate();
         let peer = if self.key_type.derives() { generate() } else { own.clone() };
         let ciphertext = match self.work {
             Work::Decrypt => encrypt(&own),
+            Work::Decapsulate => encapsulate(&own),
             Work::Sign | Work::Derive => Vec::new(),
         };
         Keys { own, peer, ciphertext }
@@ -78,7 +89,7 @@ impl Case {
     pub fn signing(self) -> Option<Signing> {
         match self.work {
             Work::Sign => Some(self.key_type.descriptor().signing.expect("the key signs")),
-            Work::Decrypt | Work::Derive => None,
+            Work::Decrypt | Work::Derive | Work::Decapsulate => None,
         }
     }
 
@@ -86,11 +97,11 @@ impl Case {
     pub fn hash(self) -> Hash {
         match self.signing() {
             Some(Signing::Ecdsa { hash, .. }) => hash.into(),
-            Some(Signing::Rsa | Signing::Ed25519) | None => Hash::Sha256,
+            Some(Signing::Rsa | Signing::Ed25519 | Signing::MlDsa) | None => Hash::Sha256,
         }
     }
 
-    /// ECDSA's results are random, so they must verify. All others must equal `expected`, which
+    /// The results of ECDSA and ML-DSA are random, so they must verify. All others must equal `expected`, which
     /// gives OpenSSL's result.
     pub fn check(self, keys: &Keys, result: &[u8], expected: impl FnOnce() -> Vec<u8>) {
         match self.signing() {
@@ -98,6 +109,10 @@ impl Case {
                 let digest = MessageDigest::from_name(&self.hash().to_string()).unwrap();
                 let mut verifier = Verifier::new(digest, &keys.own).unwrap();
                 assert!(verifier.verify_oneshot(result, MESSAGE).unwrap());
+            }
+            Some(Signing::MlDsa) => {
+                let mut verifier = Verifier::new_without_digest(&keys.own).unwrap();
+                assert!(verifier.verify_oneshot(result, &messages()()).unwrap());
             }
             Some(Signing::Rsa | Signing::Ed25519) | None => assert_eq!(result, expected()),
         }
@@ -112,9 +127,32 @@ impl fmt::Display for Case {
             Work::Sign => "sign",
             Work::Decrypt => "decrypt",
             Work::Derive => "derive",
+            Work::Decapsulate => "decapsulate",
         };
         write!(f, "{} {work}", self.key_type)
     }
+}
+
+/// Gives another message of 32 bytes at each call. ML-DSA tries until a signature is fit to release, so
+/// its time is a mean over many messages.
+pub fn messages() -> impl Fn() -> [u8; 32] + Sync {
+    let count = AtomicU64::new(0);
+    move || {
+        let mut message = [0; 32];
+        message[..8].copy_from_slice(&count.fetch_add(1, Ordering::Relaxed).to_le_bytes());
+        message
+    }
+}
+
+/// The bindings cannot name these algorithms, so OpenSSL gets a random seed as PKCS#8.
+fn generate_lattice(lattice: Lattice) -> PKey<Private> {
+    let mut seed = vec![0; lattice.seed_len()];
+    openssl::rand::rand_bytes(&mut seed).unwrap();
+    PKey::private_key_from_der(&tinkey_oracle::openssl4::seed_as_pkcs8(lattice, &seed)).unwrap()
+}
+
+fn encapsulate(key: &PKey<Private>) -> Vec<u8> {
+    PublicKey::parse(&key.public_key_to_der().unwrap()).unwrap().encapsulate().unwrap().0
 }
 
 fn encrypt(key: &PKey<Private>) -> Vec<u8> {

@@ -1,6 +1,7 @@
 //! The client crate's calls beside OpenSSL 4 and aws-lc-rs, with the same key, on one core. A
 //! signature is of a 32-byte message, hashing included, and RSA's is PKCS#1 v1.5. Decryption is OAEP
 //! with SHA-256. tinkey runs on the unprotected engine, and unwraps the key for every operation.
+//! For ML-DSA and ML-KEM that includes expanding it from its seed, which the peers do only once.
 
 #[cfg(feature = "aws-lc")]
 mod aws_lc;

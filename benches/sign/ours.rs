@@ -1,8 +1,9 @@
 //! tinkey, through the client crate.
 
-use crate::case::{Case, Keys, Work, MESSAGE};
+use crate::case::{messages, Case, Keys, Work, MESSAGE};
 use std::env;
-use tinkey::{Hash, Hsm, MasterKey, Oaep, Padding, PrivateKey, PublicKey};
+use tinkey::{Hash, Hsm, MasterKey, Oaep, Padding, PrivateKey, PublicKey, Scheme};
+use tinkey_core::descriptor::Signing;
 use tinkey_engine::Features;
 
 /// Each call hands the wrapped key to the engine, which unwraps it anew.
@@ -13,10 +14,13 @@ pub fn operation(case: Case, keys: &Keys, path: Features) -> impl Fn() -> Vec<u8
     let hsm = hsm.with_backend(case.backend).unwrap();
     let peer = PublicKey::parse(&keys.peer.public_key_to_der().unwrap()).unwrap();
     let (hash, padding) = (case.hash(), Padding::Oaep(Oaep::new(Hash::Sha256)));
-    let ciphertext = keys.ciphertext.clone();
+    let (ciphertext, message) = (keys.ciphertext.clone(), messages());
+    let is_ml_dsa = case.signing() == Some(Signing::MlDsa);
     move || match case.work {
+        Work::Sign if is_ml_dsa => hsm.sign(&key, Scheme::MlDsa, &message()).unwrap(),
         Work::Sign => hsm.sign(&key, case.key_type.scheme(hash).unwrap(), MESSAGE).unwrap(),
         Work::Decrypt => hsm.decrypt(&key, &padding, &ciphertext).unwrap().to_vec(),
+        Work::Decapsulate => hsm.decapsulate(&key, &ciphertext).unwrap().to_vec(),
         Work::Derive => hsm.derive(&key, &peer).unwrap().to_vec(),
     }
 }

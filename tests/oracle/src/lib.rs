@@ -2,6 +2,7 @@
 
 pub mod curve;
 pub mod master;
+pub mod openssl4;
 pub mod rsa;
 pub mod secret;
 pub mod slot;
