@@ -1,6 +1,10 @@
-//! What the tests share. OpenSSL and RustCrypto compute every answer here, and a failure panics.
+//! What the tests share. OpenSSL and RustCrypto compute every answer here, or check the model that does.
+//! A failure panics.
 
 pub mod curve;
+pub mod lattice;
+pub mod lattice_dsa;
+pub mod lattice_kem;
 pub mod master;
 pub mod openssl4;
 pub mod rsa;
