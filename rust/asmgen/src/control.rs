@@ -4,7 +4,7 @@ use crate::asm::{at, Address, Asm, Gpr, Label, Place, Vector, RAX, RBP, RCX};
 use std::mem::offset_of;
 use tinkey_core::curve::Curve;
 use tinkey_registers::step::Operand;
-use tinkey_registers::workspace::{Control, Workspace};
+use tinkey_registers::workspace::{Control, Workspace, FAR_UNIT};
 
 /// Points to the workspace.
 pub(crate) const WORKSPACE: Gpr = RBP;
@@ -84,6 +84,13 @@ impl Asm {
     /// Points `register` at an operand of the running step, and returns that address.
     pub(crate) fn point(&self, register: Gpr, operand: Operand) -> Address {
         self.movzx(register, value(operand)).add(register, WORKSPACE);
+        at(register)
+    }
+
+    /// As [`Asm::point`], for a far operand.
+    pub(crate) fn point_far(&self, register: Gpr, operand: Operand) -> Address {
+        self.movzx(register, value(operand)).shl(register, FAR_UNIT.ilog2() as usize);
+        self.add(register, WORKSPACE);
         at(register)
     }
 

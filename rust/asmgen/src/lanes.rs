@@ -42,6 +42,14 @@ impl Asm {
         };
     }
 
+    /// Stores one lane, of any register that the CPU has.
+    pub(crate) fn store_block(&self, to: Address, from: Lanes<'_>) {
+        match self.features() {
+            Features::Avx512 => self.vmovdqu64_store(to, from),
+            Features::Baseline | Features::Sha | Features::Vaes => self.vmovdqu_store(to, from),
+        };
+    }
+
     pub(crate) fn xor_lanes<'a>(&self, to: Lanes<'a>, other: impl Into<Packed<'a>>) {
         match to.count() {
             4 => self.vpxorq(to, to, other),

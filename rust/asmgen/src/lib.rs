@@ -30,6 +30,7 @@
 //! | `lanes`, `schedule`, `polyval` | AES under a user's key, and the field of GHASH, at every width of register |
 //! | `row`, `shapes`, `piece`, `stream`, `held`, `field/`, `ifma/`, `pack/` | the parts of products, and of arithmetic in fields |
 //! | `multiples`, `recode` | the tables of a curve's points, and the scalars that choose from them |
+//! | `poly/`, `keccak/` | the coefficients of ML-DSA's and ML-KEM's polynomials, and SHAKE256 |
 //! | `routines/` | one function for each [`Routine`](tinkey_registers::step::Routine) |
 //! | `slice` | the entry, the loop over steps, and the exit |
 
@@ -41,6 +42,7 @@ mod control;
 mod field;
 mod held;
 mod ifma;
+mod keccak;
 mod lanes;
 mod limb;
 mod master;
@@ -48,6 +50,7 @@ mod multiples;
 mod pack;
 mod parity;
 mod piece;
+mod poly;
 mod polyval;
 mod primes;
 mod recode;

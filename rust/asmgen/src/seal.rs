@@ -5,7 +5,7 @@
 //! registers can use those of the round keys.
 
 use crate::aes;
-use crate::asm::{Address, Asm, Gpr, Lanes, Packed, Vector};
+use crate::asm::{Address, Asm, Gpr, Lanes, Packed, Source, Vector, RAX, RDX};
 use crate::control::COUNTER;
 use crate::limb::ACCUMULATOR;
 use std::mem::offset_of;
@@ -13,6 +13,10 @@ use tinkey_registers::workspace::Tile;
 
 /// The distance between two tiles.
 pub(crate) const TILE: usize = size_of::<Tile>();
+
+/// After [`Asm::reserve_counters`], the counter of the tile that is written next. It stays out of RAM,
+/// where a flipped bit would make two tiles share keystream.
+pub(crate) const NEXT_COUNTER: Gpr = RDX;
 
 pub(crate) const ROUNDS: usize = 10;
 /// How many vector registers come before those of the round keys.
@@ -103,6 +107,21 @@ impl Asm {
     pub(crate) fn begin_tile(&self, scratch: &Vector<'_>) {
         self.vmovdqu(scratch, COUNTER);
         self.vpaddq(scratch, scratch, self.constant(&[4, 0])).vmovdqu_store(COUNTER, scratch);
+    }
+
+    /// As [`Asm::begin_tile`], for so many `tiles` at once, whose first counter goes to
+    /// [`NEXT_COUNTER`]. Uses `rax`.
+    pub(crate) fn reserve_counters(&self, tiles: impl Into<Source>) {
+        self.mov(RAX, tiles).shl(RAX, 2).mov(NEXT_COUNTER, COUNTER).add(RAX, NEXT_COUNTER);
+        self.mov(COUNTER, RAX).add(NEXT_COUNTER, 4);
+    }
+
+    /// Runs a round of the sealing cipher on `states`, which may be of any width.
+    pub(crate) fn aes_round(&self, round: usize, key: Lanes<'_>, states: &[Lanes<'_>]) {
+        match round {
+            0 => states.iter().for_each(|&state| self.xor_lanes(state, key)),
+            _ => aes::round(self, round, ROUNDS, key, states),
+        }
     }
 
     /// Gives `tile` the counter that was begun. Until now, its old blocks could still be unsealed.

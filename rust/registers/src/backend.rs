@@ -3,6 +3,7 @@
 use crate::exchange::{self, Scalar};
 use crate::group::Group;
 use crate::host::Host;
+use crate::lattice::{dsa, kem, keys as lattice_keys, known_answer, Lists};
 use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::workspace::Workspace;
@@ -16,12 +17,13 @@ use tinkey_core::{Backend, Error, MasterKey, Request, VaultId};
 /// The register backend.
 pub struct Registers<'a, H> {
     host: &'a mut H,
-    workspace: &'a mut Workspace,
+    workspace: &'a mut Workspace<[u8]>,
 }
 
 impl<'a, H: Host> Registers<'a, H> {
-    /// A backend that runs on `host`. What `workspace` holds does not matter.
-    pub fn new(host: &'a mut H, workspace: &'a mut Workspace) -> Self {
+    /// A backend that runs on `host`. What `workspace` holds does not matter. A request fails
+    /// with [`Error::Fault`] if it is smaller than [`workspace_size`] says.
+    pub fn new(host: &'a mut H, workspace: &'a mut Workspace<[u8]>) -> Self {
         Self { host, workspace }
     }
 
@@ -38,7 +40,8 @@ impl<'a, H: Host> Registers<'a, H> {
     /// Computes known answers with every routine that the host's features add to the baseline. Fails
     /// with [`Error::Fault`] if one is wrong, and the host must then not claim those features.
     pub fn check_features(&mut self) -> Result<(), Error> {
-        known_answers::check(&Machine::new(self.host, self.workspace, &known_answers::LAYOUT))
+        known_answers::check(&Machine::new(self.host, self.workspace, &known_answers::LAYOUT))?;
+        known_answer::check(&Machine::new(self.host, self.workspace, &known_answer::LAYOUT))
     }
 }
 
@@ -84,6 +87,12 @@ impl<H: Host> Registers<'_, H> {
     }
 }
 
+/// The bytes of the workspace that `request` needs. Only for ML-DSA and ML-KEM is that more than the usual
+/// [`Workspace`] has, and it is never more than a [`LargeWorkspace`](crate::LargeWorkspace) has.
+pub fn workspace_size(request: &Request<'_>) -> usize {
+    (Workspace::BODY + layout(request).body_len()).next_multiple_of(align_of::<Workspace>())
+}
+
 fn layout(request: &Request<'_>) -> &'static Layout {
     match request {
         Request::Import { .. } | Request::RsaPrivate { .. } => &rsa::LAYOUT,
@@ -96,10 +105,11 @@ fn layout(request: &Request<'_>) -> &'static Layout {
         Request::Derive { peer, .. } => ecdh::LAYOUTS.on(peer.curve()),
         Request::ImportSecret { .. } | Request::GenerateSecret { .. } => &secret_keys::LAYOUT,
         Request::Symmetric { task, .. } => symmetric::layout(task),
-        Request::ImportLattice { .. }
-        | Request::GenerateLattice { .. }
-        | Request::MlDsa { .. }
-        | Request::Decapsulate { .. } => &Layout::EMPTY,
+        Request::ImportLattice { lattice, .. } | Request::GenerateLattice { lattice, .. } => {
+            lattice_keys::layout(*lattice)
+        }
+        Request::MlDsa { public, .. } => dsa::layout(public.lattice()),
+        Request::Decapsulate { public, .. } => kem::layout(public.lattice()),
         Request::Restrict { .. } | Request::Check { .. } | Request::Rewrap { .. } => {
             &rewrap::LAYOUT
         }
@@ -110,6 +120,7 @@ impl<H: Host> Backend for Registers<'_, H> {
     fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error> {
         let machine = &Machine::new(self.host, self.workspace, layout(request));
         let group = |curve| Group { machine, curve };
+        let lists = |lattice| Lists { machine, lattice };
         match *request {
             Request::Import { public, private, terms, .. } => {
                 rsa::import(machine, &public, private, Destination { output, terms })
@@ -141,10 +152,18 @@ impl<H: Host> Backend for Registers<'_, H> {
                 secret_keys::generate(machine, (secret, len), Destination { output, terms })
             }
             Request::Symmetric { key, task, .. } => symmetric::perform(machine, &key, task, output),
-            Request::ImportLattice { .. }
-            | Request::GenerateLattice { .. }
-            | Request::MlDsa { .. }
-            | Request::Decapsulate { .. } => Err(Error::Unsupported),
+            Request::ImportLattice { lattice, seed, claimed, terms, .. } => {
+                lattice_keys::import(lists(lattice), seed, claimed, Destination { output, terms })
+            }
+            Request::GenerateLattice { lattice, terms, .. } => {
+                lattice_keys::generate(lists(lattice), Destination { output, terms })
+            }
+            Request::MlDsa { key, public, mu, .. } => {
+                dsa::sign(lists(public.lattice()), &key, mu, output)
+            }
+            Request::Decapsulate { key, public, ciphertext, .. } => {
+                kem::decapsulate(lists(public.lattice()), &key, ciphertext, output)
+            }
             Request::Restrict { key, terms, .. } => {
                 rewrap::restrict(machine, &key, Destination { output, terms: Some(terms) })
             }

@@ -34,18 +34,30 @@ pub trait Host {
 /// steps. So a `Slice` is proof that the assembly will stay inside the workspace.
 pub struct Slice<'a> {
     workspace: *mut Workspace,
+    size: usize,
     features: Features,
     borrow: PhantomData<&'a mut Workspace>,
 }
 
 impl<'a> Slice<'a> {
-    pub(crate) fn new(workspace: &'a mut Workspace, features: Features) -> Self {
-        Self { workspace, features, borrow: PhantomData }
+    pub(crate) fn new(workspace: &'a mut Workspace<[u8]>, features: Features) -> Self {
+        let size = size_of_val(workspace);
+        Self {
+            workspace: core::ptr::from_mut(workspace).cast(),
+            size,
+            features,
+            borrow: PhantomData,
+        }
     }
 
     /// The first argument of `tinkey_slice`.
     pub fn as_mut_ptr(&self) -> *mut Workspace {
         self.workspace
+    }
+
+    /// The bytes of the workspace, whose body may be of any length.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// The features that the CPU must have to run it.

@@ -6,7 +6,7 @@
 //! short *slices*. A step unseals its inputs in registers and seals its result, so between two steps
 //! no plaintext is needed anywhere.
 //!
-//! The crate has five layers, and each uses only those before it:
+//! The crate has these layers, and each uses only those before it:
 //!
 //! | files | job |
 //! |---|---|
@@ -15,6 +15,7 @@
 //! | `division`, `modulus`, `power`, `group`, `strings`, `sha2`, `sha512`, `aes`, `wrap` | what several operations share |
 //! | `rsa`, `keygen`, `curve_keys`, `ecdsa`, `eddsa`, `ecdh`, `rewrap`, `exchange` | the operations with private keys |
 //! | `secret_keys`, `gcm`, `mac`, `key_wrap`, `symmetric` | the operations with secret keys |
+//! | `keccak`, `lattice/` | ML-DSA and ML-KEM |
 //!
 //! Every place where something derived from a secret becomes public is marked `declassify`.
 
@@ -35,9 +36,11 @@ mod gcm;
 mod group;
 mod host;
 mod k163;
+pub mod keccak;
 mod key_wrap;
 mod keygen;
 mod known_answers;
+mod lattice;
 mod layout;
 mod mac;
 mod machine;
@@ -58,8 +61,8 @@ mod symmetric;
 pub mod workspace;
 mod wrap;
 
-pub use backend::Registers;
+pub use backend::{workspace_size, Registers};
 pub use exchange::Scalar;
 pub use features::Features;
 pub use host::{Host, Slice};
-pub use workspace::{Custody, Workspace};
+pub use workspace::{Custody, LargeWorkspace, Workspace};

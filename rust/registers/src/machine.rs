@@ -28,7 +28,7 @@ pub(crate) fn copy_reversed(to: &mut [u8], from: &[u8]) {
 impl<'a> Machine<'a> {
     pub(crate) fn new(
         host: &'a mut dyn Host,
-        workspace: &'a mut Workspace,
+        workspace: &'a mut Workspace<[u8]>,
         layout: &'static Layout,
     ) -> Self {
         Self {

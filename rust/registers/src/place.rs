@@ -18,7 +18,7 @@ use core::ops::{Deref, Range};
 ///
 /// Dropping a number frees its place at once, because steps run in the order they were queued.
 pub(crate) struct Sealed<'a> {
-    offset: u16,
+    offset: u32,
     tiles: u16,
     /// The tiles that it really has: all of them, or none if no place could be found for it. No
     /// step takes a number without room, so the operation then fails.
@@ -34,8 +34,8 @@ impl Sealed<'_> {
         self.tiles.into()
     }
 
-    pub(crate) fn offset(&self) -> u16 {
-        self.offset
+    pub(crate) fn offset(&self) -> usize {
+        self.offset as usize
     }
 
     pub(crate) fn room(&self) -> usize {
@@ -52,7 +52,7 @@ impl Sealed<'_> {
     #[inline]
     pub(crate) fn tiles_from(&self, first: usize, tiles: usize) -> Piece<'_> {
         let room = if first + tiles <= self.room() { tiles as u16 } else { 0 };
-        let offset = self.offset.wrapping_add((first * size_of::<Tile>()) as u16);
+        let offset = self.offset.wrapping_add((first * size_of::<Tile>()) as u32);
         ReadOnly(Sealed { offset, tiles: tiles as u16, room, bit: 0, free: self.free })
     }
 
@@ -65,7 +65,13 @@ impl Sealed<'_> {
     /// As [`Sealed::piece`], for a step to write.
     #[inline]
     pub(crate) fn piece_out(&mut self, index: usize, tiles: usize) -> Out<'_> {
-        let piece = self.piece(index, tiles);
+        self.tiles_out(index * tiles, tiles)
+    }
+
+    /// As [`Sealed::tiles_from`], for a step to write.
+    #[inline]
+    pub(crate) fn tiles_out(&mut self, first: usize, tiles: usize) -> Out<'_> {
+        let piece = self.tiles_from(first, tiles);
         Out { offset: piece.offset, room: piece.room, borrow: PhantomData }
     }
 }
@@ -93,14 +99,14 @@ impl<T> Deref for ReadOnly<T> {
 
 /// Tiles for a step to write. While it lives, nothing else can name them.
 pub(crate) struct Out<'a> {
-    offset: u16,
+    offset: u32,
     room: u16,
     borrow: PhantomData<&'a mut ()>,
 }
 
 impl Out<'_> {
-    pub(crate) fn offset(&self) -> u16 {
-        self.offset
+    pub(crate) fn offset(&self) -> usize {
+        self.offset as usize
     }
 
     pub(crate) fn room(&self) -> usize {
@@ -108,11 +114,16 @@ impl Out<'_> {
     }
 }
 
+/// A place as a *far* operand, which may lie beyond what an offset of 16 bits reaches.
+pub(crate) struct Far<T>(pub(crate) T);
+
 /// Lends out the places of a layout, each to one number at a time.
 pub(crate) struct Places {
     layout: &'static Layout,
     /// A bit for each place that is free: the numbers', and then the three below.
     free: Cell<u32>,
+    /// The same for the lists of polynomials.
+    free_lists: Cell<u32>,
 }
 
 const KEY: u32 = 1 << MAX_NUMBERS;
@@ -121,7 +132,7 @@ const SCRATCH: u32 = KEY << 2;
 
 impl Places {
     pub(crate) fn new(layout: &'static Layout) -> Self {
-        Self { layout, free: Cell::new(u32::MAX) }
+        Self { layout, free: Cell::new(u32::MAX), free_lists: Cell::new(u32::MAX) }
     }
 
     /// A place for a new number.
@@ -129,6 +140,13 @@ impl Places {
     pub(crate) fn number(&self, tiles: usize) -> Sealed<'_> {
         let free = self.free.get();
         self.lend(self.layout.lowest_number(free), free & free.wrapping_neg(), tiles)
+    }
+
+    /// A place for a new list of polynomials.
+    #[inline]
+    pub(crate) fn list(&self, tiles: usize) -> Sealed<'_> {
+        let free = self.free_lists.get();
+        lend(&self.free_lists, self.layout.lowest_list(free), free & free.wrapping_neg(), tiles)
     }
 
     /// The place for the private part of a key.
@@ -147,13 +165,18 @@ impl Places {
         self.lend(self.layout.scratch(), self.free.get() & SCRATCH, tiles)
     }
 
-    /// Lends out `part`, for which `bit` stands. That is zero if the part is not free.
     #[inline]
     fn lend(&self, part: Part, bit: u32, tiles: usize) -> Sealed<'_> {
-        let room = if tiles <= part.size.into() && bit != 0 { tiles as u16 } else { 0 };
-        self.free.set(self.free.get() ^ bit);
-        Sealed { offset: part.offset, tiles: tiles as u16, room, bit, free: &self.free }
+        lend(&self.free, part, bit, tiles)
     }
+}
+
+/// Lends out `part`, for which `bit` of `free` stands. That is zero if the part is not free.
+#[inline]
+fn lend(free: &Cell<u32>, part: Part, bit: u32, tiles: usize) -> Sealed<'_> {
+    let room = if tiles <= part.size as usize && bit != 0 { tiles as u16 } else { 0 };
+    free.set(free.get() ^ bit);
+    Sealed { offset: part.offset, tiles: tiles as u16, room, bit, free }
 }
 
 /// Public bytes in the workspace.
@@ -164,8 +187,8 @@ pub(crate) struct Bytes {
 }
 
 impl Bytes {
-    pub(crate) fn offset(&self) -> u16 {
-        (Workspace::BODY + self.range.start) as u16
+    pub(crate) fn offset(&self) -> usize {
+        Workspace::BODY + self.range.start
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -184,6 +207,12 @@ impl Bytes {
         Self { range: start..self.range.start }
     }
 
+    /// A second handle to the same bytes, for another use of them. The first must not be in the same
+    /// step.
+    pub(crate) fn again(&self) -> Self {
+        Self { range: self.range() }
+    }
+
     /// Up to `len` bytes at the front, for a step to read.
     pub(crate) fn start(&self, len: usize) -> impl Deref<Target = Self> + '_ {
         ReadOnly(Self { range: self.range() }.take(len))
@@ -197,9 +226,17 @@ impl Bytes {
     /// All public bytes of a layout. Handles to parts of them that were taken earlier must not be
     /// used in steps any more.
     pub(crate) fn all(layout: &Layout) -> Self {
-        let Part { offset, size } = layout.public();
-        let start = usize::from(offset) - Workspace::BODY;
-        Self { range: start..start + usize::from(size) }
+        Self::of(layout.public())
+    }
+
+    /// The public bytes that a layout keeps for the whole operation.
+    pub(crate) fn kept(layout: &Layout) -> Self {
+        Self::of(layout.kept())
+    }
+
+    fn of(Part { offset, size }: Part) -> Self {
+        let start = offset as usize - Workspace::BODY;
+        Self { range: start..start + size as usize }
     }
 }
 
@@ -216,7 +253,7 @@ mod tests {
         let places = Places::new(&LAYOUT);
         let (first, second) = (places.number(4), places.number(1));
         assert_eq!((first.room(), second.room()), (4, 1));
-        assert_eq!(usize::from(second.offset() - first.offset()), 4 * size_of::<Tile>());
+        assert_eq!(second.offset() - first.offset(), 4 * size_of::<Tile>());
         assert_eq!(places.number(1).room(), 0);
         let offset = first.offset();
         drop(first);

@@ -22,7 +22,7 @@ const MAX_STALLS: u32 = 100;
 /// The first failure sticks: later steps are dropped, and [`Queue::run`] reports it.
 pub(crate) struct Queue<'a> {
     pub(crate) host: &'a mut dyn Host,
-    workspace: &'a mut Workspace,
+    workspace: &'a mut Workspace<[u8]>,
     layout: &'static Layout,
     features: Features,
     steps: usize,
@@ -33,12 +33,16 @@ pub(crate) struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    /// Starts an operation, under a sealing key of its own.
+    /// Starts an operation, under a sealing key of its own. It fails unless the layout fits the
+    /// workspace.
     pub(crate) fn new(
         host: &'a mut dyn Host,
-        workspace: &'a mut Workspace,
+        workspace: &'a mut Workspace<[u8]>,
         layout: &'static Layout,
     ) -> Self {
+        let fits = layout.body_len() <= workspace.body.len();
+        let (layout, state) =
+            if fits { (layout, Ok(())) } else { (&Layout::EMPTY, Err(Error::Fault)) };
         let control = &mut workspace.control;
         host.fill_fresh(&mut control.fresh);
         control.fresh[0] = 0;
@@ -53,7 +57,7 @@ impl<'a> Queue<'a> {
         };
         let (features, unused) = (host.features(), Bytes::all(layout));
         control.allow(features);
-        Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state: Ok(()) }
+        Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state }
     }
 
     pub(crate) fn features(&self) -> Features {
@@ -147,6 +151,11 @@ impl<'a> Queue<'a> {
         (bytes.len() == len).then_some(bytes).ok_or(Error::Fault)
     }
 
+    /// The public bytes that the layout keeps for the whole operation.
+    pub(crate) fn kept(&self) -> Bytes {
+        Bytes::kept(self.layout)
+    }
+
     /// The contents of reserved bytes.
     pub(crate) fn public(&self, bytes: &Bytes) -> &[u8] {
         &self.workspace.body[bytes.range()]
@@ -164,6 +173,15 @@ impl<'a> Queue<'a> {
         control.parity.value ^= u64::from(core::mem::take(&mut control.verdict));
         self.flush();
         self.state.map(|()| self.workspace.control.verdict == 1)
+    }
+
+    /// As [`Queue::run`], if a queued step writes the public `bytes`, which the assembly leaves out of
+    /// the parity.
+    pub(crate) fn run_writing(&mut self, bytes: &Bytes) -> Result<(), Error> {
+        core::mem::forget(self.open(bytes));
+        let result = self.run();
+        core::mem::forget(self.open(bytes));
+        result.map(drop)
     }
 
     #[cold]

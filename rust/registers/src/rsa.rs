@@ -21,7 +21,7 @@ pub(crate) const NEEDS: Needs = Needs {
     table_tiles: TABLE_TILES,
     scratch_tiles: 2 * MAX_TILES,
     public_bytes: MAX_PUBLIC_BYTES,
-    keeps_parity: false,
+    ..Needs::NOTHING
 };
 pub(crate) const LAYOUT: Layout = Layout::new(NEEDS);
 

@@ -3,6 +3,7 @@
 //!
 //! A workspace starts with the control block and the queue of steps, which every operation has. The
 //! rest is its *body*, which each operation lays out as it needs: first tiles, then public bytes.
+//! ML-DSA and ML-KEM need a longer body than the usual one, and go on with polynomials.
 
 use crate::features::Features;
 use core::mem::offset_of;
@@ -18,13 +19,21 @@ pub const PARITY_CHUNK: usize = 256;
 
 /// How many steps the queue holds.
 pub(crate) const STEPS: usize = 126;
-/// The size of a workspace. It fits one of the kernel's cheap allocations.
+/// The size of the usual workspace. It fits one of the kernel's cheap allocations.
 const SIZE: usize = 32 << 10;
 /// The size of its body.
 pub(crate) const BODY_BYTES: usize = SIZE - size_of::<Control>() - STEPS * size_of::<Entry>();
 
-// A step names a place by an offset of 16 bits.
-const _: () = assert!(size_of::<Workspace>() == SIZE && SIZE <= 1 << 16);
+/// The size of the longest body that any operation needs.
+pub const MAX_BODY_BYTES: usize = 192 << 10;
+
+/// A step names a place by an offset of 16 bits, so most operands lie among this many bytes.
+pub(crate) const NEAR: usize = 1 << 16;
+/// The unit in which a step gives the offset of a *far* operand, which may lie anywhere.
+pub const FAR_UNIT: usize = 16;
+
+const _: () = assert!(size_of::<Workspace>() == SIZE && SIZE <= NEAR);
+const _: () = assert!(size_of::<LargeWorkspace>() <= NEAR * FAR_UNIT);
 
 /// One AES block.
 pub type Block = [u8; 16];
@@ -154,11 +163,14 @@ impl Control {
 /// The memory of one operation. It holds only sealed and public data, but for a key while it is
 /// imported and a master key during a rewrap. All-zero bytes are a valid value.
 #[repr(C, align(64))]
-pub struct Workspace {
+pub struct Workspace<Body: ?Sized = [u8; BODY_BYTES]> {
     pub(crate) control: Control,
     pub(crate) steps: [Entry; STEPS],
-    pub(crate) body: [u8; BODY_BYTES],
+    pub(crate) body: Body,
 }
+
+/// A workspace that suits every operation.
+pub type LargeWorkspace = Workspace<[u8; MAX_BODY_BYTES]>;
 
 impl Workspace {
     /// The offset of the [`Control`] block.
@@ -170,6 +182,12 @@ impl Workspace {
 
     /// An empty workspace. It is too large for a kernel stack: allocate zeroed memory there.
     pub const fn new() -> Self {
+        Self::empty()
+    }
+}
+
+impl<const N: usize> Workspace<[u8; N]> {
+    const fn empty() -> Self {
         Self {
             control: Control {
                 fresh: [0; 16],
@@ -186,13 +204,13 @@ impl Workspace {
                 locals: [0; 8],
             },
             steps: [[0; 4]; STEPS],
-            body: [0; BODY_BYTES],
+            body: [0; N],
         }
     }
 }
 
-impl Default for Workspace {
+impl<const N: usize> Default for Workspace<[u8; N]> {
     fn default() -> Self {
-        Self::new()
+        Self::empty()
     }
 }

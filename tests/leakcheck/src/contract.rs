@@ -281,6 +281,23 @@ impl Contract {
                 let at::LadderIfma { out, state, scalar, x, .. } = at::LadderIfma::AT;
                 ladder([out, state, scalar, x])
             }
+            Routine::Transform
+            | Routine::TransformBack
+            | Routine::Map
+            | Routine::Scale
+            | Routine::MatrixProduct
+            | Routine::InnerProduct
+            | Routine::Unpack
+            | Routine::Pack
+            | Routine::Lift
+            | Routine::Release
+            | Routine::Screen
+            | Routine::Gather
+            | Routine::Absorb
+            | Routine::Hash
+            | Routine::Expand
+            | Routine::ExpandMany
+            | Routine::ExpandPublic => Self::default(),
             Routine::Divide => {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])

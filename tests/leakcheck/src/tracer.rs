@@ -162,7 +162,7 @@ impl<'a> Tracer<'a> {
             self.operation.imported = private.to_vec();
         }
         let (mut workspace, mut output) = (Box::new(Workspace::new()), vec![0; 1 << 16]);
-        let answer = Registers::new(self, &mut workspace).perform(request, &mut output);
+        let answer = Registers::new(self, &mut *workspace).perform(request, &mut output);
         if let Some(finding) = self.operation.finding.take() {
             return Err(finding);
         }
@@ -191,7 +191,7 @@ impl<'a> Tracer<'a> {
         work: impl FnOnce(&mut Registers<'_, Self>) -> T,
     ) -> Result<T, Finding> {
         self.operation = Operation::default();
-        let answer = work(&mut Registers::new(self, &mut Box::default()));
+        let answer = work(&mut Registers::new(self, &mut *Box::<Workspace>::default()));
         self.operation.finding.take().map_or(Ok(answer), Err)
     }
 

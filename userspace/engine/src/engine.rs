@@ -2,17 +2,17 @@
 
 use crate::features::{allowed_features, features};
 use crate::gate::ProcessGate;
-use crate::native::Native;
+use crate::native::{new_workspace, Native};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use tinkey_arena::{Arena, Job};
 use tinkey_core::key::Fingerprint;
 use tinkey_core::{gate, Backend, Error, Request, VaultId};
-use tinkey_registers::{Features, Host, Registers, Slice, Workspace};
+use tinkey_registers::{workspace_size, Features, Host, Registers, Slice, Workspace};
 
 thread_local! {
     /// Each thread keeps its workspace for the next request, as each CPU does in the module.
-    static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+    static SPARE: Cell<Option<Box<Workspace<[u8]>>>> = const { Cell::new(None) };
 }
 
 /// A master key in this process's memory, wiped on drop.
@@ -44,7 +44,7 @@ impl Engine {
         let native = Native::new(master_key, vault)?;
         let (count, gate) = Default::default();
         let mut engine = Self { native, features: Features::Baseline, count, gate };
-        engine.with_backend(None, |backend| backend.check_master_key())?;
+        engine.with_backend(0, None, |backend| backend.check_master_key())?;
         for features in Features::ALL.into_iter().rev().filter(|&features| features <= allowed) {
             engine.features = features;
             if features == Features::Baseline || engine.gives_known_answers() {
@@ -65,7 +65,7 @@ impl Engine {
             [const { AtomicBool::new(false) }; Features::ALL.len()];
         let has_passed = &HAS_PASSED[self.features as usize];
         let passes = has_passed.load(Ordering::Relaxed)
-            || self.with_backend(None, |backend| backend.check_features()).is_ok();
+            || self.with_backend(0, None, |backend| backend.check_features()).is_ok();
         has_passed.store(passes, Ordering::Relaxed);
         passes
     }
@@ -83,7 +83,9 @@ impl Engine {
         progress: Option<&AtomicU32>,
     ) -> Result<usize, Error> {
         gate::pass(&self.gate, request, output, |request, output| {
-            self.with_backend(progress, |backend| backend.perform(request, output))
+            self.with_backend(workspace_size(request), progress, |backend| {
+                backend.perform(request, output)
+            })
         })
     }
 
@@ -106,14 +108,18 @@ impl Engine {
         result
     }
 
+    /// The workspace has at least the usual size, and at least `size` bytes.
     fn with_backend<T>(
         &self,
+        size: usize,
         progress: Option<&AtomicU32>,
         work: impl FnOnce(&mut Registers<'_, Process<'_>>) -> T,
     ) -> T {
         let mut host = Process { engine: self, progress, fresh: Ok(()) };
         // A thread that is ending has no spare.
-        let mut workspace = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let spare = spare.filter(|spare| size_of_val(&**spare) >= size);
+        let mut workspace = spare.unwrap_or_else(|| new_workspace(size));
         let result = work(&mut Registers::new(&mut host, &mut workspace));
         let _ = SPARE.try_with(|spare| spare.set(Some(workspace)));
         result

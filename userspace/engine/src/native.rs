@@ -4,7 +4,7 @@ use crate::features::{features, missing_cpu_feature};
 use std::arch::{asm, global_asm};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tinkey_core::{Error, VaultId};
-use tinkey_registers::{Custody, Slice, Workspace};
+use tinkey_registers::{Custody, LargeWorkspace, Slice, Workspace};
 use zeroize::{Zeroize, Zeroizing};
 
 global_asm!(include_str!(concat!(env!("OUT_DIR"), "/slice.s")), options(raw));
@@ -56,6 +56,16 @@ unsafe fn call_with_mxcsr(
             clobber_abi("C"),
         );
     }
+}
+
+/// An empty workspace of the usual size, or if `size` is more than that, of the largest.
+#[cold]
+pub(crate) fn new_workspace(size: usize) -> Box<Workspace<[u8]>> {
+    if size <= size_of::<Workspace>() {
+        return Box::<Workspace>::default();
+    }
+    // SAFETY: zeros are a valid workspace. This one is too large for the stack of some threads.
+    unsafe { Box::<LargeWorkspace>::new_zeroed().assume_init() }
 }
 
 /// Runs slices on this CPU, with memory in place of the debug registers.

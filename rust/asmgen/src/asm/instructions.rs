@@ -71,15 +71,17 @@ instructions! {
     [psllq] (register: Mmx, bits: Immediate) needs BASELINE;
 
     [vmovq_in] (to: Lanes<'a>, from: Gpr) needs { for_all([to]) };
-    [vmovq_out] (to: Gpr, from: Lanes<'a>) needs { for_all([from]) };
+    [vmovq_out vmovd_out] (to: Gpr, from: Lanes<'a>) needs { for_all([from]) };
     [vpinsrq] (to: Lanes<'a>, rest: Lanes<'a>, from: Gpr, index: Immediate) needs { for_all([to, rest]) };
     [vpextrq] (to: Gpr, from: Lanes<'a>, index: Immediate) needs { for_all([from]) };
-    [vmovdqu vbroadcasti128] (to: Lanes<'a>, from: Address) needs { for_all([to]) };
+    [vmovdqu vbroadcasti128 vpbroadcastq_load vpmovsxwd] (to: Lanes<'a>, from: Address) needs { for_all([to]) };
     [vmovdqu_store] (to: Address, from: Lanes<'a>) needs { for_all([from]) };
-    [vmovdqa vpbroadcastq vptest] (a: Lanes<'a>, b: Lanes<'a>) needs { for_all([a, b]) };
+    [vmovdqa vpbroadcastq vptest vpabsd] (a: Lanes<'a>, b: Lanes<'a>) needs { for_all([a, b]) };
     [vpxor vpor vpand vpaddd vpaddq vpsubq vpmuldq vpcmpeqq vpcmpgtq vpshufb vpunpcklqdq]
         (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs { for_all([to, a, b.register().unwrap_or(a)]) };
-    [vpslld vpsllq vpsrlq vpslldq vpsrldq vpshufd vextracti128 vaeskeygenassist]
+    [vpandn vpsubd vpmulld vpsllvd vpsrlvd vpsllvq vpsrlvq vpermd vpunpckhqdq]
+        (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs { for_all([to, a, b.register().unwrap_or(a)]) };
+    [vpslld vpsrld vpsrad vpsllq vpsrlq vpslldq vpsrldq vpshufd vpermq_by vextracti128 vaeskeygenassist]
         (to: Lanes<'a>, from: Lanes<'a>, how: Immediate) needs { for_all([to, from]) };
     [vinserti128 vperm2i128 vpalignr]
         (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs { for_all([to, a, b]) };
@@ -101,10 +103,12 @@ instructions! {
     [vmovdqu64_store] (to: Address, from: Lanes<'a>) needs AVX512;
     [vmovdqa64] (to: Masked<'a>, from: Lanes<'a>) needs AVX512;
     [vpbroadcastq_in] (to: Lanes<'a>, from: Gpr) needs AVX512;
-    [vpxorq vporq vpandq vpsllvq vpsrlvq vpmadd52luq vpmadd52huq]
+    [vpxorq vporq vpandq vpermi2d vpmadd52luq vpmadd52huq]
         (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>) needs AVX512;
     [vpaddq_masked vpsubq_masked vpermq] (to: Masked<'a>, a: Lanes<'a>, b: Lanes<'a>) needs AVX512;
-    [vpsrlq_masked vpsraq vextracti32x4] (to: Masked<'a>, from: Lanes<'a>, how: Immediate) needs AVX512;
+    [vpsrlq_masked vpshufd_masked vpsraq vprolq vextracti32x4]
+        (to: Masked<'a>, from: Lanes<'a>, how: Immediate) needs AVX512;
+    [vextracti32x4_store] (to: Address, from: Lanes<'a>, lane: Immediate) needs AVX512;
     [valignq vshufi64x2 vinserti32x4] (to: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>, how: Immediate) needs AVX512;
     [vpternlogq] (to: Lanes<'a>, a: Lanes<'a>, b: Packed<'a>, table: Immediate) needs AVX512;
 }

@@ -115,7 +115,7 @@ impl<'a> Lanes<'a> {
         Self { width: Width::Zmm, ..self }
     }
 
-    /// These lanes as a result, of which only the 64-bit words with a bit in `mask` are written.
+    /// These lanes as a result, of which only the words with a bit in `mask` are written.
     pub(crate) const fn only(self, mask: Mask) -> Masked<'a> {
         assert!(mask.0 != 0, "the first mask register stands for no mask");
         Masked { lanes: self, mask: Some(mask), clears: false }

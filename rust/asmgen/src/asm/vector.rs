@@ -73,6 +73,11 @@ impl Asm {
 }
 
 impl Vector<'_> {
+    /// A second claim on the register, which must be forgotten and not dropped.
+    pub(crate) fn alias(&self) -> Self {
+        Self { number: self.number, asm: self.asm }
+    }
+
     /// Its low lane.
     pub(crate) fn xmm(&self) -> Lanes<'_> {
         Lanes::fixed(self.number)

@@ -13,6 +13,7 @@ mod comb_wide;
 mod divide;
 mod draw;
 mod exchange;
+mod formulas;
 mod gcm_siv;
 mod ghash;
 mod identify;
@@ -24,12 +25,18 @@ mod ladder_wide;
 mod linear;
 mod modes;
 mod montgomery;
+mod packing;
+mod poly_product;
 mod product;
 mod resident;
+mod sampling;
 mod select;
 mod sha2;
 mod sha_extensions;
+mod shake;
 mod sieve;
+mod transfer;
+mod transform;
 
 use crate::asm::Asm;
 use crate::parity;
@@ -84,5 +91,22 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::TablesIfma => ifma::tables(asm),
         Routine::CombIfma => comb_ifma::comb(asm),
         Routine::LadderIfma => ladder_ifma::ladder(asm),
+        Routine::Transform => transform::forward(asm),
+        Routine::TransformBack => transform::back(asm),
+        Routine::Map => formulas::map(asm),
+        Routine::Scale => poly_product::scale(asm),
+        Routine::MatrixProduct => poly_product::matrix_product(asm),
+        Routine::InnerProduct => poly_product::inner_product(asm),
+        Routine::Unpack => packing::unpack(asm),
+        Routine::Pack => packing::pack(asm),
+        Routine::Lift => transfer::lift(asm),
+        Routine::Release => transfer::release(asm),
+        Routine::Screen => sampling::screen(asm),
+        Routine::Gather => sampling::gather(asm),
+        Routine::Absorb => shake::absorb(asm),
+        Routine::Hash => shake::hash(asm),
+        Routine::Expand => shake::expand(asm),
+        Routine::ExpandMany => shake::expand_many(asm),
+        Routine::ExpandPublic => shake::expand_public(asm),
     }
 }

@@ -81,7 +81,7 @@ macro_rules! routines {
                         let step = Step::new(opcode)$(.with(at::$name::AT.$operand, $operand.value()))+;
                         $(
                             let step = match <$kind as Kind>::IS_SEALED_RESULT {
-                                true => step.writing($operand.value(), $operand.size()),
+                                true => step.writing($operand.place(), $operand.size()),
                                 false => step,
                             };
                         )+

@@ -1,6 +1,6 @@
 //! A step as the assembly reads it.
 
-use crate::workspace::Entry;
+use crate::workspace::{Entry, NEAR};
 
 /// How many of a step's 64-bit words hold operands. The last is the check word.
 const WORDS: usize = 3;
@@ -71,9 +71,13 @@ impl Step {
         Self(words)
     }
 
-    /// This step with one more sealed result, of `tiles` at `offset`.
+    /// This step with one more sealed result, of `tiles` at `offset`. A layout that keeps a parity
+    /// has only near places, so any other is left out.
     #[inline]
     pub(super) const fn writing(self, offset: usize, tiles: usize) -> Self {
+        if offset >= NEAR {
+            return self;
+        }
         let [first, second] = Operand::RESULTS;
         let (place, size) = if self.get(first.0) == 0 { first } else { second };
         self.with(place, offset).with(size, tiles)

@@ -10,6 +10,7 @@
 mod choices;
 mod declare;
 mod encoding;
+mod polynomials;
 mod routines;
 mod rules;
 
@@ -17,6 +18,10 @@ pub use choices::{
     has_comb, has_ladder, has_packs, is_wide, tiles_of, Batch, Field, Purpose, DIGIT_BITS,
 };
 pub use encoding::{Operand, Step};
+pub use polynomials::{
+    matrix_len, shape_of, Formula, Packing, Ring, COEFFICIENTS, FLAW, MAX_LIST, MAX_SPONGE_BLOCKS,
+    MAX_STREAM_TILES, POLYNOMIAL, PUBLIC_RATE, PUBLIC_SEED_WORDS, RATE, STREAMS,
+};
 pub use routines::{
     at, windows_of, Routine, AES_BITS, COMB_SCRATCH, LADDER_SCRATCH, MAX_AES_BLOCKS,
     MAX_LADDER_BITS, MAX_TILES, MAX_WIDE_LADDER_BITS, MAX_WINDOWS, SHA256_BLOCK, SHA512_BLOCK,

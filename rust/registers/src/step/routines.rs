@@ -8,18 +8,23 @@
 //!
 //! In the equations, R is 2^(512 `tiles`), and a *flag* is a number of one tile that is 0 or 1. The
 //! *verdict* is a public bit in the control block. A routine of AES takes the first `bits` of its `key`,
-//! and a sealed block is the first of a tile whose others are zeros.
+//! and a sealed block is the first of a tile whose others are zeros. `polynomials.rs` has the terms of
+//! ML-DSA's and ML-KEM's routines.
 
 use super::choices::{has_comb, has_ladder, has_packs, is_wide, Batch, Field, Purpose};
 use super::declare::routines;
 use super::encoding::{Operand, Step};
+use super::polynomials::{matrix_len, shape_of, Formula, Packing, Ring, COEFFICIENTS, MAX_LIST};
+use super::polynomials::{MAX_SPONGE_BLOCKS, MAX_STREAM_TILES, POLYNOMIAL, RATE, STREAMS};
+use super::polynomials::{PUBLIC_RATE, PUBLIC_SEED_WORDS};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
 use crate::features::Features;
-use crate::place::{Bytes, Out, Sealed};
-use crate::workspace::{Block, Envelope, BODY_BYTES, PARITY_CHUNK, TILE_BITS, TILE_BYTES};
+use crate::place::{Bytes, Far, Out, Sealed};
+use crate::workspace::{Block, Envelope, NEAR, PARITY_CHUNK, TILE_BITS, TILE_BYTES};
 use core::ops::RangeInclusive;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::MAX_ASSOCIATED_LEN;
+use tinkey_core::lattice::Lattice;
 use tinkey_core::{for_every_curve, MasterKey, VaultId};
 
 /// The widest number that arithmetic takes, in tiles.
@@ -57,6 +62,8 @@ const WIDTHS: RangeInclusive<usize> = 1..=MAX_TILES;
 const KEY_WIDTHS: RangeInclusive<usize> = 1..=MAX_KEY_TILES;
 const ASSOCIATED_BLOCKS: RangeInclusive<usize> = 1..=MAX_ASSOCIATED_LEN.div_ceil(BLOCK);
 const AES_BLOCKS: RangeInclusive<usize> = 1..=MAX_AES_BLOCKS;
+const LISTS: RangeInclusive<usize> = 1..=MAX_LIST;
+const STREAM_TILES: RangeInclusive<usize> = 1..=MAX_STREAM_TILES;
 const BLOCK: usize = size_of::<Block>();
 const MASTER_KEY: usize = size_of::<MasterKey>();
 
@@ -182,7 +189,7 @@ routines! {
     /// `out = ciphertext`, decrypted with AES-256-GCM-SIV as the [`Envelope`] says, after which
     /// `blocks` blocks of associated data follow. Declassifies whether it is authentic, as the
     /// verdict. If a master key `is_given`, that `master_key` stands in for the host's.
-    Unwrap for [Baseline] costs 40 + 8 * tiles => {
+    Unwrap for [Baseline] costs 40 + 8 * tiles + blocks / 8 => {
         tiles: usize = KEY_WIDTHS,
         blocks: usize = ASSOCIATED_BLOCKS,
         out: Out<'a> = tiles,
@@ -194,7 +201,7 @@ routines! {
 
     /// The inverse of [`Routine::Unwrap`]: encrypts `private` to the public bytes `out`, and
     /// declassifies the tag into the [`Envelope`].
-    Wrap for [Baseline] costs 40 + 8 * tiles => {
+    Wrap for [Baseline] costs 40 + 8 * tiles + blocks / 8 => {
         tiles: usize = KEY_WIDTHS,
         blocks: usize = ASSOCIATED_BLOCKS,
         out: &'a mut Bytes = tiles * TILE_BYTES,
@@ -409,7 +416,7 @@ routines! {
     /// Ends the slice with a refusal unless the operation keeps a parity and that is right. Here
     /// `layout` is all of its tiles and public bytes.
     CheckParity for [Baseline] costs 2 => {
-        chunks: usize = 1..=BODY_BYTES / PARITY_CHUNK,
+        chunks: usize = 1..=NEAR / PARITY_CHUNK,
         layout: &'a Bytes = chunks * PARITY_CHUNK,
     }
 
@@ -486,6 +493,158 @@ routines! {
         state: In<'a> = 4,
         scalar: In<'a> = 1,
         x: In<'a> = 1,
+    }
+
+    /// `out` = the NTT of each polynomial of `a`, whose coefficients are below 2^21 for ML-DSA, and
+    /// below q for ML-KEM, in absolute value. It is not reduced.
+    Transform for [Baseline, Vaes, Avx512] costs 20 * count => {
+        ring: Ring = ANY,
+        count: usize = LISTS,
+        out: Far<Out<'a>> = count * POLYNOMIAL,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out` = 2^32 times the inverse NTT of each polynomial of `a`, from -q / 2 to q / 2. The factor
+    /// undoes that of the products below, whose results are small enough for it.
+    TransformBack for [Baseline, Vaes, Avx512] costs 20 * count => {
+        ring: Ring = ANY,
+        count: usize = LISTS,
+        out: Far<Out<'a>> = count * POLYNOMIAL,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out` = `formula` of each coefficient of `a`, `b` and `c`. The number `tally` is the sum of what
+    /// the formula counts.
+    Map for [Baseline, Vaes, Avx512] costs 2 + 10 * count => {
+        formula: Formula = ANY,
+        count: usize = LISTS,
+        out: Far<Out<'a>> = count * POLYNOMIAL,
+        tally: Out<'a> = 1,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+        b: Far<In<'a>> = count * POLYNOMIAL,
+        c: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out = factor a / 2^32`, for each polynomial of `a`. All are NTTs of ML-DSA.
+    Scale for [Baseline, Vaes, Avx512] costs 3 + 6 * count => {
+        count: usize = LISTS,
+        out: Far<Out<'a>> = count * POLYNOMIAL,
+        factor: Far<In<'a>> = POLYNOMIAL,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out = matrix a / 2^32`, where the public `matrix` has `rows`. All are NTTs.
+    MatrixProduct for [Baseline, Vaes, Avx512] costs 20 + 10 * rows => {
+        lattice: Lattice = ANY,
+        rows: usize = LISTS,
+        out: Far<Out<'a>> = rows * POLYNOMIAL,
+        matrix: Far<&'a Bytes> = matrix_len(lattice, rows),
+        a: Far<In<'a>> = shape_of(lattice).1 * POLYNOMIAL,
+    }
+
+    /// `out` = the sum of the products of the polynomials of `a` and `b`, divided by 2^32. All are NTTs
+    /// of ML-KEM.
+    InnerProduct for [Baseline, Avx512] costs 4 + 8 * count => {
+        count: usize = LISTS,
+        out: Far<Out<'a>> = POLYNOMIAL,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+        b: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out` = the polynomial that the string `packed` stands for.
+    Unpack for [Baseline, Avx512] costs 8 => {
+        packing: Packing = ANY,
+        out: Far<Out<'a>> = POLYNOMIAL,
+        packed: Far<In<'a>> = packing.tiles(),
+    }
+
+    /// `out` = the coefficients of `a` in so many `bits` each, which they must fit, and then zeros.
+    Pack for [Baseline, Avx512] costs 6 * count => {
+        bits: usize = matches!(bits, 1 | 4 | 6),
+        count: usize = if bits == 1 { 1..=1 } else { LISTS },
+        out: Far<Out<'a>> = (count * COEFFICIENTS * bits).div_ceil(TILE_BITS),
+        a: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// `out` = the public `numbers`, which are signed and have 16 bits, as coefficients.
+    Lift for [Baseline, Avx512] costs 3 * count => {
+        count: usize = LISTS,
+        out: Far<Out<'a>> = count * POLYNOMIAL,
+        numbers: Far<&'a Bytes> = count * COEFFICIENTS * 2,
+    }
+
+    /// Declassifies the coefficients of `a` to `out`, but only those that equal the ones of `witness`.
+    /// The others become zeros. The verdict is whether all were equal.
+    Release for [Baseline, Avx512] costs 6 * count => {
+        count: usize = LISTS,
+        out: Far<&'a mut Bytes> = count * POLYNOMIAL * TILE_BYTES,
+        a: Far<In<'a>> = count * POLYNOMIAL,
+        witness: Far<In<'a>> = count * POLYNOMIAL,
+    }
+
+    /// Declassifies which nibbles of `stream` ML-DSA rejects when it samples with `eta`: each nibble of
+    /// `out` is 1 if so, and otherwise 0.
+    Screen for [Baseline, Avx512] costs 1 + tiles => {
+        eta: usize = matches!(eta, 2 | 4),
+        tiles: usize = STREAM_TILES,
+        out: Far<&'a mut Bytes> = tiles * TILE_BYTES,
+        stream: Far<In<'a>> = tiles,
+    }
+
+    /// `out` = the secret polynomial of ML-DSA whose coefficients come from the nibbles of `stream` at
+    /// the public `positions`. The generator gives their format.
+    Gather for [Baseline, Avx512] costs 4 + 2 * tiles => {
+        eta: usize = matches!(eta, 2 | 4),
+        tiles: usize = STREAM_TILES,
+        out: Far<Out<'a>> = POLYNOMIAL,
+        stream: Far<In<'a>> = tiles,
+        positions: &'a Bytes = 2 * COEFFICIENTS,
+    }
+
+    /// `out` = the start of Keccak's state, once it has absorbed `blocks` of the padded `message`.
+    Absorb for [Baseline, Avx512] costs 2 + 14 * blocks => {
+        blocks: usize = 1..=MAX_SPONGE_BLOCKS,
+        out: Out<'a> = 2,
+        message: Far<In<'a>> = (blocks * RATE).div_ceil(TILE_BYTES),
+    }
+
+    /// As [`Routine::Absorb`], for a public `message`. Into its start are XORed the 32 bytes of `secret`
+    /// from byte `start` on.
+    Hash for [Baseline, Avx512] costs 4 + 12 * blocks => {
+        blocks: usize = 1..=MAX_SPONGE_BLOCKS,
+        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        out: Out<'a> = 2,
+        secret: In<'a> = (start + 2 * BLOCK).div_ceil(TILE_BYTES)..,
+        message: &'a Bytes = blocks * RATE,
+    }
+
+    /// `out` = the start of SHAKE256's output, for `len` bytes of `seed` from byte `start` on. After
+    /// them comes `tail`, which ends with the first byte of the padding.
+    Expand for [Baseline] costs 4 + 7 * tiles => {
+        len: usize = matches!(len, 32 | 64),
+        tail: u32 = ANY,
+        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        tiles: usize = STREAM_TILES,
+        out: Far<Out<'a>> = tiles,
+        seed: In<'a> = (start + len).div_ceil(TILE_BYTES)..,
+    }
+
+    /// [`STREAMS`] results of [`Routine::Expand`], one after the other. `tail` grows by one with each.
+    ExpandMany for [Avx512] costs 4 + 7 * tiles => {
+        len: usize = matches!(len, 32 | 64),
+        tail: u32 = ANY,
+        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        tiles: usize = STREAM_TILES,
+        out: Far<Out<'a>> = STREAMS * tiles,
+        seed: In<'a> = (start + len).div_ceil(TILE_BYTES)..,
+    }
+
+    /// `out` = the first `blocks` of SHAKE128's output, for each of [`STREAMS`] public `seeds`. Both have
+    /// the first 64-bit word of each stream, then the second of each, and so on.
+    ExpandPublic for [Avx512] costs 4 + 8 * blocks => {
+        blocks: usize = 1..=MAX_SPONGE_BLOCKS,
+        out: Far<&'a mut Bytes> = STREAMS * blocks * PUBLIC_RATE,
+        seeds: &'a Bytes = STREAMS * 8 * PUBLIC_SEED_WORDS,
     }
 }
 

@@ -2,10 +2,13 @@
 
 use super::choices::{Batch, Field, Purpose};
 use super::encoding::Step;
+use super::polynomials::{Formula, Packing, Ring};
 use crate::features::Features;
-use crate::place::{Bytes, Out, Sealed};
+use crate::place::{Bytes, Far, Out, Sealed};
+use crate::workspace::{FAR_UNIT, NEAR};
 use core::ops::{RangeFrom, RangeInclusive};
 use tinkey_core::curve::Curve;
+use tinkey_core::lattice::Lattice;
 
 /// A step that has met the rules of its routine. The queue takes nothing else.
 pub(crate) struct Valid {
@@ -40,6 +43,12 @@ pub(super) trait Kind {
     /// What the assembly is given: a number, or the offset of a place.
     fn value(&self) -> usize;
 
+    /// The offset of a place, in bytes.
+    #[inline]
+    fn place(&self) -> usize {
+        self.value()
+    }
+
     /// What a rule is held against: the number, or the size of the place.
     #[inline]
     fn size(&self) -> usize {
@@ -47,7 +56,8 @@ pub(super) trait Kind {
     }
 }
 
-/// Implements [`Kind`] for a place, from the method that gives its size.
+/// Implements [`Kind`] for a place, near and far, from the method that gives its size. A place whose
+/// offset a step cannot hold has no size.
 macro_rules! place {
     ($($kind:ty, $size:ident, $is_sealed_result:literal;)*) => {$(
         impl Kind for $kind {
@@ -55,12 +65,31 @@ macro_rules! place {
 
             #[inline]
             fn value(&self) -> usize {
-                self.offset().into()
+                self.offset()
             }
 
             #[inline]
             fn size(&self) -> usize {
-                self.$size()
+                if self.offset() < NEAR { self.$size() } else { 0 }
+            }
+        }
+
+        impl Kind for Far<$kind> {
+            const IS_SEALED_RESULT: bool = $is_sealed_result;
+
+            #[inline]
+            fn value(&self) -> usize {
+                self.place() / FAR_UNIT
+            }
+
+            #[inline]
+            fn place(&self) -> usize {
+                self.0.offset()
+            }
+
+            #[inline]
+            fn size(&self) -> usize {
+                if self.place() % FAR_UNIT == 0 { self.0.$size() } else { 0 }
             }
         }
     )*};
@@ -95,6 +124,10 @@ number! {
     Purpose, 2, |purpose| purpose as usize;
     Batch, 2, |batch| batch as usize;
     Field, 2, Field::number;
+    Lattice, 2, |lattice| lattice as usize;
+    Ring, 2, |ring| ring as usize;
+    Packing, 2, Packing::bits;
+    Formula, 2, Formula::number;
 }
 
 /// What the size of an operand must be: a number, or within a range. A rule that is a `bool` is a

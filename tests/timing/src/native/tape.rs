@@ -83,7 +83,7 @@ impl Tape {
         // SAFETY: the slice lends its workspace. The frame is one that has run on this path before.
         let before = &mut |slice: &Slice<'_>| unsafe { slice.as_mut_ptr().copy_from(frame, 1) };
         let host = &mut Hooked { cpu: &mut self.cpu, before, ticks: &mut ticks };
-        Registers::new(host, &mut self.workspace).check_master_key().expect("the slice ran");
+        Registers::new(host, &mut *self.workspace).check_master_key().expect("the slice ran");
         ticks
     }
 
@@ -101,7 +101,7 @@ impl Tape {
             self.len += 1;
         };
         let host = &mut Hooked { cpu: &mut self.cpu, before, ticks: &mut 0 };
-        work(&mut Registers::new(host, &mut self.workspace))
+        work(&mut Registers::new(host, &mut *self.workspace))
     }
 }
 

@@ -10,6 +10,7 @@ mod fields;
 mod ifma;
 mod keys;
 mod known_answers;
+mod lattices;
 mod modes;
 mod montgomery;
 mod nonces;
