@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 /// The versions of PKCS#11 whose function lists this library has.
 pub const VERSION_2: CK_VERSION = CK_VERSION { major: 2, minor: 40 };
 pub const VERSION_3: CK_VERSION = CK_VERSION { major: 3, minor: 0 };
+pub const VERSION_3_2: CK_VERSION = CK_VERSION { major: 3, minor: 2 };
 const NAME: &str = "tinkey";
 
 pub fn library(cryptoki_version: CK_VERSION) -> CK_INFO {

@@ -4,7 +4,7 @@
 use crate::digest::Digesting;
 use crate::error::Result;
 use crate::object::{Object, Place};
-use crate::operation::{Crypt, Operation, Proof};
+use crate::operation::{Check, Crypt, Operation, Proof};
 use crate::settings::Settings;
 use cryptoki_sys::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,7 +41,7 @@ pub struct Session {
     pub writable: bool,
     pub search: Option<std::vec::IntoIter<CK_OBJECT_HANDLE>>,
     pub signing: Option<Operation<Proof>>,
-    pub verification: Option<Operation<Proof>>,
+    pub verification: Option<Operation<Check>>,
     pub encryption: Option<Operation<Crypt>>,
     pub decryption: Option<Operation<Crypt>>,
     pub digesting: Option<Digesting>,
@@ -126,7 +126,7 @@ impl Library {
         for session in self.sessions.values_mut().filter(|session| session.slot == slot) {
             session.objects.retain(|handle| !ended.contains_key(handle));
             (session.signing, session.decryption) = (None, None);
-            session.verification.take_if(|own| matches!(own.work, Proof::Tag(_)));
+            session.verification.take_if(|own| matches!(own.work.proof, Proof::Tag(_)));
             session.encryption.take_if(|own| matches!(own.work, Crypt::Aes(_)));
         }
         let token = self.tokens.get_mut(&slot).ok_or(CKR_SLOT_ID_INVALID)?;

@@ -19,6 +19,13 @@ pub enum Proof {
     Tag(Tagging),
 }
 
+/// What verifies.
+pub struct Check {
+    pub proof: Proof,
+    /// It is here if it came at the start, through `C_VerifySignatureInit`.
+    pub signature: Option<Vec<u8>>,
+}
+
 /// What encrypts or decrypts.
 pub enum Crypt {
     Rsa(Cipher),

@@ -1,23 +1,25 @@
-//! The function lists of PKCS#11 2.40 and 3.0, and the functions that the token does not have.
+//! The function lists of PKCS#11 2.40, 3.0 and 3.2, and the functions that the token does not have.
 
 use super::boundary::boundary;
 use super::memory::{Buffer, Out};
 use super::{ciphers::*, digests::*, objects::*, sessions::*, signatures::*, wrapping::*};
-use crate::info::{VERSION_2, VERSION_3};
+use crate::info::{VERSION_2, VERSION_3, VERSION_3_2};
 use cryptoki_sys::*;
 use std::ffi::{c_void, CStr};
 use std::mem::transmute_copy;
 
 const NAME: &CStr = c"PKCS 11";
 
-/// Declares both lists from the functions that each version adds, and defines those that only refuse.
+/// Declares the lists from the functions that each version adds, and defines those that only refuse.
 macro_rules! lists {
     (
         version_2 { $($old:ident)* } refusing { $($($old_refused:ident)* => $value:ident;)* }
         version_3 { $($new:ident)* } refusing { $($new_refused:ident)* }
+        version_3_2 { $($newest:ident)* } refusing { $($newest_refused:ident)* }
     ) => {
         $($(lists!(@refuse $old_refused $value);)*)*
         $(lists!(@refuse $new_refused CKR_FUNCTION_NOT_SUPPORTED);)*
+        $(lists!(@refuse $newest_refused CKR_FUNCTION_NOT_SUPPORTED);)*
 
         static LIST_2: CK_FUNCTION_LIST = CK_FUNCTION_LIST {
             version: VERSION_2,
@@ -35,6 +37,18 @@ macro_rules! lists {
             $($($old_refused: LIST_2.$old_refused,)*)*
             // SAFETY: the field is a pointer to a C function.
             $($new_refused: unsafe { ignoring_arguments($new_refused) },)*
+        };
+
+        static LIST_3_2: CK_FUNCTION_LIST_3_2 = CK_FUNCTION_LIST_3_2 {
+            version: VERSION_3_2,
+            C_GetInfo: Some(get_info_3_2),
+            $($old: Some($old),)*
+            $($new: Some($new),)*
+            $($newest: Some($newest),)*
+            $($($old_refused: LIST_2.$old_refused,)*)*
+            $($new_refused: LIST_3.$new_refused,)*
+            // SAFETY: the field is a pointer to a C function.
+            $($newest_refused: unsafe { ignoring_arguments($newest_refused) },)*
         };
     };
     (@refuse $name:ident $value:ident) => {
@@ -72,6 +86,13 @@ lists! {
         C_SignMessageBegin C_SignMessageNext C_MessageSignFinal C_MessageVerifyInit
         C_VerifyMessage C_VerifyMessageBegin C_VerifyMessageNext C_MessageVerifyFinal
     }
+    version_3_2 {
+        C_VerifySignatureInit C_VerifySignature C_VerifySignatureUpdate C_VerifySignatureFinal
+    } refusing {
+        C_EncapsulateKey C_DecapsulateKey
+        C_GetSessionValidationFlags C_AsyncComplete C_AsyncGetID C_AsyncJoin C_WrapKeyAuthenticated
+        C_UnwrapKeyAuthenticated
+    }
 }
 
 /// In C's convention on x86-64, the caller removes the arguments, so a function may ignore them.
@@ -84,13 +105,17 @@ const unsafe fn ignoring_arguments<T>(function: extern "C" fn() -> CK_RV) -> T {
     unsafe { transmute_copy(&function) }
 }
 
-struct Interfaces([CK_INTERFACE; 2]);
+struct Interfaces([CK_INTERFACE; 3]);
 
 // SAFETY: they point only to constants.
 unsafe impl Sync for Interfaces {}
 
-static INTERFACES: Interfaces =
-    Interfaces([interface((&raw const LIST_3).cast()), interface((&raw const LIST_2).cast())]);
+/// The first is the default. Its list starts with the older ones, so it serves their callers too.
+static INTERFACES: Interfaces = Interfaces([
+    interface((&raw const LIST_3_2).cast()),
+    interface((&raw const LIST_3).cast()),
+    interface((&raw const LIST_2).cast()),
+]);
 
 const fn interface(list: *const c_void) -> CK_INTERFACE {
     CK_INTERFACE {
@@ -131,8 +156,10 @@ unsafe extern "C" fn C_GetInterface(
         let is_wanted = |own: &CK_VERSION| {
             version.is_none_or(|asked| (asked.major, asked.minor) == (own.major, own.minor))
         };
-        let index =
-            [VERSION_3, VERSION_2].iter().position(is_wanted).filter(|_| is_ours && flags == 0);
+        let index = [VERSION_3_2, VERSION_3, VERSION_2]
+            .iter()
+            .position(is_wanted)
+            .filter(|_| is_ours && flags == 0);
         out.set((&raw const INTERFACES.0[index.ok_or(CKR_ARGUMENTS_BAD)?]).cast_mut());
         Ok(())
     })

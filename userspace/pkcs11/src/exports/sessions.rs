@@ -61,6 +61,12 @@ pub unsafe extern "C" fn get_info_3(out: *mut CK_INFO) -> CK_RV {
     boundary(|| describe(unsafe { Out::new(out) }, info::VERSION_3))
 }
 
+/// The same for version 3.2.
+pub unsafe extern "C" fn get_info_3_2(out: *mut CK_INFO) -> CK_RV {
+    // SAFETY: the contract.
+    boundary(|| describe(unsafe { Out::new(out) }, info::VERSION_3_2))
+}
+
 #[no_mangle]
 pub unsafe extern "C" fn C_GetSlotList(
     _only_with_token: CK_BBOOL,

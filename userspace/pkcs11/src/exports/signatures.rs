@@ -3,10 +3,10 @@
 use super::boundary::boundary;
 use super::memory::{slice, Buffer};
 use super::start::start;
-use crate::error::Result;
+use crate::error::{ensure, Result};
 use crate::mechanism::{Mechanism, Parameters};
 use crate::object::Object;
-use crate::operation::{Operation, Proof};
+use crate::operation::{Check, Operation, Proof};
 use crate::secret::Tagging;
 use crate::sign::Signing;
 use crate::state::{self, Place, Progress};
@@ -15,7 +15,7 @@ use cryptoki_sys::*;
 use std::sync::Arc;
 
 const SIGNING: Place<Operation<Proof>> = |session| &mut session.signing;
-const VERIFICATION: Place<Operation<Proof>> = |session| &mut session.verification;
+const VERIFICATION: Place<Operation<Check>> = |session| &mut session.verification;
 
 fn proof(
     slot: CK_SLOT_ID,
@@ -29,14 +29,39 @@ fn proof(
     Ok(Proof::Tag(Tagging::new(token::secret(slot, &key)?, mac, tag_len)))
 }
 
-fn update(
+/// `signature` is there if the caller gives it at the start.
+///
+/// # Safety
+///
+/// The contract.
+unsafe fn start_verifying(
     session: CK_SESSION_HANDLE,
-    place: Place<Operation<Proof>>,
-    data: Result<&[u8]>,
+    mechanism: *const CK_MECHANISM,
+    key: CK_OBJECT_HANDLE,
+    signature: Option<Result<&[u8]>>,
 ) -> Result {
-    state::resume(session, place, |operation| {
+    let check = |slot, key, mechanism: &_, parameters: Parameters<'_>| {
+        let (proof, signature) = (proof(slot, key, mechanism, parameters)?, signature.transpose()?);
+        ensure(signature.is_none_or(|own| own.len() == proof.len()), CKR_SIGNATURE_LEN_RANGE)?;
+        Ok(Check { proof, signature: signature.map(Vec::from) })
+    };
+    // SAFETY: the contract.
+    unsafe { start(session, mechanism, key, (CKF_VERIFY, VERIFICATION), check) }
+}
+
+fn sign_part(session: CK_SESSION_HANDLE, data: Result<&[u8]>) -> Result {
+    state::resume(session, SIGNING, |operation| {
         operation.has_parts = true;
         operation.work.update(data?).and(Ok(Progress::Active))
+    })
+}
+
+/// `has_signature` says which of the two families of functions the call belongs to.
+fn verify_part(session: CK_SESSION_HANDLE, data: Result<&[u8]>, has_signature: bool) -> Result {
+    state::resume(session, VERIFICATION, |operation| {
+        ensure(operation.work.signature.is_some() == has_signature, CKR_OPERATION_NOT_INITIALIZED)?;
+        operation.has_parts = true;
+        operation.work.proof.update(data?).and(Ok(Progress::Active))
     })
 }
 
@@ -61,14 +86,18 @@ fn sign(
     })
 }
 
+/// `signature` is there unless the caller gave it at the start.
 fn verify(
     session: CK_SESSION_HANDLE,
     whole: Option<Result<&[u8]>>,
-    signature: Result<&[u8]>,
+    signature: Option<Result<&[u8]>>,
 ) -> Result {
     state::resume(session, VERIFICATION, |operation| {
+        let first = operation.work.signature.take();
+        let signature = signature.xor(first.as_deref().map(Ok));
+        let signature = signature.ok_or(CKR_OPERATION_NOT_INITIALIZED)?;
         let (whole, signature) = (operation.last(whole)?.unwrap_or_default(), signature?);
-        match &mut operation.work {
+        match &mut operation.work.proof {
             Proof::Signature(signing) => {
                 signing.update(whole).and_then(|()| signing.verify(signature))
             }
@@ -107,7 +136,7 @@ pub unsafe extern "C" fn C_SignUpdate(
     length: CK_ULONG,
 ) -> CK_RV {
     // SAFETY: the contract.
-    boundary(|| update(session, SIGNING, unsafe { slice(data, length) }))
+    boundary(|| sign_part(session, unsafe { slice(data, length) }))
 }
 
 #[no_mangle]
@@ -127,7 +156,7 @@ pub unsafe extern "C" fn C_VerifyInit(
     key: CK_OBJECT_HANDLE,
 ) -> CK_RV {
     // SAFETY: the contract.
-    boundary(|| unsafe { start(session, mechanism, key, (CKF_VERIFY, VERIFICATION), proof) })
+    boundary(|| unsafe { start_verifying(session, mechanism, key, None) })
 }
 
 #[no_mangle]
@@ -140,7 +169,7 @@ pub unsafe extern "C" fn C_Verify(
 ) -> CK_RV {
     // SAFETY: the contract.
     boundary(|| unsafe {
-        verify(session, Some(slice(data, data_length)), slice(signature, length))
+        verify(session, Some(slice(data, data_length)), Some(slice(signature, length)))
     })
 }
 
@@ -151,7 +180,7 @@ pub unsafe extern "C" fn C_VerifyUpdate(
     length: CK_ULONG,
 ) -> CK_RV {
     // SAFETY: the contract.
-    boundary(|| update(session, VERIFICATION, unsafe { slice(data, length) }))
+    boundary(|| verify_part(session, unsafe { slice(data, length) }, false))
 }
 
 #[no_mangle]
@@ -161,5 +190,42 @@ pub unsafe extern "C" fn C_VerifyFinal(
     length: CK_ULONG,
 ) -> CK_RV {
     // SAFETY: the contract.
-    boundary(|| verify(session, None, unsafe { slice(signature, length) }))
+    boundary(|| verify(session, None, Some(unsafe { slice(signature, length) })))
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn C_VerifySignatureInit(
+    session: CK_SESSION_HANDLE,
+    mechanism: *mut CK_MECHANISM,
+    key: CK_OBJECT_HANDLE,
+    signature: *mut CK_BYTE,
+    length: CK_ULONG,
+) -> CK_RV {
+    // SAFETY: the contract.
+    boundary(|| unsafe { start_verifying(session, mechanism, key, Some(slice(signature, length))) })
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn C_VerifySignature(
+    session: CK_SESSION_HANDLE,
+    data: *mut CK_BYTE,
+    length: CK_ULONG,
+) -> CK_RV {
+    // SAFETY: the contract.
+    boundary(|| verify(session, Some(unsafe { slice(data, length) }), None))
+}
+
+#[no_mangle]
+pub unsafe extern "C" fn C_VerifySignatureUpdate(
+    session: CK_SESSION_HANDLE,
+    data: *mut CK_BYTE,
+    length: CK_ULONG,
+) -> CK_RV {
+    // SAFETY: the contract.
+    boundary(|| verify_part(session, unsafe { slice(data, length) }, true))
+}
+
+#[no_mangle]
+pub extern "C" fn C_VerifySignatureFinal(session: CK_SESSION_HANDLE) -> CK_RV {
+    boundary(|| verify(session, None, None))
 }

@@ -60,7 +60,7 @@ fn version_3_has_an_interface_and_every_function_a_symbol() {
         (null_mut(), CK_INFO::default(), CK_VERSION { major: 4, minor: 0 });
     let (key, mut how) = (session.key("rsa"), plain(CKM_RSA_PKCS));
     call!(C_SignInit(session.0, &mut how, key)).unwrap();
-    // SAFETY: the symbols have these types, and the default interface is of version 3.0.
+    // SAFETY: the symbols have these types, and the default list starts with that of version 3.0.
     unsafe {
         let get = LIBRARY.get::<CK_C_GetInterface>(b"C_GetInterface").unwrap().unwrap();
         assert_eq!(get(null_mut(), &mut unknown, &mut interface, 0), CKR_ARGUMENTS_BAD);
@@ -78,6 +78,90 @@ fn version_3_has_an_interface_and_every_function_a_symbol() {
         );
     }
     assert_eq!(info.cryptokiVersion.major, 3);
+}
+
+#[test]
+fn each_interface_names_its_own_version_and_the_default_is_3_2() {
+    let (_token, session) = Token::start();
+    let version = |interface: &CK_INTERFACE| {
+        let mut info = CK_INFO::default();
+        // SAFETY: every list starts with that of version 2.40.
+        let list = unsafe { *interface.pFunctionList.cast::<CK_FUNCTION_LIST>() };
+        // SAFETY: the pointer is valid.
+        assert_eq!(unsafe { list.C_GetInfo.unwrap()(&mut info) }, CKR_OK);
+        let [own, told] = [list.version, info.cryptokiVersion].map(|own| (own.major, own.minor));
+        assert_eq!(own, told);
+        own
+    };
+    let (mut all, mut count) = ([CK_INTERFACE::default(); 4], 4);
+    call!(3.2 C_GetInterfaceList(all.as_mut_ptr(), &mut count)).unwrap();
+    let versions: Vec<_> = all[..count as usize].iter().map(version).collect();
+    assert_eq!(versions, [(3, 2), (3, 0), (2, 40)]);
+    for own in versions {
+        assert_eq!(version(&interface(Some(own)).unwrap()), own);
+    }
+    assert_eq!(version(&interface(None).unwrap()), (3, 2));
+    assert_eq!(interface(Some((3, 3))).err(), Some(CKR_ARGUMENTS_BAD));
+
+    let list = *FUNCTIONS_3_2;
+    macro_rules! assert_exported {
+        ($($name:ident)*) => {$(
+            // SAFETY: only the symbol's address is used.
+            let symbol = unsafe { LIBRARY.get::<*const ()>(stringify!($name).as_bytes()) };
+            assert_eq!(*symbol.unwrap(), list.$name.unwrap() as *const ());
+        )*};
+    }
+    assert_exported!(
+        C_EncapsulateKey C_DecapsulateKey C_VerifySignatureInit C_VerifySignature
+        C_VerifySignatureUpdate C_VerifySignatureFinal C_GetSessionValidationFlags C_AsyncComplete
+        C_AsyncGetID C_AsyncJoin C_WrapKeyAuthenticated C_UnwrapKeyAuthenticated
+    );
+    let lacking = [
+        call!(3.2 C_GetSessionValidationFlags(session.0, CKS_LAST_VALIDATION_OK, &mut 0)),
+        call!(3.2 C_AsyncGetID(session.0, null_mut(), &mut 0)),
+        call!(3.2 C_MessageSignFinal(session.0)),
+    ];
+    assert_eq!(lacking, [Err(CKR_FUNCTION_NOT_SUPPORTED); 3]);
+}
+
+#[test]
+fn a_session_verifies_with_the_signature_first_or_last_but_not_both() {
+    let (_token, session) = Token::start();
+    let (s, key, how) =
+        (session.0, session.object(CKO_PUBLIC_KEY, "rsa"), plain(CKM_SHA256_RSA_PKCS));
+    let signature = session.sign(how, session.key("rsa"), b"data").unwrap();
+    let (data, at) = (start(b"data"), start(&signature));
+    let first = |at, length| call!(3.2 C_VerifySignatureInit(s, &mut { how }, key, at, length));
+    let last = || call!(C_VerifyInit(s, &mut { how }, key));
+    let whole = || call!(3.2 C_VerifySignature(s, data, 4));
+
+    assert_eq!(first(at, 255), Err(CKR_SIGNATURE_LEN_RANGE));
+    assert_eq!(first(null_mut(), 256), Err(CKR_ARGUMENTS_BAD));
+    assert_eq!(whole(), Err(CKR_OPERATION_NOT_INITIALIZED));
+    // The library has its own copy of the signature.
+    let mut copy = signature.clone();
+    first(copy.as_mut_ptr(), 256).unwrap();
+    copy.fill(0);
+    assert_eq!([last(), first(at, 256)], [Err(CKR_OPERATION_ACTIVE); 2]);
+    assert_eq!([whole(), whole()], [Ok(()), Err(CKR_OPERATION_NOT_INITIALIZED)]);
+
+    let begun = |begin: Result, call: &dyn Fn() -> Result| begin.map(|()| call());
+    let mixed = [
+        begun(first(at, 256), &|| call!(C_Verify(s, data, 4, at, 256))),
+        begun(first(at, 256), &|| call!(C_VerifyUpdate(s, data, 4))),
+        begun(first(at, 256), &|| call!(C_VerifyFinal(s, at, 256))),
+        begun(last(), &whole),
+        begun(last(), &|| call!(3.2 C_VerifySignatureUpdate(s, data, 4))),
+        begun(last(), &|| call!(3.2 C_VerifySignatureFinal(s))),
+        begun(first(at, 256).and(call!(3.2 C_SessionCancel(s, CKF_VERIFY))), &whole),
+        begun(
+            first(at, 256).and(call!(3.2 C_VerifySignatureInit(s, null_mut(), 0, null_mut(), 0))),
+            &whole,
+        ),
+    ];
+    assert_eq!(mixed, [Ok(Err(CKR_OPERATION_NOT_INITIALIZED)); 8]);
+    first(at, 256).and(call!(3.2 C_VerifySignatureUpdate(s, data, 4))).unwrap();
+    assert_eq!(whole(), Err(CKR_OPERATION_ACTIVE));
 }
 
 #[test]

@@ -71,10 +71,10 @@ fn sign(session: Session, mut how: CK_MECHANISM, label: &str, data: &[u8]) -> Ve
     let mut wrong = signature.clone();
     wrong[9] ^= 1;
     for (signature, verdict) in [(&signature, Ok(())), (&wrong, Err(CKR_SIGNATURE_INVALID))] {
-        call!(C_VerifyInit(session.0, &mut how, session.object(CKO_PUBLIC_KEY, label))).unwrap();
-        let outcome =
-            call!(C_Verify(session.0, start(data), len(data), start(signature), len(signature)));
-        assert_eq!(outcome, verdict);
+        assert_eq!(
+            session.verify(how, session.object(CKO_PUBLIC_KEY, label), data, signature),
+            verdict
+        );
     }
     signature
 }

@@ -116,17 +116,6 @@ impl Session {
         Ok(outputs)
     }
 
-    fn verify(
-        self,
-        mut how: CK_MECHANISM,
-        key: CK_OBJECT_HANDLE,
-        data: &[u8],
-        tag: &[u8],
-    ) -> Result {
-        call!(C_VerifyInit(self.0, &mut how, key))?;
-        call!(C_Verify(self.0, start(data), len(data), start(tag), len(tag)))
-    }
-
     /// [`KEY`] as a protected key, and as an extractable one.
     fn both(self, key_type: CK_KEY_TYPE) -> [CK_OBJECT_HANDLE; 2] {
         [&[][..], &[extractable()]].map(|more| self.create_secret(key_type, &KEY, more).unwrap())

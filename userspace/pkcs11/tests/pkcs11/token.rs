@@ -34,11 +34,35 @@ pub static FUNCTIONS: LazyLock<CK_FUNCTION_LIST> = LazyLock::new(|| {
     }
 });
 
-/// Calls a function of the library, and gives its return value as a `Result`.
+pub static FUNCTIONS_3_2: LazyLock<CK_FUNCTION_LIST_3_2> = LazyLock::new(|| {
+    let interface = interface(Some((3, 2))).unwrap();
+    // SAFETY: the list of that version has this type.
+    unsafe { *interface.pFunctionList.cast() }
+});
+
+/// The interface of this version, or the default one.
+pub fn interface(version: Option<(u8, u8)>) -> Result<CK_INTERFACE> {
+    let mut version = version.map(|(major, minor)| CK_VERSION { major, minor });
+    let version = version.as_mut().map_or(null_mut(), std::ptr::from_mut);
+    let mut interface = null_mut();
+    // SAFETY: the symbol has this type, and it succeeds only with an interface.
+    unsafe {
+        let get = LIBRARY.get::<CK_C_GetInterface>(b"C_GetInterface").unwrap().unwrap();
+        match get(c"PKCS 11".as_ptr().cast_mut().cast(), version, &mut interface, 0) {
+            CKR_OK => Ok(*interface),
+            error => Err(error),
+        }
+    }
+}
+
+/// Calls a function of the library, and gives its return value as a `Result`. With `3.2` before
+/// its name, the function comes from that version's list.
 macro_rules! call {
-    ($name:ident($($argument:expr),*)) => {
+    ($name:ident $arguments:tt) => { call!(@FUNCTIONS $name $arguments) };
+    (3.2 $name:ident $arguments:tt) => { call!(@FUNCTIONS_3_2 $name $arguments) };
+    (@$list:ident $name:ident($($argument:expr),*)) => {
         // SAFETY: the tests pass pointers that are null, or valid for the lengths with them.
-        match unsafe { $crate::token::FUNCTIONS.$name.unwrap()($($argument),*) } {
+        match unsafe { $crate::token::$list.$name.unwrap()($($argument),*) } {
             CKR_OK => Ok(()),
             error => Err(error),
         }
@@ -272,6 +296,37 @@ impl Session {
     ) -> Result<Vec<u8>> {
         call!(C_SignInit(self.0, &mut how, key))?;
         fetch(|out, length| call!(C_Sign(self.0, start(data), len(data), out, length)))
+    }
+
+    /// Verifies in all four ways, which must agree: whole or in parts, with the signature last or first.
+    #[track_caller]
+    pub fn verify(
+        self,
+        mut how: CK_MECHANISM,
+        key: CK_OBJECT_HANDLE,
+        data: &[u8],
+        signature: &[u8],
+    ) -> Result {
+        let (s, at, length) = (self.0, start(signature), len(signature));
+        let parts = || data.chunks(data.len() / 3 + 1);
+        let verdicts = [
+            call!(C_VerifyInit(s, &mut how, key))
+                .and_then(|()| call!(C_Verify(s, start(data), len(data), at, length))),
+            call!(C_VerifyInit(s, &mut how, key)).and_then(|()| {
+                parts().try_for_each(|part| call!(C_VerifyUpdate(s, start(part), len(part))))?;
+                call!(C_VerifyFinal(s, at, length))
+            }),
+            call!(3.2 C_VerifySignatureInit(s, &mut how, key, at, length))
+                .and_then(|()| call!(3.2 C_VerifySignature(s, start(data), len(data)))),
+            call!(3.2 C_VerifySignatureInit(s, &mut how, key, at, length)).and_then(|()| {
+                for part in parts() {
+                    call!(3.2 C_VerifySignatureUpdate(s, start(part), len(part)))?;
+                }
+                call!(3.2 C_VerifySignatureFinal(s))
+            }),
+        ];
+        assert_eq!(verdicts, [verdicts[0]; 4]);
+        verdicts[0]
     }
 
     /// Asserts that `key` signs as [`RSA`] does in OpenSSL.
