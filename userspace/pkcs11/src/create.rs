@@ -1,6 +1,6 @@
 //! Makes an object from a template that holds all of it.
 
-use crate::error::{ensure, explain, Result};
+use crate::error::{describe, ensure, explain, Result};
 use crate::family::{self, Family};
 use crate::new_secret::{self, Unasked};
 use crate::object::{Material, Object};
@@ -8,12 +8,12 @@ use crate::schema::Class;
 use crate::state::Access;
 use crate::stored::fields_of;
 use crate::template::Template;
-use crate::{curve, keep, rules, token};
+use crate::{curve, keep, parameter_set, process, rules, token};
 use cryptoki_sys::*;
 use tinkey::token::Attributes;
 use tinkey::{Certificate, Error, KeyType, Policy, PrivateKey, PublicKey};
 
-/// The attributes that hold a private key's secrets. No object keeps them.
+/// The attributes that hold the secrets of RSA and of the curves. No object keeps them.
 const SECRETS: [CK_ATTRIBUTE_TYPE; 7] = [
     CKA_VALUE,
     CKA_PRIVATE_EXPONENT,
@@ -23,6 +23,15 @@ const SECRETS: [CK_ATTRIBUTE_TYPE; 7] = [
     CKA_EXPONENT_2,
     CKA_COEFFICIENT,
 ];
+/// The same for ML-DSA and ML-KEM.
+const LATTICE_SECRETS: [CK_ATTRIBUTE_TYPE; 2] = [CKA_SEED, CKA_VALUE];
+
+/// What a template says of the type of its key. The size of an RSA key follows from its numbers.
+enum Named {
+    Rsa,
+    Curve(KeyType),
+    Lattice(KeyType),
+}
 
 pub fn object(access: &Access, template: &Template<'_>) -> Result<CK_OBJECT_HANDLE> {
     let class = Class::of(template.number(CKA_CLASS)?.ok_or(CKR_TEMPLATE_INCOMPLETE)?);
@@ -31,8 +40,9 @@ pub fn object(access: &Access, template: &Template<'_>) -> Result<CK_OBJECT_HAND
     access.check_choices(&given)?;
     let material = match class {
         Class::Private => {
-            let object = private_key(access, &private_numbers(template)?, given)?;
-            return template.check_rest(&object, &SECRETS).and_then(|()| keep::one(access, object));
+            let (private, used) = private_numbers(template)?;
+            let object = private_key(access, &private, given)?;
+            return template.check_rest(&object, used).and_then(|()| keep::one(access, object));
         }
         Class::Secret => return secret(access, template, given),
         Class::Public => Material::Public(public_key(template)?),
@@ -64,15 +74,19 @@ fn secret(access: &Access, template: &Template<'_>, given: Attributes) -> Result
     new_secret::keep(access, template, object.map_err(invalid)?, CKA_VALUE)
 }
 
-/// The curve of a key, or `None` for RSA.
-fn curve_of(template: &Template<'_>) -> Result<Option<KeyType>> {
+fn named(template: &Template<'_>) -> Result<Named> {
+    let lattice = |family| {
+        parameter_set::key_type(family, template.number(CKA_PARAMETER_SET)?).map(Named::Lattice)
+    };
     match template.number(CKA_KEY_TYPE)?.ok_or(CKR_TEMPLATE_INCOMPLETE)? {
-        CKK_RSA => Ok(None),
+        CKK_RSA => Ok(Named::Rsa),
+        CKK_ML_DSA => lattice(Family::MlDsa),
+        CKK_ML_KEM => lattice(Family::MlKem),
         family @ (CKK_EC | CKK_EC_EDWARDS | CKK_EC_MONTGOMERY) => {
             let key_type = curve::spelled(template.required(CKA_EC_PARAMS)?).map(KeyType::on);
             key_type
                 .filter(|own| Family::of(own.kind()).number() == family)
-                .map(Some)
+                .map(Named::Curve)
                 .ok_or(CKR_CURVE_NOT_SUPPORTED)
         }
         _ => Err(CKR_ATTRIBUTE_VALUE_INVALID),
@@ -80,20 +94,25 @@ fn curve_of(template: &Template<'_>) -> Result<Option<KeyType>> {
 }
 
 fn public_key(template: &Template<'_>) -> Result<PublicKey> {
-    let key = match curve_of(template)? {
-        None => PublicKey::from_rsa(
+    let key = match named(template)? {
+        Named::Rsa => PublicKey::from_rsa(
             template.required(CKA_MODULUS)?,
             template.required(CKA_PUBLIC_EXPONENT)?,
         )
         .ok(),
-        Some(key_type) => curve::decode_point(key_type, template.required(CKA_EC_POINT)?),
+        Named::Curve(key_type) => curve::decode_point(key_type, template.required(CKA_EC_POINT)?),
+        Named::Lattice(key_type) => {
+            PublicKey::from_encoded(key_type, template.required(CKA_VALUE)?).ok()
+        }
     };
     key.ok_or(CKR_ATTRIBUTE_VALUE_INVALID)
 }
 
-fn private_numbers(template: &Template<'_>) -> Result<PrivateKey> {
-    let private = match curve_of(template)? {
-        None => {
+/// The key, and the attributes that may have held its secrets.
+fn private_numbers(template: &Template<'_>) -> Result<(PrivateKey, &'static [CK_ATTRIBUTE_TYPE])> {
+    let private = match named(template)? {
+        Named::Lattice(key_type) => return Ok((from_seed(key_type, template)?, &LATTICE_SECRETS)),
+        Named::Rsa => {
             let [n, e, d] = [CKA_MODULUS, CKA_PUBLIC_EXPONENT, CKA_PRIVATE_EXPONENT]
                 .map(|kind| template.required(kind));
             let crt = || {
@@ -106,9 +125,27 @@ fn private_numbers(template: &Template<'_>) -> Result<PrivateKey> {
             ensure(template.bytes(CKA_VALUE).is_none(), CKR_ATTRIBUTE_TYPE_INVALID)?;
             PrivateKey::from_rsa(n?, e?, d?, crt())
         }
-        Some(key_type) => PrivateKey::from_scalar(key_type, template.required(CKA_VALUE)?),
+        Named::Curve(key_type) => PrivateKey::from_scalar(key_type, template.required(CKA_VALUE)?),
     };
-    private.map_err(blame_key)
+    Ok((private.map_err(blame_key)?, &SECRETS))
+}
+
+/// Only the seed is kept. `CKA_VALUE` is the key that it expands to, and must agree if it is given.
+fn from_seed(key_type: KeyType, template: &Template<'_>) -> Result<PrivateKey> {
+    let Some(seed) = template.bytes(CKA_SEED) else {
+        process::say(format_args!(
+            "an {key_type} key needs its seed, CKA_SEED: tinkey keeps only that"
+        ));
+        return Err(CKR_TEMPLATE_INCOMPLETE);
+    };
+    let private = match template.bytes(CKA_VALUE) {
+        Some(expanded) => PrivateKey::from_seed_and_expanded(key_type, seed, expanded),
+        None => PrivateKey::from_seed(key_type, seed),
+    };
+    private.map_err(|error| {
+        process::say(describe(&error));
+        CKR_ATTRIBUTE_VALUE_INVALID
+    })
 }
 
 /// Imports a private key, with the policy that `given` asks for.

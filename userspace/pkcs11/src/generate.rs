@@ -7,7 +7,7 @@ use crate::object::{history, Material, Object};
 use crate::schema::{flag, Class};
 use crate::state::Access;
 use crate::template::Template;
-use crate::{curve, keep, new_secret, rules, token};
+use crate::{curve, keep, new_secret, parameter_set, rules, token};
 use cryptoki_sys::*;
 use tinkey::KeyType;
 use tinkey_core::rsa::{GENERATED_EXPONENT, TRIAL_BITS};
@@ -71,8 +71,11 @@ pub fn key_pair(
 fn key_type(mechanism: &Mechanism, template: &Template<'_>, is_kept: bool) -> Result<KeyType> {
     let Method::Generate(family) = mechanism.method else { return Err(CKR_MECHANISM_INVALID) };
     match family {
-        Family::Aes | Family::Generic | Family::MlDsa | Family::MlKem => Err(CKR_MECHANISM_INVALID),
+        Family::Aes | Family::Generic => Err(CKR_MECHANISM_INVALID),
         Family::Rsa => rsa_type(template, is_kept),
+        Family::MlDsa | Family::MlKem => {
+            parameter_set::key_type(family, template.number(CKA_PARAMETER_SET)?)
+        }
         Family::Ec | Family::Edwards | Family::Montgomery => {
             let key_type = curve::spelled(template.required(CKA_EC_PARAMS)?).map(KeyType::on);
             key_type.filter(|key| Family::of(key.kind()) == family).ok_or(CKR_CURVE_NOT_SUPPORTED)

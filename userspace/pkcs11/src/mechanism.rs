@@ -3,6 +3,7 @@
 use crate::curve;
 use crate::error::Result;
 use crate::family::Family;
+use crate::prehash::PreHash;
 use cryptoki_sys::*;
 use tinkey::Hash::{self, *};
 use tinkey::{KeyType, KeyWrap, Mac, Mode};
@@ -28,7 +29,11 @@ pub enum Method {
     RawRsa,
     Ecdsa,
     Eddsa,
+    MlDsa,
+    /// HashML-DSA. The token hashes with this mechanism's function or, if there is none, the caller does.
+    HashMlDsa(Option<CK_MECHANISM_TYPE>),
     Ecdh,
+    MlKem,
     Digest,
     Generate(Family),
     Aes(Chaining),
@@ -58,11 +63,20 @@ pub enum Chaining {
     Gcm,
 }
 
+/// What ML-DSA makes of the caller's data.
+#[derive(Clone, Copy)]
+pub enum Signed {
+    Message,
+    HashOfMessage(&'static PreHash),
+    Digest(&'static PreHash),
+}
+
 /// What a caller gives with a mechanism, once it has been checked.
 pub enum Parameters<'a> {
     None,
     Pss { hash: Hash, salt_len: usize },
     Oaep(tinkey::Oaep),
+    MlDsa { signed: Signed, context: &'a [u8], may_hedge: bool },
     Ecdh { peer: &'a [u8] },
     Aes(Mode<'a>),
     Mac { mac: Mac, tag_len: usize },
@@ -124,6 +138,21 @@ pub const ALL: &[Mechanism] = &[
     plain(CKM_RSA_AES_KEY_WRAP, RsaAes),
     plain(CKM_AES_ECB_ENCRYPT_DATA, EcbData),
     plain(CKM_AES_CBC_ENCRYPT_DATA, CbcData),
+    plain(CKM_ML_DSA_KEY_PAIR_GEN, Generate(Family::MlDsa)),
+    plain(CKM_ML_DSA, MlDsa),
+    plain(CKM_HASH_ML_DSA, HashMlDsa(None)),
+    plain(CKM_HASH_ML_DSA_SHA224, HashMlDsa(Some(CKM_SHA224))),
+    plain(CKM_HASH_ML_DSA_SHA256, HashMlDsa(Some(CKM_SHA256))),
+    plain(CKM_HASH_ML_DSA_SHA384, HashMlDsa(Some(CKM_SHA384))),
+    plain(CKM_HASH_ML_DSA_SHA512, HashMlDsa(Some(CKM_SHA512))),
+    plain(CKM_HASH_ML_DSA_SHA3_224, HashMlDsa(Some(CKM_SHA3_224))),
+    plain(CKM_HASH_ML_DSA_SHA3_256, HashMlDsa(Some(CKM_SHA3_256))),
+    plain(CKM_HASH_ML_DSA_SHA3_384, HashMlDsa(Some(CKM_SHA3_384))),
+    plain(CKM_HASH_ML_DSA_SHA3_512, HashMlDsa(Some(CKM_SHA3_512))),
+    plain(CKM_HASH_ML_DSA_SHAKE128, HashMlDsa(Some(CKM_SHAKE_128_KEY_DERIVATION))),
+    plain(CKM_HASH_ML_DSA_SHAKE256, HashMlDsa(Some(CKM_SHAKE_256_KEY_DERIVATION))),
+    plain(CKM_ML_KEM_KEY_PAIR_GEN, Generate(Family::MlKem)),
+    plain(CKM_ML_KEM, MlKem),
 ];
 
 const fn plain(kind: CK_MECHANISM_TYPE, method: Method) -> Mechanism {
@@ -209,9 +238,13 @@ impl Mechanism {
     }
 
     /// The least and the greatest size of such keys. PKCS#11 counts those of secret keys in bytes,
-    /// except where it generates generic ones.
+    /// except where it generates generic ones. For ML-DSA and ML-KEM, it counts the public key's bytes.
     fn sizes(&self, key: KeyKind) -> [usize; 2] {
-        let KeyKind::Secret(secret) = key else { return [key.bits(); 2] };
+        let secret = match key {
+            KeyKind::Rsa { .. } | KeyKind::Curve(_) => return [key.bits(); 2],
+            KeyKind::Lattice(lattice) => return [lattice.public_len(); 2],
+            KeyKind::Secret(secret) => secret,
+        };
         let unit = if self.method == Generate(Family::Generic) { 8 } else { 1 };
         <[_; 2]>::from(secret.lengths().into_inner()).map(|len| unit * len)
     }
@@ -222,12 +255,13 @@ impl Mechanism {
         match self.method {
             Pkcs1 if self.hash.is_none() => signs | encrypts | wraps,
             RawRsa => signs | encrypts,
-            Pkcs1 | Pss | Ecdsa | Eddsa | Tag { .. } => signs,
+            Pkcs1 | Pss | Ecdsa | Eddsa | MlDsa | HashMlDsa(_) | Tag { .. } => signs,
             Oaep => encrypts | wraps,
             Aes(_) => encrypts,
             AesWrap { .. } | RsaAes => wraps,
             Digest => CKF_DIGEST,
             Ecdh | EcbData | CbcData => CKF_DERIVE,
+            MlKem => CKF_ENCAPSULATE | CKF_DECAPSULATE,
             Generate(Family::Aes | Family::Generic) => CKF_GENERATE,
             Generate(_) => CKF_GENERATE_KEY_PAIR,
         }
@@ -244,7 +278,9 @@ impl Mechanism {
             Tag { .. } => key == KeyKind::Secret(Secret::Hmac),
             Ecdsa => matches!(descriptor.signing, Some(Signing::Ecdsa { .. })),
             Eddsa => descriptor.signing == Some(Signing::Ed25519),
+            MlDsa | HashMlDsa(_) => Family::of(key) == Family::MlDsa,
             Ecdh => descriptor.derives,
+            MlKem => Family::of(key) == Family::MlKem,
             Digest => false,
             Generate(family) => Family::of(key) == family,
         }

@@ -4,7 +4,7 @@ use crate::error::{ensure, Result};
 use crate::family::{self, Family};
 use crate::mechanism::{self, Mechanism, Method};
 use crate::schema::{date, end_of_day, flag, number, Class};
-use crate::{curve, permission};
+use crate::{curve, parameter_set, permission};
 use cryptoki_sys::*;
 use sha1::{Digest, Sha1};
 use std::sync::Arc;
@@ -143,8 +143,9 @@ impl Object {
     fn withholds(&self, kind: CK_ATTRIBUTE_TYPE) -> bool {
         match &self.material {
             Material::Protected(key) if key.key_type().is_secret() => kind == CKA_VALUE,
-            Material::Protected(_) => {
+            Material::Protected(key) => {
                 matches!(kind, CKA_VALUE | CKA_PRIVATE_EXPONENT..=CKA_COEFFICIENT)
+                    || kind == CKA_SEED && key.key_type().kind().lattice().is_some()
             }
             Material::Extractable(..) => {
                 kind == CKA_VALUE && (self.is(CKA_SENSITIVE) || !self.is(CKA_EXTRACTABLE))
@@ -170,6 +171,7 @@ impl Object {
                 secret_attribute(key, &self.given, kind)
             }
             (Material::Protected(key), _) => private_attribute(key, kind),
+            (Material::Public(key), CKA_VALUE) => key.encoded().map(Vec::from),
             (Material::Public(key), _) => public_attribute(key, kind),
             (Material::Extractable(key_type, _), CKA_KEY_TYPE) => Some(number(*key_type)),
             (Material::Extractable(_, value), CKA_VALUE) => Some(value.to_vec()),
@@ -207,6 +209,7 @@ impl Object {
             (None, CKA_VERIFY) => Some(flag(key_type.descriptor().signing.is_some())),
             (None, CKA_ENCRYPT | CKA_WRAP) => Some(flag(key_type.descriptor().decrypts)),
             (None, CKA_DERIVE) => Some(flag(key_type.derives())),
+            (None, CKA_ENCAPSULATE) => Some(flag(key_type.decapsulates())),
             _ => None,
         }
     }
@@ -271,6 +274,7 @@ fn public_attribute(key: &PublicKey, kind: CK_ATTRIBUTE_TYPE) -> Option<Vec<u8>>
         (CKA_MODULUS_BITS, KeyKind::Rsa { bits }) => Some(number(bits as CK_ULONG)),
         (CKA_EC_PARAMS, KeyKind::Curve(own)) => curve::parameters(own),
         (CKA_EC_POINT, _) => curve::encode_point(key),
+        (CKA_PARAMETER_SET, KeyKind::Lattice(own)) => Some(number(parameter_set::number(own))),
         _ => None,
     }
 }
@@ -283,7 +287,7 @@ pub fn key_for(
 ) -> Result<Arc<Object>> {
     ensure(mechanism.serves(purpose), CKR_MECHANISM_INVALID)?;
     let object = object.ok_or(CKR_KEY_HANDLE_INVALID)?;
-    let is_public = purpose & (CKF_VERIFY | CKF_ENCRYPT | CKF_WRAP) != 0;
+    let is_public = purpose & (CKF_VERIFY | CKF_ENCRYPT | CKF_WRAP | CKF_ENCAPSULATE) != 0;
     let half = if is_public { Class::Public } else { Class::Private };
     ensure([half, Class::Secret].contains(&object.class()), CKR_KEY_FUNCTION_NOT_PERMITTED)?;
     ensure(object.suits(mechanism), CKR_KEY_TYPE_INCONSISTENT)?;

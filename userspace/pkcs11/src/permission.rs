@@ -22,6 +22,7 @@ const OF_PRIVATE_KEYS: &[Permission] = &[
     own(CKA_DECRYPT, CKF_DECRYPT, Use::Decrypt),
     Permission { follows: CKA_DECRYPT, ..own(CKA_UNWRAP, CKF_UNWRAP, Use::Decrypt) },
     own(CKA_DERIVE, CKF_DERIVE, Use::Derive),
+    own(CKA_DECAPSULATE, CKF_DECAPSULATE, Use::Derive),
 ];
 
 const OF_SECRET_KEYS: &[Permission] = &[
@@ -50,7 +51,9 @@ pub fn find(key_type: KeyType, kind: CK_ATTRIBUTE_TYPE) -> Option<&'static Permi
 
 /// The attribute that allows a key of any class the mechanisms with the flag `purpose`.
 pub fn attribute_for(purpose: CK_FLAGS) -> Option<CK_ATTRIBUTE_TYPE> {
-    OF_SECRET_KEYS.iter().find(|own| own.purpose == purpose).map(|own| own.kind)
+    let of_policy = OF_SECRET_KEYS.iter().chain(OF_PRIVATE_KEYS).find(|own| own.purpose == purpose);
+    // Only public keys encapsulate, and they have no policy.
+    of_policy.map(|own| own.kind).or((purpose == CKF_ENCAPSULATE).then_some(CKA_ENCAPSULATE))
 }
 
 /// Whether this attribute may take its value from another.

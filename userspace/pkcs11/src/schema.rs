@@ -55,8 +55,8 @@ impl Class {
             (_, CKA_SUBJECT) if is_half => (Bytes, Freely),
             (Self::Private | Self::Secret, CKA_SIGN | CKA_DECRYPT | CKA_UNWRAP)
             | (Self::Public | Self::Secret, CKA_VERIFY | CKA_ENCRYPT | CKA_WRAP)
-            | (Self::Private, CKA_SIGN_RECOVER)
-            | (Self::Public, CKA_VERIFY_RECOVER) => (Flag(false), Freely),
+            | (Self::Private, CKA_SIGN_RECOVER | CKA_DECAPSULATE)
+            | (Self::Public, CKA_VERIFY_RECOVER | CKA_ENCAPSULATE) => (Flag(false), Freely),
             (Self::Private | Self::Secret, CKA_WRAP_WITH_TRUSTED)
             | (Self::Secret, CKA_SENSITIVE) => (Flag(false), OnlyTo(true)),
             (Self::Secret, CKA_EXTRACTABLE) => (Flag(true), OnlyTo(false)),

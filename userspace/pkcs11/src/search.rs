@@ -36,8 +36,8 @@ fn is_wanted(access: &Access, template: &Template<'_>, object: &Object) -> bool 
         [CKA_LABEL, CKA_ID, CKA_KEY_TYPE].iter().all(|&kind| template.bytes(kind).is_none());
     let has_type = |kind: CK_KEY_TYPE| object.has(CKA_KEY_TYPE, &kind.to_ne_bytes());
     if is_listing
-        && access.settings.unlists_25519
-        && (has_type(CKK_EC_EDWARDS) || has_type(CKK_EC_MONTGOMERY))
+        && access.settings.unlists_new_types
+        && [CKK_EC_EDWARDS, CKK_EC_MONTGOMERY, CKK_ML_DSA, CKK_ML_KEM].into_iter().any(has_type)
     {
         return false;
     }

@@ -25,8 +25,8 @@ pub struct Settings {
     pub unprotected: bool,
     pub passphrase_file: Option<PathBuf>,
     /// libp11 0.4.12 lists all keys to find one, and finds none if it meets a type that it does not
-    /// know. So it sees the 25519 keys only in a search that narrows them down.
-    pub unlists_25519: bool,
+    /// know. So it sees the keys of newer types only in a search that narrows them down.
+    pub unlists_new_types: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -93,7 +93,7 @@ impl Settings {
                 Some(_) => return Err("TINKEY_UNPROTECTED must be 1 or 0".into()),
             },
             passphrase_file: path("TINKEY_PASSPHRASE_FILE", written.passphrase_file)?,
-            unlists_25519: has_libp11(),
+            unlists_new_types: has_libp11(),
         };
         let mut all = Vec::from_iter(has_first.then(|| (0, first.clone())));
         for (slot, Further { label, store, keys, passphrase_file }) in (1..).zip(written.token) {

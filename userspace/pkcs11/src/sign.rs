@@ -3,7 +3,9 @@
 use crate::digest::hasher;
 use crate::error::{ensure, explain, Result};
 use crate::mechanism::{Mechanism, Method, Parameters};
+use crate::ml_dsa::Message;
 use crate::object::Object;
+use crate::process;
 use cryptoki_sys::*;
 use sha2::digest::DynDigest;
 use std::sync::Arc;
@@ -13,9 +15,14 @@ pub struct Signing {
     key: Arc<Object>,
     scheme: Scheme,
     signature_len: usize,
-    /// If the mechanism hashes, the data goes into this as it arrives. Otherwise it gathers in `data`.
-    hasher: Option<Box<dyn DynDigest + Send>>,
-    data: Vec<u8>,
+    input: Input,
+}
+
+/// Where the data goes as it arrives.
+enum Input {
+    Gathered(Vec<u8>),
+    Hashed(Box<dyn DynDigest + Send>),
+    MlDsa(Message),
 }
 
 impl Signing {
@@ -37,7 +44,9 @@ impl Signing {
             Method::RawRsa => Scheme::RsaRaw,
             Method::Ecdsa => Scheme::EcdsaRaw,
             Method::Eddsa => Scheme::Ed25519,
+            Method::MlDsa | Method::HashMlDsa(_) => Scheme::MlDsa,
             Method::Oaep
+            | Method::MlKem
             | Method::Ecdh
             | Method::Digest
             | Method::Generate(_)
@@ -48,10 +57,22 @@ impl Signing {
             | Method::EcbData
             | Method::CbcData => return Err(CKR_MECHANISM_INVALID),
         };
-        let signature_len = key.public_key().and_then(|key| key.key_type().kind().signature_len());
-        let signature_len = signature_len.ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
-        let hasher = mechanism.hash.map(hasher).transpose()?;
-        Ok(Self { key, scheme, signature_len, hasher, data: Vec::new() })
+        let public = key.public_key().ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
+        let signature_len =
+            public.key_type().kind().signature_len().ok_or(CKR_KEY_TYPE_INCONSISTENT)?;
+        let input = match (parameters, mechanism.hash) {
+            (Parameters::MlDsa { signed, context, may_hedge }, _) => {
+                // To a verifier it makes no difference.
+                if !may_hedge && key.key().is_some() {
+                    process::say("tinkey makes only hedged signatures with ML-DSA");
+                    return Err(CKR_MECHANISM_PARAM_INVALID);
+                }
+                Input::MlDsa(Message::new(public, signed, context)?)
+            }
+            (_, Some(hash)) => Input::Hashed(hasher(hash)?),
+            (_, None) => Input::Gathered(Vec::new()),
+        };
+        Ok(Self { key, scheme, signature_len, input })
     }
 
     pub fn signature_len(&self) -> usize {
@@ -59,45 +80,58 @@ impl Signing {
     }
 
     pub fn update(&mut self, data: &[u8]) -> Result {
-        if let Some(hasher) = &mut self.hasher {
-            hasher.update(data);
-            return Ok(());
+        match &mut self.input {
+            Input::Gathered(all) => {
+                ensure(
+                    data.len() <= Scheme::MAX_ED25519_MESSAGE_LEN - all.len(),
+                    CKR_DATA_LEN_RANGE,
+                )?;
+                all.try_reserve(data.len()).or(Err(CKR_HOST_MEMORY))?;
+                all.extend(data);
+            }
+            Input::Hashed(hasher) => hasher.update(data),
+            Input::MlDsa(message) => message.update(data)?,
         }
-        let room = Scheme::MAX_ED25519_MESSAGE_LEN - self.data.len();
-        ensure(data.len() <= room, CKR_DATA_LEN_RANGE)?;
-        self.data.try_reserve(data.len()).or(Err(CKR_HOST_MEMORY))?;
-        self.data.extend(data);
         Ok(())
     }
 
     pub fn sign(&mut self, hsm: &Hsm) -> Result<Vec<u8>> {
-        let (input, key) = (self.input(), self.key.key().ok_or(CKR_GENERAL_ERROR)?);
-        match self.scheme.hash() {
-            Some(_) => hsm.sign_digest(key, self.scheme, &input),
-            None => hsm.sign(key, self.scheme, &input),
+        let (input, key) = (self.take_input()?, self.key.key().ok_or(CKR_GENERAL_ERROR)?);
+        if self.takes_digest() {
+            hsm.sign_digest(key, self.scheme, &input)
+        } else {
+            hsm.sign(key, self.scheme, &input)
         }
         .map_err(explain)
     }
 
     pub fn verify(&mut self, signature: &[u8]) -> Result {
         ensure(signature.len() == self.signature_len(), CKR_SIGNATURE_LEN_RANGE)?;
-        let (input, key) = (self.input(), self.key.public_key().ok_or(CKR_GENERAL_ERROR)?);
-        match self.scheme.hash() {
-            Some(_) => key.verify_digest(self.scheme, &input, signature),
-            None => key.verify(self.scheme, &input, signature),
+        let (input, key) = (self.take_input()?, self.key.public_key().ok_or(CKR_GENERAL_ERROR)?);
+        if self.takes_digest() {
+            key.verify_digest(self.scheme, &input, signature)
+        } else {
+            key.verify(self.scheme, &input, signature)
         }
         .map_err(explain)
     }
 
-    fn input(&mut self) -> Vec<u8> {
-        let data = std::mem::take(&mut self.data);
-        match self.hasher.take() {
-            Some(hasher) => hasher.finalize().into(),
+    /// Whether the input is a digest by the time it is signed. That of ML-DSA is μ.
+    fn takes_digest(&self) -> bool {
+        self.scheme.hash().is_some() || self.scheme == Scheme::MlDsa
+    }
+
+    fn take_input(&mut self) -> Result<Vec<u8>> {
+        Ok(match std::mem::replace(&mut self.input, Input::Gathered(Vec::new())) {
             // Raw RSA's data is a number, and a caller may leave out its leading zeros.
-            None if self.scheme == Scheme::RsaRaw => {
+            Input::Gathered(data) if self.scheme == Scheme::RsaRaw => {
                 [vec![0; self.signature_len().saturating_sub(data.len())], data].concat()
             }
-            None => data,
-        }
+            Input::Gathered(data) => data,
+            Input::Hashed(hasher) => hasher.finalize().into(),
+            Input::MlDsa(message) => {
+                message.finish(self.key.public_key().ok_or(CKR_GENERAL_ERROR)?)?.into()
+            }
+        })
     }
 }

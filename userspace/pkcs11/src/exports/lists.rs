@@ -2,7 +2,8 @@
 
 use super::boundary::boundary;
 use super::memory::{Buffer, Out};
-use super::{ciphers::*, digests::*, objects::*, sessions::*, signatures::*, wrapping::*};
+use super::{ciphers::*, digests::*, encapsulation::*, objects::*, sessions::*};
+use super::{signatures::*, wrapping::*};
 use crate::info::{VERSION_2, VERSION_3, VERSION_3_2};
 use cryptoki_sys::*;
 use std::ffi::{c_void, CStr};
@@ -87,9 +88,9 @@ lists! {
         C_VerifyMessage C_VerifyMessageBegin C_VerifyMessageNext C_MessageVerifyFinal
     }
     version_3_2 {
-        C_VerifySignatureInit C_VerifySignature C_VerifySignatureUpdate C_VerifySignatureFinal
+        C_EncapsulateKey C_DecapsulateKey C_VerifySignatureInit C_VerifySignature
+        C_VerifySignatureUpdate C_VerifySignatureFinal
     } refusing {
-        C_EncapsulateKey C_DecapsulateKey
         C_GetSessionValidationFlags C_AsyncComplete C_AsyncGetID C_AsyncJoin C_WrapKeyAuthenticated
         C_UnwrapKeyAuthenticated
     }

@@ -8,6 +8,7 @@
 mod boundary;
 mod ciphers;
 mod digests;
+mod encapsulation;
 mod lists;
 mod memory;
 mod objects;

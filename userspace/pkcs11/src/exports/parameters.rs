@@ -2,9 +2,10 @@
 
 use super::memory::slice;
 use crate::error::{ensure, Result};
-use crate::mechanism::{self, Chaining, Mechanism, Method, Parameters};
+use crate::mechanism::{self, Chaining, Mechanism, Method, Parameters, Signed};
+use crate::prehash;
 use cryptoki_sys::*;
-use tinkey::{Counter, Gcm, KeyWrap, Mode, Oaep};
+use tinkey::{Counter, Gcm, KeyWrap, Mode, Mu, Oaep};
 
 const INVALID: CK_RV = CKR_MECHANISM_PARAM_INVALID;
 /// The fewest bytes that a tag can be cut to. GCM has the same limit.
@@ -101,12 +102,57 @@ pub unsafe fn read<'a>(given: *const CK_MECHANISM) -> Result<(&'static Mechanism
             ensure(eddsa.phFlag == CK_FALSE && eddsa.ulContextDataLen == 0, INVALID)?;
             Parameters::None
         }
-        Method::Pkcs1 | Method::RawRsa | Method::Ecdsa | Method::Digest | Method::Generate(_) => {
+        // SAFETY: the contract.
+        Method::MlDsa => unsafe { ml_dsa(Signed::Message, optional_context(given)?) }?,
+        Method::HashMlDsa(Some(hash)) => {
+            let signed = Signed::HashOfMessage(prehash::find(hash)?);
+            // SAFETY: the contract.
+            unsafe { ml_dsa(signed, optional_context(given)?) }?
+        }
+        Method::HashMlDsa(None) => {
+            // SAFETY: the contract.
+            let CK_HASH_SIGN_ADDITIONAL_CONTEXT { hedgeVariant, pContext, ulContextLen, hash } =
+                unsafe { structure(given) }?;
+            let context = CK_SIGN_ADDITIONAL_CONTEXT { hedgeVariant, pContext, ulContextLen };
+            // SAFETY: the contract.
+            unsafe { ml_dsa(Signed::Digest(prehash::find(hash)?), context) }?
+        }
+        Method::Pkcs1
+        | Method::RawRsa
+        | Method::Ecdsa
+        | Method::MlKem
+        | Method::Digest
+        | Method::Generate(_) => {
             ensure(given.ulParameterLen == 0, INVALID)?;
             Parameters::None
         }
     };
     Ok((mechanism, parameters))
+}
+
+/// # Safety
+///
+/// The contract.
+unsafe fn optional_context(given: &CK_MECHANISM) -> Result<CK_SIGN_ADDITIONAL_CONTEXT> {
+    if given.ulParameterLen == 0 {
+        return Ok(CK_SIGN_ADDITIONAL_CONTEXT {
+            hedgeVariant: CKH_HEDGE_PREFERRED,
+            ..Default::default()
+        });
+    }
+    // SAFETY: the contract.
+    unsafe { structure(given) }
+}
+
+/// # Safety
+///
+/// The contract, during `'a`.
+unsafe fn ml_dsa<'a>(signed: Signed, given: CK_SIGN_ADDITIONAL_CONTEXT) -> Result<Parameters<'a>> {
+    ensure(given.ulContextLen as usize <= Mu::MAX_CONTEXT_LEN, INVALID)?;
+    // SAFETY: the contract.
+    let context = unsafe { bytes(given.pContext, given.ulContextLen) }?;
+    let may_hedge = matches!(given.hedgeVariant, CKH_HEDGE_PREFERRED | CKH_HEDGE_REQUIRED);
+    Ok(Parameters::MlDsa { signed, context, may_hedge })
 }
 
 /// # Safety

@@ -352,6 +352,12 @@ fn mechanisms_give_their_sizes_and_flags() {
         (CKM_EC_KEY_PAIR_GEN, (163, 521, makes | prime | CKF_EC_F_2M)),
         (CKM_EC_EDWARDS_KEY_PAIR_GEN, (255, 255, makes)),
         (CKM_EC_MONTGOMERY_KEY_PAIR_GEN, (255, 255, makes)),
+        (CKM_ML_DSA_KEY_PAIR_GEN, (1312, 2592, makes)),
+        (CKM_ML_DSA, (1312, 2592, signs)),
+        (CKM_HASH_ML_DSA, (1312, 2592, signs)),
+        (CKM_HASH_ML_DSA_SHAKE256, (1312, 2592, signs)),
+        (CKM_ML_KEM_KEY_PAIR_GEN, (1184, 1568, makes)),
+        (CKM_ML_KEM, (1184, 1568, CKF_ENCAPSULATE | CKF_DECAPSULATE)),
     ] {
         let mut info = CK_MECHANISM_INFO::default();
         call!(C_GetMechanismInfo(0, kind, &mut info)).unwrap();
@@ -366,7 +372,7 @@ fn random_mechanisms_keys_and_lengths_never_panic() {
     for key_type in tinkey::KeyType::GENERATED.iter().skip(3) {
         token.store.insert(&key_type.to_string(), &token.hsm.generate(*key_type).unwrap()).unwrap();
     }
-    let (mut kinds, mut count) = ([0; 64], 64);
+    let (mut kinds, mut count) = ([0; 128], 128);
     call!(C_GetMechanismList(0, kinds.as_mut_ptr(), &mut count)).unwrap();
     let objects = [session.find(&[]), vec![0, !0]].concat();
     let (mut random, mut signed) = (fastrand::Rng::with_seed(1), 0);

@@ -53,7 +53,21 @@ fn private_keys_are_sensitive() {
     }
     assert_eq!(
         session.labels(),
-        ["ed25519", "k163", "p256", "p384", "p521", "rsa", "secp256k1", "x25519"]
+        [
+            "ed25519",
+            "k163",
+            "mldsa44",
+            "mldsa65",
+            "mldsa87",
+            "mlkem1024",
+            "mlkem768",
+            "p256",
+            "p384",
+            "p521",
+            "rsa",
+            "secp256k1",
+            "x25519"
+        ]
     );
     for key in session.find(&[flag(CKA_SENSITIVE, true), flag(CKA_EXTRACTABLE, false)]) {
         for kind in [CKA_VALUE, CKA_PRIVATE_EXPONENT, CKA_PRIME_2, CKA_EXPONENT_1, CKA_COEFFICIENT]

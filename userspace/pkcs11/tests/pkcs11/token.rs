@@ -119,6 +119,17 @@ impl Token {
         (Self::uninitialized(), initialize().unwrap())
     }
 
+    /// Gives `None`, and says that the test is skipped, if OpenSSL 4 is missing.
+    pub fn start_with_openssl4() -> Option<(Self, Session)> {
+        let (token, session) = Self::start();
+        let log = io::stderr().as_fd().try_clone_to_owned().unwrap();
+        redirect_stderr(&token.stderr);
+        let found =
+            tinkey_oracle::openssl4::directory(std::thread::current().name().unwrap_or("a test"));
+        redirect_stderr(&log);
+        found.map(|_| (token, session))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }

@@ -28,7 +28,7 @@ impl Session {
         fetch(|out, length| call!(C_WrapKey(self.0, &mut how, with, key, out, length)))
     }
 
-    fn unwrap(
+    pub fn unwrap(
         self,
         mut how: CK_MECHANISM,
         with: CK_OBJECT_HANDLE,
@@ -49,7 +49,7 @@ impl Session {
         .map(|()| handle)
     }
 
-    fn derive(
+    pub fn derive(
         self,
         mut how: CK_MECHANISM,
         base: CK_OBJECT_HANDLE,
@@ -69,7 +69,7 @@ impl Session {
 
     /// Asserts that `key` is protected, and is the AES-256 key `value`.
     #[track_caller]
-    fn assert_holds(self, key: CK_OBJECT_HANDLE, value: &[u8]) {
+    pub fn assert_holds(self, key: CK_OBJECT_HANDLE, value: &[u8]) {
         let expected = symm::encrypt(Cipher::aes_256_ecb(), value, None, &[1; 16]).unwrap();
         assert_eq!(self.encrypt(plain(CKM_AES_ECB), key, &[1; 16]).unwrap(), expected[..16]);
         assert_eq!(self.get(key, CKA_VALUE), Err(CKR_ATTRIBUTE_SENSITIVE));
