@@ -16,10 +16,10 @@ use tinkey_registers::{
 };
 
 /// A host with chosen features, whose every fresh byte is the same. `before` sees each slice first.
-pub struct Steady<F> {
-    pub features: Features,
-    pub fresh: u8,
-    pub before: F,
+struct Steady<F> {
+    features: Features,
+    fresh: u8,
+    before: F,
 }
 
 impl<F: FnMut(&Slice<'_>)> Host for Steady<F> {
@@ -46,7 +46,7 @@ impl<F: FnMut(&Slice<'_>)> Host for Steady<F> {
 }
 
 impl<F: FnMut(&Slice<'_>)> Steady<F> {
-    pub fn perform(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, Error> {
+    fn perform(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, Error> {
         let (mut workspace, mut output) = (Box::<LargeWorkspace>::default(), vec![0; 1 << 13]);
         let request = Request::parse(operation, key, input)?;
         let len = Registers::new(self, &mut *workspace).perform(&request, &mut output)?;
@@ -75,7 +75,7 @@ pub fn algorithm(lattice: Lattice) -> [u8; 1] {
     [Algorithm::from(lattice) as u8]
 }
 
-fn public_part(wrapped: &[u8]) -> &[u8] {
+pub fn public_part(wrapped: &[u8]) -> &[u8] {
     WrappedKey::parse(wrapped).unwrap().public.encoding().1
 }
 
