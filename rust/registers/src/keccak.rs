@@ -76,6 +76,13 @@ impl<const RATE: usize> Sponge<RATE> {
         self.0.iter_mut().zip(words).for_each(|(own, word)| *own ^= word);
     }
 
+    /// The first `N` words of the next block of output.
+    pub(crate) fn squeeze_words<const N: usize>(&mut self) -> [u64; N] {
+        const { assert!(8 * N <= RATE) };
+        permute(&mut self.0);
+        core::array::from_fn(|index| self.0[index])
+    }
+
     /// The next block of output.
     pub(crate) fn squeeze(&mut self) -> [u8; RATE] {
         permute(&mut self.0);

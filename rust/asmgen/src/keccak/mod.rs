@@ -5,9 +5,11 @@
 //! registers, as `lines.rs` says.
 
 mod lines;
+mod public;
 mod sponge;
 mod words;
 
+pub(crate) use public::{permute_public, WORDS_LEN};
 pub(crate) use sponge::{Sponge, BLOCK_INDEX, INPUT};
 
 use tinkey_registers::keccak::ROTATIONS;

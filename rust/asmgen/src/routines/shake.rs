@@ -1,10 +1,11 @@
 //! SHAKE256 and SHA3-512, of messages that are secret in whole or in part, and SHAKE128 of public ones.
 
-use crate::asm::{at, Asm, Gpr, R14, R15, RAX, RBX};
+use crate::asm::{at, Asm, Gpr, R13, R14, R15, RAX, RBX, RDI};
 use crate::control::value;
-use crate::keccak::{Sponge, BLOCK_INDEX, INPUT};
+use crate::keccak::{permute_public, Sponge, BLOCK_INDEX, INPUT, WORDS_LEN};
 use tinkey_registers::step::at::{Absorb, Expand, ExpandMany, ExpandPublic, Hash};
 use tinkey_registers::step::{Operand, PUBLIC_RATE, PUBLIC_SEED_WORDS, RATE, STREAMS};
+use tinkey_registers::Features;
 
 const OUT: Gpr = R14;
 /// Counts the blocks of a message, or the tiles of a stream.
@@ -101,9 +102,13 @@ fn expand_streams(asm: &Asm, streams: usize, [len, tail, start, tiles, out, seed
 /// take turns in both.
 ///
 /// - Bounds: each seed ends with the first byte of its padding.
-/// - Reads the public `seeds`. Writes the public bytes `out`.
+/// - Reads the public `seeds`. Writes the public bytes `out`, and without AVX-512 keeps the states in
+///   `scratch`.
 pub(super) fn expand_public(asm: &Asm) {
-    let ExpandPublic { blocks, out, seeds } = ExpandPublic::AT;
+    if asm.features() < Features::Avx512 {
+        return asm.without_round_keys(|| expand_public_in_halves(asm));
+    }
+    let ExpandPublic { blocks, out, seeds, .. } = ExpandPublic::AT;
     Sponge::with(asm, STREAMS, |sponge| {
         let (seeds, out) = (asm.point(MESSAGE, seeds), asm.point_far(OUT, out));
         let words = (0..PUBLIC_SEED_WORDS).map(|index| (index, seeds.plus(8 * STREAMS * index)));
@@ -120,6 +125,33 @@ pub(super) fn expand_public(asm: &Asm) {
             asm.add(OUT, STREAMS * PUBLIC_RATE);
         });
     });
+}
+
+fn expand_public_in_halves(asm: &Asm) {
+    let ExpandPublic { blocks, out, seeds, scratch } = ExpandPublic::AT;
+    let (half, states, again) = (R13, asm.point_far(RDI, scratch), &asm.label("half"));
+    let (word, all_len) = (asm.vector(), 8 * STREAMS);
+    asm.clear(half).place(again);
+    let (seeds, out) = (asm.point(MESSAGE, seeds), asm.point_far(OUT, out));
+    asm.add(MESSAGE, half).add(OUT, half);
+    for index in 0..25 {
+        let padding = u64::from(index == PUBLIC_RATE / 8 - 1) << 63;
+        let is_seed = index < PUBLIC_SEED_WORDS;
+        asm.vmovdqu(
+            word.ymm(),
+            if is_seed { seeds.plus(index * all_len) } else { asm.constant(&[padding; 4]) },
+        );
+        asm.vmovdqu_store(states.plus(index * WORDS_LEN), word.ymm());
+    }
+    asm.movzx(COUNT, value(blocks)).repeat(COUNT, || {
+        permute_public(asm, states);
+        for index in 0..PUBLIC_RATE / 8 {
+            asm.vmovdqu(word.ymm(), states.plus(index * WORDS_LEN));
+            asm.vmovdqu_store(out.plus(index * all_len), word.ymm());
+        }
+        asm.add(OUT, STREAMS * PUBLIC_RATE);
+    });
+    asm.add(half, WORDS_LEN).cmp(half, all_len).jne(again).vzeroupper();
 }
 
 /// Makes byte `start` of `string` the one that a sponge reads next.

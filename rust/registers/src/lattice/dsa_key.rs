@@ -40,7 +40,7 @@ impl Kept {
         let Lists { machine, lattice } = lists;
         let mut spare = machine.queue().kept();
         let matrix = spare.take(matrix_len(lattice, rows));
-        matrix::expand(machine, (lattice, rows, Order::AsItIs), rho, (&matrix, &mut spare))?;
+        matrix::expand(machine, (lattice, rows, Order::AsItIs), rho, (&matrix, &spare))?;
         Ok(Self { matrix, spare })
     }
 }

@@ -5,6 +5,17 @@ pub(super) const RHO_LEN: usize = 32;
 
 /// Writes each field of `packed` to `out` as a 16-bit number. `bits` is 12 at most.
 pub(super) fn unpack(packed: &[u8], bits: usize, out: &mut [u8]) {
+    // The long strings have these widths, and take half the time with constant shifts.
+    match bits {
+        10 => unpack_inline(packed, 10, out),
+        11 => unpack_inline(packed, 11, out),
+        12 => unpack_inline(packed, 12, out),
+        _ => unpack_inline(packed, bits, out),
+    }
+}
+
+#[inline(always)]
+fn unpack_inline(packed: &[u8], bits: usize, out: &mut [u8]) {
     // Four fields take at most 48 bits, and start on a nibble.
     for (index, out) in out.chunks_exact_mut(8).enumerate() {
         let (start, mask) = (4 * index * bits, (1 << bits) - 1);

@@ -59,7 +59,7 @@ fn expand_matrix(
     let Lists { machine, lattice } = lists;
     let mut streams = machine.queue().kept();
     let matrix = streams.take(matrix_len(lattice, kem.rank + 1));
-    matrix::expand(machine, (lattice, kem.rank, order), rho, (&matrix, &mut streams))?;
+    matrix::expand(machine, (lattice, kem.rank, order), rho, (&matrix, &streams))?;
     Ok(matrix)
 }
 

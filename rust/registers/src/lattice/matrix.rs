@@ -1,16 +1,17 @@
 //! Expands ρ into the public matrix. Its entries are NTTs, sampled by rejection from SHAKE128.
 
 use super::fields::RHO_LEN;
-use crate::features::Features;
 use crate::keccak::{Sponge, SHAKE};
 use crate::machine::Machine;
 use crate::place::{Bytes, Far};
-use crate::step::{shape_of, typed, Ring, COEFFICIENTS, PUBLIC_RATE, PUBLIC_SEED_WORDS, STREAMS};
+use crate::step::{
+    shape_of, typed, Ring, COEFFICIENTS, PUBLIC_RATE, PUBLIC_SCRATCH, PUBLIC_SEED_WORDS, STREAMS,
+};
 use crate::strings::copy_start;
 use tinkey_core::lattice::Lattice;
 use tinkey_core::Error;
 
-type Block = [u8; PUBLIC_RATE];
+type Block = [u64; PUBLIC_RATE / 8];
 type Seed = [u8; RHO_LEN + 2];
 
 /// The blocks of each stream that the assembly computes. All but one entry in a hundred need no more.
@@ -24,9 +25,9 @@ const fn usual_blocks(ring: Ring) -> usize {
 /// An entry that needs more blocks than this is less likely than a guess of the key.
 const MAX_BLOCKS: usize = 8;
 
-/// The public bytes in which the assembly leaves its streams.
+/// The public bytes in which the assembly computes its streams.
 pub(super) const fn room_for_streams(ring: Ring) -> usize {
-    STREAMS * usual_blocks(ring) * PUBLIC_RATE
+    PUBLIC_SCRATCH + STREAMS * usual_blocks(ring) * PUBLIC_RATE
 }
 
 /// Which of the matrix and its transpose is wanted.
@@ -41,7 +42,7 @@ pub(super) fn expand(
     machine: &Machine<'_>,
     (lattice, rows, order): (Lattice, usize, Order),
     rho: &[u8],
-    (matrix, streams): (&Bytes, &mut Bytes),
+    (matrix, streams): (&Bytes, &Bytes),
 ) -> Result<(), Error> {
     let (ring, (_, columns)) = (Ring::of(lattice), shape_of(lattice));
     let mut seeds = (0..rows as u8).flat_map(|row| {
@@ -53,22 +54,24 @@ pub(super) fn expand(
             seed
         })
     });
-    let mut rest = matrix.again();
+    let (mut rest, mut entry) = (matrix.again(), Entry { ring, bytes: [0; Entry::LEN] });
     for first in (0..rows * columns).step_by(STREAMS) {
         let count = STREAMS.min(rows * columns - first);
         let batch: [Seed; STREAMS] =
             core::array::from_fn(|_| seeds.next().unwrap_or([0; RHO_LEN + 2]));
-        let is_ahead = count > 1 && machine.queue().features() >= Features::Avx512;
-        if is_ahead {
-            compute_streams(machine, ring, &batch, streams)?;
-        }
+        // A single stream is quicker without the assembly.
+        let ahead = if count > 1 {
+            compute_streams(machine, ring, &batch, streams)?
+        } else {
+            Bytes::default()
+        };
         for (index, seed) in batch.iter().enumerate().take(count) {
-            let (mut entry, mut queue) = (Entry::new(ring), machine.queue());
-            let blocks = queue.public(streams).chunks_exact(STREAMS * PUBLIC_RATE);
-            if !(is_ahead && entry.fill(blocks.map(|words| block_of(words, index)))) {
-                let mut sponge = Sponge::new(seed, SHAKE);
+            let mut queue = machine.queue();
+            let blocks = queue.public(&ahead).chunks_exact(STREAMS * PUBLIC_RATE);
+            if !entry.fill(blocks.map(|words| block_of(words, index))) {
+                let mut sponge = Sponge::<PUBLIC_RATE>::new(seed, SHAKE);
                 entry
-                    .fill((0..MAX_BLOCKS).map(|_| sponge.squeeze()))
+                    .fill((0..MAX_BLOCKS).map(|_| sponge.squeeze_words()))
                     .then_some(())
                     .ok_or(Error::Fault)?;
             }
@@ -78,12 +81,13 @@ pub(super) fn expand(
     Ok(())
 }
 
+/// Returns the part of `room` where they lie.
 fn compute_streams(
     machine: &Machine<'_>,
     ring: Ring,
     batch: &[Seed; STREAMS],
-    out: &mut Bytes,
-) -> Result<(), Error> {
+    room: &Bytes,
+) -> Result<Bytes, Error> {
     let seeds = &machine.stage(STREAMS * 8 * PUBLIC_SEED_WORDS, |words| {
         for (stream, seed) in batch.iter().enumerate() {
             let mut padded = [SHAKE; RHO_LEN + 3];
@@ -92,56 +96,78 @@ fn compute_streams(
             places.zip(padded.chunks(8)).for_each(|(to, from)| copy_start(to, from));
         }
     });
-    let mut queue = machine.queue();
-    queue.push(typed::ExpandPublic { blocks: usual_blocks(ring), out: Far(out), seeds });
-    queue.run_writing(out)
+    let (mut queue, mut out) = (machine.queue(), room.again());
+    let scratch = Far(&mut out.take(PUBLIC_SCRATCH));
+    queue.push(typed::ExpandPublic {
+        blocks: usual_blocks(ring),
+        out: Far(&mut out),
+        seeds,
+        scratch,
+    });
+    queue.run_writing(room).map(|()| out)
 }
 
 /// One block of a stream, from the `words` of that block of all streams.
 fn block_of(words: &[u8], stream: usize) -> Block {
-    let mut block = [0; PUBLIC_RATE];
-    for (to, from) in block.chunks_exact_mut(8).zip(words.chunks_exact(8 * STREAMS)) {
-        to.copy_from_slice(&from[8 * (stream % STREAMS)..][..8]);
+    let mut block = Block::default();
+    for (to, from) in block.iter_mut().zip(words.chunks_exact(8 * STREAMS)) {
+        *to = from[8 * (stream % STREAMS)..]
+            .first_chunk()
+            .map_or(0, |&bytes| u64::from_le_bytes(bytes));
     }
     block
 }
 
-/// A polynomial of the matrix, with room for the candidates of one more block.
+/// The eight numbers of 24 bits in three words.
+#[inline(always)]
+fn triples(words: &[u64]) -> [u32; 8] {
+    let &[a, b, c] = words else { return [u32::MAX; 8] };
+    [a, a >> 24, a >> 48 | b << 16, b >> 8, b >> 32, b >> 56 | c << 8, c >> 16, c >> 40]
+        .map(|bits| bits as u32 & 0xff_ffff)
+}
+
+/// A polynomial of the matrix, and room for some more candidates.
 struct Entry {
     ring: Ring,
-    bytes: [u8; 4 * COEFFICIENTS + 2 * PUBLIC_RATE],
+    bytes: [u8; Self::LEN],
 }
 
 impl Entry {
-    fn new(ring: Ring) -> Self {
-        Self { ring, bytes: [0; 4 * COEFFICIENTS + 2 * PUBLIC_RATE] }
-    }
+    const LEN: usize = 4 * (COEFFICIENTS + 8);
 
     /// RejNTTPoly of FIPS 204, or SampleNTT of FIPS 203. Returns whether the `blocks` were enough.
-    fn fill(&mut self, blocks: impl Iterator<Item = Block>) -> bool {
-        let (q, mut end) = (self.ring.q() as u32, 0);
-        for block in blocks {
-            // Each candidate is written, and a rejected one is then overwritten.
-            let mut offer = |candidate: u32, len: usize| {
-                if let Some(to) = self.bytes.get_mut(end..end + 4) {
-                    to.copy_from_slice(&candidate.to_le_bytes());
-                }
-                end += len * usize::from(candidate < q);
-            };
-            let triples = block
-                .chunks_exact(3)
-                .map(|bytes| u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]));
-            match self.ring {
-                Ring::Dsa => triples.for_each(|triple| offer(triple & 0x7f_ffff, 4)),
-                Ring::Kem => triples.for_each(|triple| {
-                    offer(triple & 0xfff, 2);
-                    offer(triple >> 12, 2);
-                }),
-            }
-            if end >= self.ring.entry_len() {
-                return true;
-            }
-        }
-        false
+    fn fill(&mut self, mut blocks: impl Iterator<Item = Block>) -> bool {
+        let mut count = 0;
+        blocks.any(|block| {
+            block.chunks_exact(3).map(triples).any(|triples| {
+                count = match self.ring {
+                    Ring::Dsa => self.offer::<4>(count, triples.map(|triple| triple & 0x7f_ffff)),
+                    Ring::Kem => self.offer::<2>(
+                        count,
+                        triples.into_iter().flat_map(|triple| [triple & 0xfff, triple >> 12]),
+                    ),
+                };
+                count >= COEFFICIENTS
+            })
+        })
+    }
+
+    /// Adds the `candidates` below q to the first `count` coefficients, of `WIDTH` bytes each, and returns
+    /// the new count. Each candidate is written, and a rejected one is then overwritten.
+    #[inline(always)]
+    fn offer<const WIDTH: usize>(
+        &mut self,
+        count: usize,
+        candidates: impl IntoIterator<Item = u32>,
+    ) -> usize {
+        let (q, most) = (self.ring.q() as u32, const { 32 / WIDTH });
+        // The remainders change nothing, but spare the checks of the bounds.
+        let room = &mut self.bytes[WIDTH * (count % COEFFICIENTS)..][..32];
+        count
+            + candidates.into_iter().fold(0, |added, candidate| {
+                room[WIDTH * (added % most)..][..WIDTH]
+                    .copy_from_slice(&candidate.to_le_bytes()[..WIDTH]);
+                added + usize::from(candidate < q)
+            })
     }
 }

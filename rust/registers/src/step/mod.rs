@@ -20,7 +20,7 @@ pub use choices::{
 pub use encoding::{Operand, Step};
 pub use polynomials::{
     matrix_len, shape_of, Formula, Packing, Ring, COEFFICIENTS, FLAW, MAX_LIST, MAX_SPONGE_BLOCKS,
-    MAX_STREAM_TILES, POLYNOMIAL, PUBLIC_RATE, PUBLIC_SEED_WORDS, RATE, STREAMS,
+    MAX_STREAM_TILES, POLYNOMIAL, PUBLIC_RATE, PUBLIC_SCRATCH, PUBLIC_SEED_WORDS, RATE, STREAMS,
 };
 pub use routines::{
     at, windows_of, Routine, AES_BITS, COMB_SCRATCH, LADDER_SCRATCH, MAX_AES_BLOCKS,

@@ -19,6 +19,8 @@ pub const RATE: usize = 136;
 pub const PUBLIC_RATE: usize = 168;
 /// The words of a message that SHAKE128 expands: those of ρ, and one with two indices and padding.
 pub const PUBLIC_SEED_WORDS: usize = 5;
+/// The bytes in which four public states of Keccak lie, before and after a round.
+pub const PUBLIC_SCRATCH: usize = 2 * 4 * 200;
 /// The most blocks that one step absorbs: those of ML-KEM-1024's ciphertext and rejection key.
 pub const MAX_SPONGE_BLOCKS: usize = 12;
 /// The most tiles of a stream.

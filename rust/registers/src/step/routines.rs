@@ -16,7 +16,7 @@ use super::declare::routines;
 use super::encoding::{Operand, Step};
 use super::polynomials::{matrix_len, shape_of, Formula, Packing, Ring, COEFFICIENTS, MAX_LIST};
 use super::polynomials::{MAX_SPONGE_BLOCKS, MAX_STREAM_TILES, POLYNOMIAL, RATE, STREAMS};
-use super::polynomials::{PUBLIC_RATE, PUBLIC_SEED_WORDS};
+use super::polynomials::{PUBLIC_RATE, PUBLIC_SCRATCH, PUBLIC_SEED_WORDS};
 use super::rules::{Kind, Rule, Typed, Valid, ANY};
 use crate::features::Features;
 use crate::place::{Bytes, Far, Out, Sealed};
@@ -641,10 +641,11 @@ routines! {
 
     /// `out` = the first `blocks` of SHAKE128's output, for each of [`STREAMS`] public `seeds`. Both have
     /// the first 64-bit word of each stream, then the second of each, and so on.
-    ExpandPublic for [Avx512] costs 4 + 8 * blocks => {
+    ExpandPublic for [Baseline, Avx512] costs 4 + 30 * blocks => {
         blocks: usize = 1..=MAX_SPONGE_BLOCKS,
         out: Far<&'a mut Bytes> = STREAMS * blocks * PUBLIC_RATE,
         seeds: &'a Bytes = STREAMS * 8 * PUBLIC_SEED_WORDS,
+        scratch: Far<&'a mut Bytes> = PUBLIC_SCRATCH,
     }
 }
 
