@@ -119,6 +119,9 @@ fn layout(request: &Request<'_>) -> &'static Layout {
 impl<H: Host> Backend for Registers<'_, H> {
     fn perform(&mut self, request: &Request<'_>, output: &mut [u8]) -> Result<usize, Error> {
         let machine = &Machine::new(self.host, self.workspace, layout(request));
+        if machine.queue().has_failed() {
+            return Err(Error::Fault);
+        }
         let group = |curve| Group { machine, curve };
         let lists = |lattice| Lists { machine, lattice };
         match *request {

@@ -31,9 +31,10 @@ impl<'a> Machine<'a> {
         workspace: &'a mut Workspace<[u8]>,
         layout: &'static Layout,
     ) -> Self {
+        let queue = Queue::new(host, workspace, layout);
         Self {
-            queue: RefCell::new(Queue::new(host, workspace, layout)),
-            places: Places::new(layout),
+            places: Places::new(queue.layout()),
+            queue: RefCell::new(queue),
             draws: Cell::new(0),
         }
     }

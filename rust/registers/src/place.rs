@@ -4,9 +4,10 @@
 //! it. A step takes `&` of what it reads and `&mut` of what it writes. So the borrow checker sees to
 //! it that no step overwrites its inputs, and a step that an NMI cut short can start again.
 //!
-//! Two things are left to the callers. Public bytes are used again, so a [`Bytes`] is good only until
-//! the queue's next `reserve`. And a step that has been checked borrows nothing, so its numbers must
-//! keep their places until it is queued. Neither mistake can reach outside the workspace.
+//! Three things are left to the callers. Public bytes are used again, so a reserved [`Bytes`] is good only
+//! until the queue's next `reserve`. Those that a layout keeps may have several handles, of which a step
+//! must take only one. And a step that has been checked borrows nothing, so its numbers must keep their
+//! places until it is queued. None of these mistakes can reach outside the workspace.
 
 use crate::layout::{Layout, Part, MAX_NUMBERS};
 use crate::workspace::{Tile, Workspace};

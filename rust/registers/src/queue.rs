@@ -34,7 +34,7 @@ pub(crate) struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     /// Starts an operation, under a sealing key of its own. It fails unless the layout fits the
-    /// workspace.
+    /// workspace, and then has the empty one.
     pub(crate) fn new(
         host: &'a mut dyn Host,
         workspace: &'a mut Workspace<[u8]>,
@@ -58,6 +58,10 @@ impl<'a> Queue<'a> {
         let (features, unused) = (host.features(), Bytes::all(layout));
         control.allow(features);
         Self { host, workspace, layout, features, steps: 0, cost: 0, unused, state }
+    }
+
+    pub(crate) fn layout(&self) -> &'static Layout {
+        self.layout
     }
 
     pub(crate) fn features(&self) -> Features {
@@ -109,17 +113,22 @@ impl<'a> Queue<'a> {
     #[inline]
     pub(crate) fn stage(&mut self, len: usize, write: impl Fn(&mut [u8])) -> Result<Bytes, Error> {
         let bytes = self.take(len)?;
-        let fill = |contents: &mut [u8]| {
+        self.fill(&bytes, |contents| {
             contents.fill(0);
             write(contents);
-        };
-        fill(&mut self.open(&bytes));
+        });
+        Ok(bytes)
+    }
+
+    /// Lets `fill` write all of `bytes`.
+    #[inline]
+    pub(crate) fn fill(&mut self, bytes: &Bytes, fill: impl Fn(&mut [u8])) {
+        fill(&mut self.open(bytes));
         // A bit that flipped while the bytes were open has gone into the parity. Writing them once more
         // undoes the flip, and so leaves the parity wrong.
         if self.layout.covered() > 0 {
             fill(black_box(&mut self.workspace.body[bytes.range()]));
         }
-        Ok(bytes)
     }
 
     /// Copies `data` to public bytes, with zeros up to a whole block. Also sets aside as many blocks as

@@ -67,6 +67,8 @@ instructions! {
 
     [movq_in] (to: Mmx, from: Gpr) needs BASELINE;
     [movq_out] (to: Gpr, from: Mmx) needs BASELINE;
+    [movdq2q] (to: Mmx, from: Lanes<'a>) needs BASELINE;
+    [movq2dq] (to: Lanes<'a>, from: Mmx) needs BASELINE;
     [pxor] (to: Mmx, from: Mmx) needs BASELINE;
     [psllq] (register: Mmx, bits: Immediate) needs BASELINE;
 

@@ -82,7 +82,8 @@ pub(super) fn round(asm: &Asm, state: &[Vector<'_>], constant: Address) {
 
     // χ for rows 1 to 4, which takes a register for each column. Column 0 is a line already.
     let columns = multiply_by_rows(asm, from_fn(|index| by_slope[index + 1]), [1, 2, 3, 4]);
-    let column = |x: usize| if x % 5 == 0 { by_slope[0] } else { columns[x % 5 - 1].ymm() };
+    let column =
+        |x: usize| if x.is_multiple_of(5) { by_slope[0] } else { columns[x % 5 - 1].ymm() };
     let chi = |to: Lanes<'_>, x| {
         _ = asm.vpandn(to, column(x + 1), column(x + 2)).vpxor(to, to, column(x))
     };

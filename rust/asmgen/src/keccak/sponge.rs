@@ -37,15 +37,15 @@ pub(crate) struct Sponge<'a> {
 }
 
 impl<'a> Sponge<'a> {
-    /// Runs `body` with so many `states` of zeros. Uses `rax` and `rcx`.
+    /// Runs `body` with so many `states` of zeros. Uses `rcx`.
     pub(crate) fn with(asm: &'a Asm, states: usize, body: impl FnOnce(&Self)) {
         let has_avx512 = asm.features() >= Features::Avx512;
         if has_avx512 {
             // The exit clears AVX-512's registers only if the control block says that the CPU has them.
             asm.jump_unless_avx512(&asm.refusal);
         }
-        asm.vmovq_out(RAX, KEY).movq_in(KEY_HALVES[0], RAX);
-        asm.vpextrq(RAX, KEY, 1).movq_in(KEY_HALVES[1], RAX);
+        // An NMI pushes the general registers on its stack, so the key must not pass through one.
+        asm.movdq2q(KEY_HALVES[0], KEY).vpsrldq(KEY, KEY, 8).movdq2q(KEY_HALVES[1], KEY);
         let more = (16..if has_avx512 { 32 } else { 16 }).map(Lanes::fixed);
         asm.with_vectors(schedule_vectors().chain([KEY]).chain(more), || {
             // The expansion of a key can use only the first 16 registers, so those are left for it.
@@ -295,13 +295,14 @@ fn find_block(asm: &Asm, string: Gpr, ahead: usize) -> Address {
     block(tile, 0)
 }
 
-/// Uses `rax`.
 fn restore_key(asm: &Asm, key: Lanes<'_>) {
-    asm.movq_out(RAX, KEY_HALVES[0]).vmovq_in(key, RAX);
-    asm.movq_out(RAX, KEY_HALVES[1]).vpinsrq(key, key, RAX, 1);
+    let high = &asm.vector();
+    // These instructions keep the upper lanes, so without this they would wait for what was there.
+    asm.vpxor(key, key, key).vpxor(high, high, high);
+    asm.movq2dq(key, KEY_HALVES[0]).movq2dq(high, KEY_HALVES[1]).vpunpcklqdq(key, key, high);
 }
 
-/// Turns counters into keystream, with two more registers. Uses `rax`.
+/// Turns counters into keystream, with two more registers.
 fn encrypt(asm: &Asm, states: &[Lanes<'_>]) {
     let key = asm.vector();
     restore_key(asm, key.xmm());

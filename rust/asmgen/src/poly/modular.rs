@@ -60,7 +60,7 @@ impl<'a> Row<'a> {
 
     /// The representatives from 0 on, of numbers between -q and q.
     pub(crate) fn positive(self, q: i32) -> Self {
-        let missing = self.copy().is_negative().and(q);
+        let missing = self.copy().where_negative().and(q);
         self.plus(&missing)
     }
 

@@ -184,20 +184,20 @@ impl<'a> Row<'a> {
     }
 
     /// All ones where a number is negative, and otherwise zero.
-    pub(crate) fn is_negative(self) -> Self {
+    pub(crate) fn where_negative(self) -> Self {
         self.asm.vpsrad(self.all(), self.all(), 31);
         self
     }
 
     /// All ones where a number is `bound` or more, and otherwise zero. Nothing may overflow.
     pub(crate) fn reaches(self, bound: i32) -> Self {
-        self.taken_from(bound - 1).is_negative()
+        self.taken_from(bound - 1).where_negative()
     }
 
     /// All ones where a number is not zero, and otherwise zero.
-    pub(crate) fn is_not_zero(self) -> Self {
+    pub(crate) fn where_not_zero(self) -> Self {
         let negated = self.copy().taken_from(0);
-        self.or(&negated).is_negative()
+        self.or(&negated).where_negative()
     }
 
     /// `a + b` and `a - b`.

@@ -66,6 +66,10 @@ fn apply<'a>(formula: Formula, inputs: Vec<Row<'a>>, count: impl Fn(&Row<'_>)) -
     let a = next();
     match formula {
         Formula::Sum => a.plus(&next()),
+        Formula::Same => {
+            count(&next().xor(&a).where_not_zero().and(FLAW as i32));
+            a
+        }
         Formula::Top => a
             .plus(&next())
             .positive(Q)
@@ -81,7 +85,7 @@ fn apply<'a>(formula: Formula, inputs: Vec<Row<'a>>, count: impl Fn(&Row<'_>)) -
         Formula::Message => compress(a.minus(&next()), 1),
         Formula::Compressed(bits) => {
             let compressed = compress(a.plus(&next()), bits);
-            count(&next().xor(&compressed).is_not_zero().and(1));
+            count(&next().xor(&compressed).where_not_zero().and(1));
             compressed
         }
         Formula::High(dsa) => high_bits(dsa, &a.positive(Q)),
@@ -97,7 +101,7 @@ fn apply<'a>(formula: Formula, inputs: Vec<Row<'a>>, count: impl Fn(&Row<'_>)) -
             let moved = high_bits(dsa, &c.plus(&difference).positive(Q));
             let (high, low) = decompose(dsa, difference.positive(Q));
             count(&flaws(low, dsa.gamma2 - dsa.beta()));
-            let hint = high.xor(&moved).is_not_zero().and(1);
+            let hint = high.xor(&moved).where_not_zero().and(1);
             count(&hint);
             hint
         }
@@ -105,10 +109,8 @@ fn apply<'a>(formula: Formula, inputs: Vec<Row<'a>>, count: impl Fn(&Row<'_>)) -
             let difference = a.minus(&next()).positive(Q);
             let (high, low) = decompose(dsa, difference);
             // One if the low part is positive, and otherwise minus one.
-            let direction = low.minus(1).is_negative().or(1);
-            let hint = next();
-            count(&hint);
-            wrapped(dsa, high.plus(&direction.times(&hint)).positive(high_values(dsa)))
+            let direction = low.minus(1).where_negative().or(1);
+            wrapped(dsa, high.plus(&direction.times(&next())).positive(high_values(dsa)))
         }
     }
 }
@@ -126,7 +128,7 @@ fn high_values(dsa: &Dsa) -> i32 {
 
 /// Turns the one value after the high part's last into zero.
 fn wrapped<'a>(dsa: &Dsa, high: Row<'a>) -> Row<'a> {
-    let is_inside = high.copy().minus(high_values(dsa)).is_negative();
+    let is_inside = high.copy().minus(high_values(dsa)).where_negative();
     high.and(&is_inside)
 }
 

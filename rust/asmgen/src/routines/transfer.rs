@@ -52,7 +52,7 @@ pub(super) fn release(asm: &Asm) {
         asm.repeat(TILES_LEFT, || {
             for index in 0..rows_in_tile(asm) {
                 let [a, witness] = sealer.rows([(a, index), (witness, index)]);
-                let differs = witness.xor(&a).is_not_zero();
+                let differs = witness.xor(&a).where_not_zero();
                 any.update(|any| any.or(&differs));
                 // declassify: the routine's result.
                 asm.store_lanes(

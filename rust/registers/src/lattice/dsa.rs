@@ -36,7 +36,7 @@ pub(crate) fn layout(lattice: Lattice) -> &'static Layout {
             scratch_tiles: MAX_COMMITTED_TILES,
             public_bytes: (2 * LATTICE_PUBLIC_BYTES + rows * LIFTED_LEN)
                 .next_multiple_of(TILE_BYTES),
-            lists: 9,
+            lists: 10,
             list_tiles: rows * POLYNOMIAL,
             kept_bytes: Kept::len(lattice, rows),
             keeps_parity: false,
@@ -60,10 +60,16 @@ pub(crate) fn sign(
     let (rho, top) = public.split_at_checked(RHO_LEN).ok_or(Error::Malformed)?;
     let signer = Signer { lists, dsa, kept: Kept::new(lists, dsa.rows, rho)?, top, mu };
 
-    let signature = signer.search(seeds)?;
-    let witnesses = signer.verify(&signature)?;
+    let (secrets, mut hedge) = (signer.secrets(&seeds)?, [0; 32]);
+    machine.queue().host.fill_fresh(&mut hedge);
+    let seed = &hash(machine, Function::Shake256, (&seeds, SIGNING_SEED), &[&hedge, mu]);
+    drop(seeds);
+
+    let (Attempt { commitment, terms, answer }, rejected) = signer.search(secrets, seed)?;
+    let (witness, is_flawed) = signer.repeat((seed, rejected), terms, &answer);
+    signer.verify(&commitment, &answer, &is_flawed)?;
     request.iter().try_for_each(Watched::check)?;
-    signer.release(&signature, &witnesses, output)?;
+    signer.release(&commitment, [&answer, &witness], output)?;
     Ok(output.len())
 }
 
@@ -80,9 +86,23 @@ struct Signer<'m, 'a, 'r> {
 /// The NTTs of s₁, s₂ and t₀.
 struct Secrets<'m>([Sealed<'m>; 3]);
 
-struct Signature<'m> {
+struct Attempt<'m> {
     /// The hash c̃, and then zeros.
     commitment: [u8; TILE_BYTES],
+    terms: Terms<'m>,
+    answer: Answer<'m>,
+}
+
+/// What an answer is made of, beside the mask.
+struct Terms<'m> {
+    w: Sealed<'m>,
+    cs1: Sealed<'m>,
+    cs2: Sealed<'m>,
+    ct0: Sealed<'m>,
+}
+
+/// The parts of a signature after its commitment: z and h.
+struct Answer<'m> {
     response: Sealed<'m>,
     hint: Sealed<'m>,
 }
@@ -106,97 +126,121 @@ impl<'m> Signer<'m, '_, '_> {
         Ok(Secrets([s1, lists.transform(&s2), lists.transform(&t0)]))
     }
 
-    /// Tries one mask after another, until a signature gives nothing away.
-    fn search(&self, seeds: Sealed<'_>) -> Result<Signature<'m>, Error> {
+    fn packing(&self) -> Packing {
+        if self.dsa.gamma1_bits == 17 {
+            Packing::Mask17
+        } else {
+            Packing::Mask19
+        }
+    }
+
+    /// Tries one mask of `seed` after another, until a signature gives nothing away. Also returns how many
+    /// were rejected.
+    fn search(
+        &self,
+        secrets: Secrets<'_>,
+        seed: &Sealed<'_>,
+    ) -> Result<(Attempt<'m>, usize), Error> {
         let (&Self { lists, dsa, .. }, machine) = (self, self.lists.machine);
-        let (secrets, mut hedge) = (&self.secrets(&seeds)?, [0; 32]);
-        machine.queue().host.fill_fresh(&mut hedge);
-        let seed = &hash(machine, Function::Shake256, (&seeds, SIGNING_SEED), &[&hedge, self.mu]);
-        drop(seeds);
-        let packing = if dsa.gamma1_bits == 17 { Packing::Mask17 } else { Packing::Mask19 };
         let (mut masks, mut committer) =
-            (Streams::of_dsa(machine, (seed, 0), packing.tiles()), self.committer());
-        for _ in 0..MAX_ATTEMPTS {
-            let mask = masks.sample(lists, packing, dsa.columns);
-            if let Some(signature) = self.attempt(secrets, &mut committer, mask)? {
-                return Ok(signature);
+            (Streams::of_dsa(machine, (seed, 0), self.packing().tiles()), self.committer());
+        for rejected in 0..MAX_ATTEMPTS {
+            let (attempt, count) = self.attempt(
+                &secrets,
+                &mut committer,
+                masks.sample(lists, self.packing(), dsa.columns),
+            )?;
+            // declassify: whether the attempt has succeeded, but not which bound it has broken.
+            if machine.declassify_is_zero(&self.is_beyond_bounds(&count))? {
+                return Ok((attempt, rejected));
             }
         }
         Err(Error::Fault)
     }
 
+    /// Also returns the count of its flaws, and of its hint's ones.
     fn attempt(
         &self,
         Secrets([s1, s2, t0]): &Secrets<'_>,
         committer: &mut Committer<'m>,
         mask: Sealed<'_>,
-    ) -> Result<Option<Signature<'m>>, Error> {
+    ) -> Result<(Attempt<'m>, Sealed<'m>), Error> {
         let (&Self { lists, dsa, .. }, mut commitment) = (self, [0; TILE_BYTES]);
         let w = self.product(lists.transform(&mask));
         let hash = self.commit(committer, lists.map(Formula::High(dsa), &[&w]));
-        // declassify: the commitment's hash. It is that of a value which depends on the mask alone.
+        // declassify: the commitment's hash, which depends on nothing secret but the mask.
         lists.machine.declassify_string(&hash, &mut commitment)?;
 
         let challenge = self.challenge(&commitment, 1)?;
-        let (response, flaws) =
-            lists.tally(Formula::Response(dsa), &[&mask, &lists.scale(&challenge, s1)]);
-        drop(mask);
-        let [cs2, ct0] = [s2, t0].map(|secret| lists.scale(&challenge, secret));
+        let [cs1, cs2, ct0] = [s1, s2, t0].map(|secret| lists.scale(&challenge, secret));
         drop(challenge);
-        let (hint, ones) = lists.tally(Formula::Hint(dsa), &[&w, &cs2, &ct0]);
-        // declassify: whether the attempt has succeeded, but not which bound it has broken.
-        let has_succeeded =
-            lists.machine.declassify_is_zero(&self.is_beyond_bounds(&flaws, &ones))?;
-        Ok(has_succeeded.then_some(Signature { commitment, response, hint }))
+        let terms = Terms { w, cs1, cs2, ct0 };
+        let (answer, count) = self.answer(mask, &terms);
+        Ok((Attempt { commitment, terms, answer }, count))
     }
 
-    /// The flag that says whether two tallies have a flaw, or more ones than a hint may.
-    fn is_beyond_bounds(&self, first: &Sealed<'_>, second: &Sealed<'_>) -> Sealed<'m> {
+    /// Also returns the count of its flaws, and of its hint's ones.
+    fn answer(
+        &self,
+        mask: Sealed<'_>,
+        Terms { w, cs1, cs2, ct0 }: &Terms<'_>,
+    ) -> (Answer<'m>, Sealed<'m>) {
+        let Self { lists, dsa, .. } = *self;
+        let (response, flaws) = lists.tally(Formula::Response(dsa), &[&mask, cs1]);
+        drop(mask);
+        let (hint, ones) = lists.tally(Formula::Hint(dsa), &[w, cs2, ct0]);
+        (Answer { response, hint }, lists.machine.add(&flaws, &ones))
+    }
+
+    /// The flag that says whether `count` has a flaw, or more ones than a hint may.
+    fn is_beyond_bounds(&self, count: &Sealed<'_>) -> Sealed<'m> {
         let machine = self.lists.machine;
-        machine
-            .subtract_with_borrow(
-                &machine.string(&[self.dsa.omega as u8]),
-                &machine.add(first, second),
-            )
-            .1
+        machine.subtract_with_borrow(&machine.string(&[self.dsa.omega as u8]), count).1
     }
 
-    /// Algorithm 8 of FIPS 204, from the public key. Returns copies of the response and the hint that were
-    /// taken before it.
+    /// Computes the answer a second time, from its mask's own streams. The flag says whether the responses
+    /// differ, or a bound is broken.
+    ///
+    /// Verifying would show neither of two faults that give the key away: a wrong mask, such as one that
+    /// was used before, and a low part that should have been rejected.
+    fn repeat(
+        &self,
+        (seed, rejected): (&Sealed<'_>, usize),
+        terms: Terms<'_>,
+        first: &Answer<'_>,
+    ) -> (Answer<'m>, Sealed<'m>) {
+        let (&Self { lists, dsa, .. }, machine) = (self, self.lists.machine);
+        let mut masks = Streams::of_dsa(machine, (seed, 0), self.packing().tiles());
+        masks.skip(rejected * dsa.columns);
+        let (second, count) = self.answer(masks.sample(lists, self.packing(), dsa.columns), &terms);
+        let (_, differences) = lists.tally(Formula::Same, &[&first.response, &second.response]);
+        (second, self.is_beyond_bounds(&machine.add(&count, &differences)))
+    }
+
+    /// Algorithm 8 of FIPS 204, from the public key. The flag `is_flawed` stands for its bounds.
     fn verify(
         &self,
-        Signature { commitment, response, hint }: &Signature<'_>,
-    ) -> Result<[Sealed<'m>; 2], Error> {
+        commitment: &[u8; TILE_BYTES],
+        Answer { response, hint }: &Answer<'_>,
+        is_flawed: &Sealed<'_>,
+    ) -> Result<(), Error> {
         let (&Self { lists, dsa, .. }, machine) = (self, self.lists.machine);
-        let zeros = lists.lift(dsa.rows, |_| ());
-        let (response_copy, flaws) =
-            lists.tally(Formula::Response(dsa), &[response, &zeros.piece(0, response.tiles())]);
-        let hint_copy = lists.map(Formula::Sum, &[hint, &zeros]);
-        drop(zeros);
-
         let product = self.product(lists.transform(response));
         let top = lists.transform(&self.top());
         let scaled = lists.scale(&self.challenge(commitment, DROPPED)?, &top);
-        let (high, ones) = lists.tally(Formula::Hinted(dsa), &[&product, &scaled, hint]);
+        let high = lists.map(Formula::Hinted(dsa), &[&product, &scaled, hint]);
         let difference = machine
             .subtract(&self.commit(&mut self.committer(), high), &machine.string(commitment));
-        let is_invalid = machine.mask(
-            &difference,
-            &machine.ones(0..TILE_BYTES),
-            &self.is_beyond_bounds(&flaws, &ones),
-        );
+        let is_invalid = machine.mask(&difference, &machine.ones(0..TILE_BYTES), is_flawed);
         // declassify: whether the signature is valid, which it is unless something is broken.
-        machine
-            .declassify_is_zero(&is_invalid)?
-            .then_some([response_copy, hint_copy])
-            .ok_or(Error::Fault)
+        machine.declassify_is_zero(&is_invalid)?.then_some(()).ok_or(Error::Fault)
     }
 
     /// sigEncode of FIPS 204.
     fn release(
         &self,
-        signature: &Signature<'_>,
-        [response, hint]: &[Sealed<'_>; 2],
+        hash: &[u8; TILE_BYTES],
+        [answer, witness]: [&Answer<'_>; 2],
         output: &mut [u8],
     ) -> Result<(), Error> {
         let (&Self { lists, dsa, .. }, room) = (self, &self.kept.matrix);
@@ -205,15 +249,15 @@ impl<'m> Signer<'m, '_, '_> {
         let (fields, positions) = rest
             .split_at_mut_checked(dsa.columns * COEFFICIENTS / 8 * (dsa.gamma1_bits + 1))
             .ok_or(Error::Fault)?;
-        copy_start(commitment, &signature.commitment);
+        copy_start(commitment, hash);
         // declassify: the signature.
-        lists.declassify((&signature.response, response), room, |bytes| {
+        lists.declassify((&answer.response, &witness.response), room, |bytes| {
             let offsets =
                 fields::released(bytes).map(|z| (1i32 << dsa.gamma1_bits).wrapping_sub(z));
             fields::pack(offsets, dsa.gamma1_bits + 1, fields);
         })?;
         lists
-            .declassify((&signature.hint, hint), room, |bytes| {
+            .declassify((&answer.hint, &witness.hint), room, |bytes| {
                 pack_hint(bytes, dsa.omega, positions)
             })?
             .ok_or(Error::Fault)

@@ -110,11 +110,8 @@ pub(crate) fn decapsulate(
     let matrix = &expand_matrix(lists, kem, Order::Transposed, rho)?;
     let mut last_row = matrix.again();
     last_row.take(kem.rank * kem.rank * Ring::Kem.entry_len());
-    fields::unpack(
-        vector,
-        PUBLIC_BITS,
-        &mut machine.queue().open(&last_row.take(kem.rank * Ring::Kem.entry_len())),
-    );
+    let last_row = &last_row.take(kem.rank * Ring::Kem.entry_len());
+    machine.queue().fill(last_row, |numbers| fields::unpack(vector, PUBLIC_BITS, numbers));
 
     let (u, v) = ciphertext
         .split_at_checked(kem.rank * COEFFICIENTS / 8 * kem.du)
@@ -134,7 +131,7 @@ pub(crate) fn decapsulate(
         SHARED_SECRET_LEN,
     );
 
-    // Whether a flipped bit has changed the result would be an oracle, so none may go unnoticed.
+    // Whether a flipped bit has changed the result would be an oracle, so the parity comes first.
     let witness = &machine.compute(1, |out| machine.copy(out, secret));
     request.iter().try_for_each(Watched::check)?;
     machine.queue().check_parity();

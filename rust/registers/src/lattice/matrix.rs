@@ -75,7 +75,7 @@ pub(super) fn expand(
                     .then_some(())
                     .ok_or(Error::Fault)?;
             }
-            copy_start(&mut queue.open(&rest.take(ring.entry_len())), &entry.bytes);
+            queue.fill(&rest.take(ring.entry_len()), |bytes| copy_start(bytes, &entry.bytes));
         }
     }
     Ok(())
@@ -118,12 +118,21 @@ fn block_of(words: &[u8], stream: usize) -> Block {
     block
 }
 
-/// The eight numbers of 24 bits in three words.
+/// The eight numbers of 24 bits in three words, each with some of the next one's bits above it.
 #[inline(always)]
 fn triples(words: &[u64]) -> [u32; 8] {
     let &[a, b, c] = words else { return [u32::MAX; 8] };
-    [a, a >> 24, a >> 48 | b << 16, b >> 8, b >> 32, b >> 56 | c << 8, c >> 16, c >> 40]
-        .map(|bits| bits as u32 & 0xff_ffff)
+    let low = |bits: u64| bits as u32;
+    [
+        low(a),
+        low(a >> 24),
+        low(a >> 48 | b << 16),
+        low(b >> 8),
+        low(b >> 32),
+        low(b >> 56 | c << 8),
+        low(c >> 16),
+        low(c >> 40),
+    ]
 }
 
 /// A polynomial of the matrix, and room for some more candidates.
@@ -136,38 +145,44 @@ impl Entry {
     const LEN: usize = 4 * (COEFFICIENTS + 8);
 
     /// RejNTTPoly of FIPS 204, or SampleNTT of FIPS 203. Returns whether the `blocks` were enough.
-    fn fill(&mut self, mut blocks: impl Iterator<Item = Block>) -> bool {
+    fn fill(&mut self, blocks: impl Iterator<Item = Block>) -> bool {
         let mut count = 0;
-        blocks.any(|block| {
-            block.chunks_exact(3).map(triples).any(|triples| {
-                count = match self.ring {
-                    Ring::Dsa => self.offer::<4>(count, triples.map(|triple| triple & 0x7f_ffff)),
-                    Ring::Kem => self.offer::<2>(
-                        count,
-                        triples.into_iter().flat_map(|triple| [triple & 0xfff, triple >> 12]),
-                    ),
-                };
-                count >= COEFFICIENTS
-            })
-        })
+        for block in blocks {
+            count = match self.ring {
+                Ring::Dsa => self.add::<4>(count, &block, Ring::Dsa),
+                Ring::Kem => self.add::<2>(count, &block, Ring::Kem),
+            };
+            if count >= COEFFICIENTS {
+                return true;
+            }
+        }
+        false
     }
 
-    /// Adds the `candidates` below q to the first `count` coefficients, of `WIDTH` bytes each, and returns
+    /// Adds the candidates of `block` to the first `count` coefficients, of `WIDTH` bytes each, and returns
     /// the new count. Each candidate is written, and a rejected one is then overwritten.
     #[inline(always)]
-    fn offer<const WIDTH: usize>(
-        &mut self,
-        count: usize,
-        candidates: impl IntoIterator<Item = u32>,
-    ) -> usize {
-        let (q, most) = (self.ring.q() as u32, const { 32 / WIDTH });
-        // The remainders change nothing, but spare the checks of the bounds.
-        let room = &mut self.bytes[WIDTH * (count % COEFFICIENTS)..][..32];
+    fn add<const WIDTH: usize>(&mut self, mut count: usize, block: &Block, ring: Ring) -> usize {
+        for words in block.chunks_exact(3) {
+            if count >= COEFFICIENTS {
+                break;
+            }
+            let (room, mut added) = (&mut self.bytes[WIDTH * count..][..32], 0);
+            let mut offer = |candidate: u32| {
+                room[WIDTH * added..][..WIDTH].copy_from_slice(&candidate.to_le_bytes()[..WIDTH]);
+                added += usize::from(candidate < ring.q() as u32);
+            };
+            for triple in triples(words) {
+                match ring {
+                    Ring::Dsa => offer(triple & 0x7f_ffff),
+                    Ring::Kem => {
+                        offer(triple & 0xfff);
+                        offer(triple >> 12 & 0xfff);
+                    }
+                }
+            }
+            count += added;
+        }
         count
-            + candidates.into_iter().fold(0, |added, candidate| {
-                room[WIDTH * (added % most)..][..WIDTH]
-                    .copy_from_slice(&candidate.to_le_bytes()[..WIDTH]);
-                added + usize::from(candidate < q)
-            })
     }
 }

@@ -6,6 +6,7 @@ use crate::keccak::{SHA3, SHAKE};
 use crate::machine::Machine;
 use crate::place::{Far, Out, Piece, Sealed};
 use crate::step::{typed, Packing, POLYNOMIAL, RATE, STREAMS};
+use tinkey_core::Error;
 
 /// The bytes of a seed that a hash starts with.
 pub(super) const SEED_LEN: usize = 32;
@@ -41,11 +42,15 @@ pub(super) fn hash<'m>(
     (secret, start): Secret<'_>,
     parts: &[&[u8]],
 ) -> Sealed<'m> {
-    let blocks = blocks_of(SEED_LEN + parts.iter().map(|part| part.len()).sum::<usize>());
+    let len = SEED_LEN + parts.iter().map(|part| part.len()).sum::<usize>();
+    let blocks = blocks_of(len);
     let (end, suffix) = match function {
         Function::Shake256 => (blocks * RATE, SHAKE),
         Function::Sha3_512 => (72, SHA3),
     };
+    if len >= end {
+        machine.queue().fail(Error::Fault);
+    }
     // The length is rounded up, so that what is staged after it can still be a far operand.
     let message = machine.stage((blocks * RATE).next_multiple_of(16), |message| {
         let mut rest = message.get_mut(SEED_LEN..end).unwrap_or_default();
@@ -95,6 +100,11 @@ impl<'m, 'a, 's> Streams<'m, 'a, 's> {
     ) -> Self {
         let buffer = machine.places.table(STREAMS * tiles);
         Self { machine, seed, seed_len, tail, tiles, buffer, next: 0, end: 0 }
+    }
+
+    /// Passes over so many streams, before any is computed.
+    pub(super) fn skip(&mut self, count: usize) {
+        self.tail += count as u32;
     }
 
     /// Computes at least the next `count` streams, of which [`Streams::get`] then has the first

@@ -121,6 +121,8 @@ impl Packing {
 pub enum Formula {
     /// a + b.
     Sum,
+    /// a. Counts a [`FLAW`] if that is not b.
+    Same,
     /// The high part of Power2Round(a + b), which is ML-DSA's t₁.
     Top,
     /// (a + b mod q) - 2^13 c, which is ML-DSA's t₀.
@@ -140,7 +142,7 @@ pub enum Formula {
     /// MakeHint(-c, a - b + c), which it also counts. Counts a [`FLAW`] if the absolute value of
     /// LowBits(a - b) reaches γ₂ - β, or that of c reaches γ₂.
     Hint(&'static Dsa),
-    /// UseHint(c, a - b). Counts c.
+    /// UseHint(c, a - b).
     Hinted(&'static Dsa),
 }
 
@@ -151,7 +153,14 @@ impl Formula {
         let of_width = |bits| [Self::Decompressed(bits), Self::Compressed(bits)];
         (Lattice::ALL.into_iter().filter_map(Lattice::dsa).flat_map(of_set))
             .chain([4, 5, 10, 11].into_iter().flat_map(of_width))
-            .chain([Self::Message, Self::Sum, Self::Top, Self::Remainder, Self::Reduced])
+            .chain([
+                Self::Message,
+                Self::Sum,
+                Self::Same,
+                Self::Top,
+                Self::Remainder,
+                Self::Reduced,
+            ])
     }
 
     /// Its number in a step.
@@ -168,6 +177,7 @@ impl Formula {
             Self::Hinted(dsa) => (8, dsa.rows),
             Self::Decompressed(bits) => (9, bits),
             Self::Message => (10, 0),
+            Self::Same => (11, 0),
         };
         kind << 8 | parameter
     }
@@ -176,7 +186,7 @@ impl Formula {
     pub const fn inputs(self) -> usize {
         match self {
             Self::Reduced | Self::Decompressed(_) | Self::High(_) => 1,
-            Self::Sum | Self::Top | Self::Message | Self::Response(_) => 2,
+            Self::Sum | Self::Same | Self::Top | Self::Message | Self::Response(_) => 2,
             Self::Remainder | Self::Compressed(_) | Self::Hint(_) | Self::Hinted(_) => 3,
         }
     }

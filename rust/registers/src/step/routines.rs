@@ -612,7 +612,7 @@ routines! {
     /// from byte `start` on.
     Hash for [Baseline, Avx512] costs 4 + 12 * blocks => {
         blocks: usize = 1..=MAX_SPONGE_BLOCKS,
-        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        start: usize = start % BLOCK == 0 && start < MAX_TILES * TILE_BYTES,
         out: Out<'a> = 2,
         secret: In<'a> = (start + 2 * BLOCK).div_ceil(TILE_BYTES)..,
         message: &'a Bytes = blocks * RATE,
@@ -623,7 +623,7 @@ routines! {
     Expand for [Baseline] costs 4 + 7 * tiles => {
         len: usize = matches!(len, 32 | 64),
         tail: u32 = ANY,
-        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        start: usize = start % BLOCK == 0 && start < MAX_TILES * TILE_BYTES,
         tiles: usize = STREAM_TILES,
         out: Far<Out<'a>> = tiles,
         seed: In<'a> = (start + len).div_ceil(TILE_BYTES)..,
@@ -633,7 +633,7 @@ routines! {
     ExpandMany for [Avx512] costs 4 + 7 * tiles => {
         len: usize = matches!(len, 32 | 64),
         tail: u32 = ANY,
-        start: usize = start % BLOCK == 0 && start <= TILE_BITS,
+        start: usize = start % BLOCK == 0 && start < MAX_TILES * TILE_BYTES,
         tiles: usize = STREAM_TILES,
         out: Far<Out<'a>> = STREAMS * tiles,
         seed: In<'a> = (start + len).div_ceil(TILE_BYTES)..,

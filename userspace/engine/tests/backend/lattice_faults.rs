@@ -1,6 +1,6 @@
 //! Flips bits in the workspace while ML-DSA signs and ML-KEM decapsulates.
 
-use crate::bench::{routine, step_by_step, Raw};
+use crate::bench::{routine, step, step_by_step, Raw};
 use crate::keys::{vault, MASTER_KEY};
 use crate::lattices::{algorithm, paths, public_part};
 use crate::scale;
@@ -12,8 +12,8 @@ use tinkey_abi::operation::{DECAPSULATE, IMPORT, MLDSA_SIGN};
 use tinkey_core::lattice::Lattice;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::Native;
-use tinkey_oracle::lattice_kem;
-use tinkey_registers::step::{at, Operand, Routine, Step};
+use tinkey_oracle::{lattice_dsa, lattice_kem};
+use tinkey_registers::step::{at, Operand, Purpose, Routine, Step};
 use tinkey_registers::workspace::{Cursor, Tile, FAR_UNIT};
 use tinkey_registers::{
     workspace_size, Features, Host, LargeWorkspace, Registers, Slice, Workspace,
@@ -30,13 +30,26 @@ struct Flipper {
     /// The control makes every check come out well.
     checks: bool,
     routines: Vec<Routine>,
+    /// What else goes wrong: it may change each step, and what the workspace then says.
+    meddle: Meddle,
 }
+
+type Meddle = fn(&[Routine], &mut Raw, &mut Step);
 
 impl Flipper {
     fn new(features: Features, target: usize, checks: bool) -> Self {
         let (native, rng) =
             (Native::new(&MASTER_KEY, vault()).unwrap(), Rng::with_seed(target as u64));
-        Self { native, features, target, rng, layout_end: 0, checks, routines: Vec::new() }
+        Self {
+            native,
+            features,
+            target,
+            rng,
+            layout_end: 0,
+            checks,
+            routines: Vec::new(),
+            meddle: |_, _, _| (),
+        }
     }
 
     fn perform(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, Error> {
@@ -79,7 +92,9 @@ impl Host for Flipper {
 
     fn run(&mut self, slice: Slice<'_>) -> Result<(), Error> {
         step_by_step(&slice, |raw, offset| {
-            let step = Step(*raw.entry(offset));
+            let mut step = Step(*raw.entry(offset));
+            (self.meddle)(&self.routines, raw, &mut step);
+            *raw.entry(offset) = step.0;
             if raw.control().refused != 0 {
                 return;
             }
@@ -172,6 +187,67 @@ fn control_without_the_checks_wrong_results_come_out() {
     for operation in [signing, decapsulating] {
         assert!(operation(Features::Baseline, false)[0] > 10);
     }
+}
+
+/// Signs messages whose first attempt is rejected. Returns how many signatures are valid but not the
+/// model's, and how many are withheld.
+fn valid_but_wrong(meddle: Meddle, checks: bool) -> [usize; 2] {
+    let (lattice, seed) = (Lattice::MlDsa44, [4; 32]);
+    let key = &perform(&engine(), IMPORT, &algorithm(lattice), &seed).unwrap();
+    let theirs = VerifyingKey::<MlDsa44>::decode(public_part(key).try_into().unwrap());
+    let (model, mut counts) = (lattice_dsa::Key::new(lattice, &seed), [0; 2]);
+    for mu in (0..32).map(|byte| [byte; 64]) {
+        let expected = model.sign(&mu, &[1; 32]);
+        if expected.attempts[0].is_accepted() {
+            continue;
+        }
+        let mut flipper =
+            Flipper { meddle, ..Flipper::new(Features::Baseline, usize::MAX, checks) };
+        let Ok(signature) = flipper.perform(MLDSA_SIGN, key, &mu) else {
+            counts[1] += 1;
+            continue;
+        };
+        let is_valid =
+            Signature::try_from(&signature[..]).is_ok_and(|it| theirs.verify_mu(&mu.into(), &it));
+        counts[0] += usize::from(is_valid && signature != expected.signature);
+    }
+    counts
+}
+
+/// The second polynomial of the first mask is the first again, as after a flip in their counter.
+#[test]
+fn a_signature_with_a_wrong_mask_is_withheld() {
+    let [wrong, withheld] = valid_but_wrong(
+        |before, _, step| {
+            let at = at::Expand::AT;
+            let is_second =
+                before.iter().filter(|&&routine| routine == Routine::Unpack).count() == 1;
+            if routine(step) == Routine::Expand && is_second {
+                *step = step.with(at.tail, step.get(at.tail) ^ 1);
+            }
+        },
+        true,
+    );
+    assert!(wrong == 0 && withheld > 1, "{wrong} {withheld}");
+}
+
+/// The first attempt's verdict is yes, whatever its bounds say.
+#[test]
+fn a_signature_that_should_have_been_rejected_is_withheld() {
+    let meddle: Meddle = |before, raw, step| {
+        if routine(step) == Routine::IsZero && !before.contains(&Routine::Draw) {
+            // This step overwrites the flag, and leaves the verdict alone.
+            *step = step!(Draw {
+                tiles: 1,
+                out: step.get(at::IsZero::AT.a),
+                purpose: Purpose::Nonce as usize
+            });
+            raw.control().verdict = 1;
+        }
+    };
+    let ([wrong, withheld], [control, _]) =
+        (valid_but_wrong(meddle, true), valid_but_wrong(meddle, false));
+    assert!(wrong == 0 && withheld > 10 && control > 2, "{wrong} {withheld} {control}");
 }
 
 #[test]

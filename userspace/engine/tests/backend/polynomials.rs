@@ -205,6 +205,7 @@ fn expected(formula: Formula, [a, b, c]: [i32; 3]) -> (i32, usize) {
         |number: i32, bound: usize| FLAW * usize::from(number.unsigned_abs() as usize >= bound);
     match formula {
         Formula::Sum => (a + b, 0),
+        Formula::Same => (a, FLAW * usize::from(a != b)),
         Formula::Top => {
             let t = (a + b).rem_euclid(Q);
             (t / 8192 + i32::from(t % 8192 > 4096), 0)
@@ -230,7 +231,7 @@ fn expected(formula: Formula, [a, b, c]: [i32; 3]) -> (i32, usize) {
         }
         Formula::Hinted(dsa) => {
             let ((high, low), values) = (decompose(dsa, a - b), (Q - 1) / (2 * dsa.gamma2 as i32));
-            ((high + c * if low > 0 { 1 } else { -1 }).rem_euclid(values), c as usize)
+            ((high + c * if low > 0 { 1 } else { -1 }).rem_euclid(values), 0)
         }
     }
 }
@@ -252,6 +253,7 @@ fn inputs(formula: Formula, index: i32, rng: &mut Rng) -> [i32; 3] {
         }
         Formula::Reduced => [every + rng.i32(-13..=13) * KEM_Q, 0, 0],
         Formula::Decompressed(bits) => [index % (1 << bits), 0, 0],
+        Formula::Same => [every, every ^ (rng.i32(0..=1) << rng.u32(..32)), 0],
         Formula::Message => [every + b, b, 0],
         Formula::Compressed(bits) => {
             [every - b, b, compress(every, bits) ^ (rng.i32(0..=1) << rng.usize(..bits))]
