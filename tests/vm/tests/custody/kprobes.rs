@@ -15,13 +15,13 @@ fn no_kprobe_can_be_put_into_the_assembly_or_an_arenas_code() {
     }
     probe("tinkey_fpu_begin", 0).ok();
 
-    // The arena's code has many functions.
+    // The arena's code has many functions. The register backend's `sha2` only queues steps.
     let blacklist = rig.run("cat /sys/kernel/debug/kprobes/blacklist");
     let address = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
     let range = |line: &str| address(&line[..18])..address(&line[19..37]);
     let ranges: Vec<_> = blacklist.lines().map(range).collect();
     let functions =
-        rig.run(r"grep -E ' [tT] .*(curve25519_dalek|sha2|7compute).*\[tinkey\]' /proc/kallsyms");
+        rig.run(r"grep -E ' [tT] .*(curve25519_dalek|sha2|7compute).*\[tinkey\]' /proc/kallsyms | grep -v tinkey_registers");
     assert!(functions.lines().count() > 10);
     for line in functions.lines() {
         assert!(ranges.iter().any(|range| range.contains(&address(&line[..16]))), "{line}");
