@@ -192,3 +192,28 @@ fn a_request_without_its_message_parses_for_every_key_that_can_do_it() {
     assert_eq!(refusals(&aes), [None; 3]);
     assert_eq!(refusals(&hmac), [Some(Error::WrongKeyType), Some(Error::WrongKeyType), None]);
 }
+
+/// A panic here would be one in the kernel, and a fault would mean a step that breaks its rules.
+#[test]
+fn a_spoiled_input_gets_an_answer_or_a_refusal() {
+    use Error::{InputOutOfRange, Malformed, NotAuthentic, Unsupported, WrongKeyType};
+    let (mut rng, engine, mut answers) = (Rng::with_seed(69), engine(), 0);
+    for secret in Secret::ALL {
+        let key = vec![3; secret.usual_len()];
+        let (wrapped, cases) = (import(secret, &key), every_operation(secret, &key, &[7; 160]));
+        for _ in 0..5000 * crate::scale() {
+            let mut input = cases[rng.usize(..cases.len())].input.clone();
+            let number = [rng.u32(..6), rng.u32(..200), !rng.u32(..20)][rng.usize(..3)];
+            input[4 * rng.usize(..4)..][..4].copy_from_slice(&number.to_le_bytes());
+            input.resize([input.len(), rng.usize(..300), rng.usize(..5000)][rng.usize(..3)], 1);
+            let answer = perform(&engine, rng.u32(ENCRYPT..=UNWRAP), &wrapped, &input);
+            let refusals = [InputOutOfRange, Malformed, NotAuthentic, Unsupported, WrongKeyType];
+            assert!(
+                answer.as_ref().err().is_none_or(|error| refusals.contains(error)),
+                "{input:?}"
+            );
+            answers += usize::from(answer.is_ok());
+        }
+    }
+    assert!(answers > 500, "only {answers} inputs got past the parser");
+}
