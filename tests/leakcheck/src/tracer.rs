@@ -158,7 +158,10 @@ impl<'a> Tracer<'a> {
     /// The backend's answer to `request`, unless it broke a rule on the way.
     pub fn perform(&mut self, request: &Request<'_>) -> Result<Result<Vec<u8>, Error>, Finding> {
         self.operation = Operation::default();
-        if let Request::Import { private, .. } | Request::ImportSecret { private, .. } = request {
+        if let Request::Import { private, .. }
+        | Request::ImportOnCurve { private, .. }
+        | Request::ImportSecret { private, .. } = request
+        {
             self.operation.imported = private.to_vec();
         }
         let (mut workspace, mut output) = (Box::new(Workspace::new()), vec![0; 1 << 16]);
