@@ -3,7 +3,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin
 
 scripts = $(shell git grep -lIE "^(\#!.*sh$$|\# shellcheck shell=)" -- ":!*.rs" ":!*.md")
 
-.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-avx512 test-clients test-kernels test-distro test-crates test-timing soak bench setup setup-tests
+.PHONY: all demo module install uninstall deb dist test lint test-host test-guest test-slow test-avx512 test-clients test-kernels test-distro test-crates test-timing soak bench setup setup-tests
 .NOTPARALLEL:
 
 all:
@@ -38,7 +38,7 @@ lint: setup
 	cargo fmt --all --check
 	shellcheck -x $(scripts)
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	cargo clippy --release --locked --workspace --test avx512 --test distro -- -D warnings
+	cargo clippy --release --locked --workspace --test avx512 --test clients --test distro -- -D warnings
 	scripts/module --lint
 
 # The leak checker compares the module's code with what it traces.
@@ -49,8 +49,11 @@ test-host: setup-tests
 test-guest: setup-tests
 	cargo test --release --locked -p tinkey-vm
 
-# Too slow for `make test`: the module on AVX-512 and on other kernels, Java in the guest, the package
-# on Debian 13, and the crates.
+# Too slow for `make test`: the longer tests in the guest, the module on AVX-512 and on other kernels,
+# real clients, the package on Debian 13, and the crates.
+test-slow: setup-tests
+	cargo test --release --locked -p tinkey-vm --test custody --test guest -- --ignored
+
 test-avx512:
 	@scripts/setup --bochs
 	tests/vm/build
@@ -58,7 +61,7 @@ test-avx512:
 	cargo test --release --locked -p tinkey-vm --test avx512 -- --nocapture
 
 test-clients: setup-tests
-	cargo test --release --locked -p tinkey-vm --test clients -- --ignored
+	cargo test --release --locked -p tinkey-vm --test clients
 	tests/python-pkcs11
 
 test-kernels:
@@ -77,7 +80,7 @@ test-timing: setup
 	cargo run --release --locked -p tinkey-timing -- $(ROWS)
 
 soak:
-	TINKEY_SOAK=1 $(MAKE) test-host test-guest
+	TINKEY_SOAK=1 $(MAKE) test-host test-guest test-slow
 
 bench: setup-tests
 	TINKEY_CHART=$(CURDIR)/docs/speed.svg benches/run sign

@@ -36,7 +36,6 @@ fn on_the_engine() {
 }
 
 #[test]
-#[ignore = "Java takes minutes in the guest: `make test-clients` runs this"]
 fn against_the_module() {
     let machine = Machine::with_memory(768);
     let share = machine.guest.share();

@@ -12,6 +12,7 @@ fn await_bearers(rig: &Rig, expected: &str) {
 }
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn a_cpu_heals_however_it_lost_the_key() {
     let rig = Rig::boot_healing(
         Guest::options().smp(3).append("panic=0").allow_warning("sysrq triggered crash"),

@@ -6,6 +6,7 @@ use tinkey_abi::errno::EKEYREVOKED;
 use tinkey_vm::{wait_for, Guest};
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn cpus_leave_cleared_and_return_without_the_key() {
     let rig = Rig::boot(Guest::options().smp(3));
     let canary = rig.plant(1);

@@ -56,6 +56,7 @@ impl<'a> Signer<'a> {
 }
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn long_messages_wait_for_their_users_budget_and_the_modules() {
     let rig = boot(512);
     let member = |user| Rig::as_user(user, true);
@@ -81,6 +82,7 @@ fn long_messages_wait_for_their_users_budget_and_the_modules() {
 }
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn a_container_signs_but_cannot_administer_and_its_limit_ends_only_its_request() {
     let rig = boot(256);
     rig.run(

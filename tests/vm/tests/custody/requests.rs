@@ -6,6 +6,7 @@ use tinkey_vm::{wait_for, Guest};
 
 /// The probe asserts that a failed request has written no output.
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn a_request_moves_on_from_a_cpu_that_has_lost_the_key() {
     let rig = Rig::boot(Guest::options());
     let key = rig.unlock();

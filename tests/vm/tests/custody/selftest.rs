@@ -54,6 +54,7 @@ fn flaws_and_warnings(rig: &Rig) -> ([String; 5], String) {
 }
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn a_machine_in_service_passes_undisturbed_and_each_fault_fails() {
     let skylake = "max,-vaes,vendor=GenuineIntel,family=6,model=94,stepping=3";
     let rig = Rig::boot(Guest::options().qemu(&["-cpu", skylake]));
@@ -171,6 +172,7 @@ fn with_faults(rig: &Rig) {
 
 /// This guest hides that it is one. Only its first CPU can run copker, as QEMU gives no other MTRRs.
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn copker_needs_the_flag_and_an_emulator_in_disguise_fails() {
     let zen2 = "max,-vaes,-hypervisor,tcg-cpuid=off,family=23,model=49,stepping=0";
     let rig = Rig::boot(Guest::options().qemu(&["-cpu", zen2]).no_module());

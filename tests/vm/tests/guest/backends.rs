@@ -35,6 +35,7 @@ fn both_are_refused_under_a_hypervisor_without_rtm() {
 /// QEMU disables the MTRRs of every CPU but the first as it starts them, and this kernel does not
 /// restore them. So for those CPUs no memory is write-back, which copker must notice.
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn copker_with_the_hypervisor_hidden() {
     let options = Guest::options().smp(3).qemu(&["-cpu", "max,-vaes,-hypervisor"]);
     let guest = options.no_kunit().append("tinkey.no_healing").no_module().boot();

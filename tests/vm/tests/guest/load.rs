@@ -6,6 +6,7 @@ use tinkey_abi::errno::*;
 use tinkey_vm::{wait_for, Guest, Store};
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn sixty_four_threads_sign_rightly_on_all_cpus_at_once() {
     const THREADS: usize = 64;
     let (guest, store) = unlocked(Guest::options().smp(4));

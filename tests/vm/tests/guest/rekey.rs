@@ -8,6 +8,7 @@ use tinkey_vm::{
 };
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn rekey_and_move() {
     let guest = Guest::options().no_kunit().boot();
     let (store, other) = (Store::create(&guest, "store"), Store::create(&guest, "other"));

@@ -5,6 +5,7 @@ use tinkey_vm::{Guest, Store, Tpm};
 const PIN: &str = "one two three";
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn a_tpm_unlocks_only_with_its_pcrs_and_pin_and_until_it_is_cleared() {
     let mut tpm = Tpm::default();
     let guest = tpm.attach(Guest::options().no_kunit()).boot();

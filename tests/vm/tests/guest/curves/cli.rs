@@ -11,6 +11,7 @@ use tinkey_vm::curves::{ed25519_signature, point, shared_secret};
 use tinkey_vm::Guest;
 
 #[test]
+#[ignore = "too slow for `make test`; `make test-slow` runs it"]
 fn imported_and_generated_keys_agree_with_openssl() {
     let (guest, store) = unlocked(Guest::options());
     let tinkey = |arguments: &str| guest.run(&format!("{store} {arguments}"));
