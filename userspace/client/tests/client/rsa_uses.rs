@@ -69,7 +69,13 @@ fn signatures_pass_a_key_that_signs_and_not_one_that_decrypts() {
                 let signature = their_signature(&pair, &hash, &digest, salt);
                 let block = pair.encrypt_raw(&signature);
                 assert_eq!(pair.hsm.sign(&signer, Scheme::RsaRaw, &block).unwrap(), signature);
-                assert_refused(pair.hsm.sign(&decrypter, Scheme::RsaRaw, &block), Refusal::Padding);
+                // OpenSSL's salt is random, so now and then a signature looks like a padded message.
+                if !signature.starts_with(&[0, 2]) {
+                    assert_refused(
+                        pair.hsm.sign(&decrypter, Scheme::RsaRaw, &block),
+                        Refusal::Padding,
+                    );
+                }
             }
         }
     }
