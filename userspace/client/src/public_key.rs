@@ -170,7 +170,8 @@ impl PublicKey {
         result.ok_or(self.key_type().cannot("encapsulate"))?
     }
 
-    /// Checks the signature of a message. A wrong one is [`Error::BadSignature`].
+    /// Checks the signature of a message. A wrong one is [`Error::BadSignature`]. With ML-DSA that
+    /// takes up to about 100 KiB of stack.
     pub fn verify(&self, scheme: Scheme, message: &[u8], signature: &[u8]) -> Result<()> {
         self.verify_input(scheme, &self.input(scheme, message)?, signature)
     }
@@ -304,16 +305,18 @@ impl Mu {
     }
 
     /// Gives μ for HashML-DSA, which signs the `digest` of a message. `hash` is the object identifier of
-    /// the hash function, as DER with its tag and length.
+    /// a function of SHA-2, SHA-3 or SHAKE, as DER with its tag and length.
+    ///
+    /// A signature is no stronger than that hash. FIPS 204 asks for a digest of at least 32 bytes with
+    /// ML-DSA-44, 48 with ML-DSA-65 and 64 with ML-DSA-87. Shorter ones are taken, as PKCS#11 has them.
     pub fn of_digest(
         key: &PublicKey,
         context: &[u8],
         hash: &[u8],
         digest: &[u8],
     ) -> Result<[u8; MU_LEN]> {
-        if <ObjectIdentifier>::from_der(hash).is_err() {
-            return Err(Error::Unsupported("the hash's object identifier is not valid DER".into()));
-        }
+        let unknown = || Error::Unsupported("HashML-DSA takes only SHA-2, SHA-3 and SHAKE".into());
+        Error::check_length("digest", digest, lattice::digest_len(hash).ok_or_else(unknown)?)?;
         let mut mu = key.begin_mu(true, context)?;
         mu.update(hash);
         mu.update(digest);

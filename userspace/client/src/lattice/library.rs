@@ -8,8 +8,11 @@ use subtle::ConstantTimeEq;
 use tinkey_core::lattice::Lattice;
 use zeroize::{Zeroize, Zeroizing};
 
+/// A ciphertext, and the secret in it.
+pub type Encapsulation = (Vec<u8>, Zeroizing<Vec<u8>>);
+
 type Verify = fn(public: &[u8], mu: &[u8], signature: &[u8]) -> Option<bool>;
-type Encapsulate = fn(public: &[u8], message: &[u8; 32]) -> Option<(Vec<u8>, Zeroizing<Vec<u8>>)>;
+type Encapsulate = fn(public: &[u8], message: &[u8; 32]) -> Option<Encapsulation>;
 
 /// What the library does for one parameter set. Each function gives `None` for a malformed argument.
 pub struct Binding {

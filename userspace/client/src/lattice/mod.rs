@@ -4,10 +4,10 @@ mod library;
 mod mu;
 pub mod private;
 
-pub use mu::Mu;
+pub use mu::{digest_len, Mu};
 
 use crate::{Error, Result};
-use library::binding;
+use library::{binding, Encapsulation};
 use pkcs8::{AlgorithmIdentifierRef, ObjectIdentifier};
 use tinkey_core::lattice::{Lattice, PublicKey, MU_LEN};
 use zeroize::Zeroizing;
@@ -68,7 +68,7 @@ impl Public {
     }
 
     /// A ciphertext and its secret, if the key is of ML-KEM.
-    pub fn encapsulate(&self) -> Option<Result<(Vec<u8>, Zeroizing<Vec<u8>>)>> {
+    pub fn encapsulate(&self) -> Option<Result<Encapsulation>> {
         let encapsulate = binding(self.lattice).encapsulate?;
         let mut message = Zeroizing::new([0; 32]);
         let drawn = crate::random::fill(&mut *message);

@@ -55,6 +55,16 @@ pub fn hash(public: &[u8]) -> [u8; MU_LEN] {
     Mu(Shake256::default().chain(public)).finish()
 }
 
+/// The length of the digest that HashML-DSA takes with a hash, given the hash's object identifier as DER.
+pub fn digest_len(hash: &[u8]) -> Option<usize> {
+    /// The tag, the length, and NIST's arc for hashes: 2.16.840.1.101.3.4.2.
+    const ARC: [u8; 10] = [6, 9, 0x60, 0x86, 0x48, 1, 0x65, 3, 4, 2];
+    // SHA-256, -384, -512, -224, -512/224 and -512/256; SHA3-224 to -512; SHAKE128 and SHAKE256.
+    const LENGTHS: [usize; 12] = [32, 48, 64, 28, 28, 32, 28, 32, 48, 64, 32, 64];
+    let &[number] = hash.strip_prefix(&ARC)? else { return None };
+    LENGTHS.get(usize::from(number).checked_sub(1)?).copied()
+}
+
 impl io::Write for Mu {
     fn write(&mut self, part: &[u8]) -> io::Result<usize> {
         self.update(part);

@@ -6,12 +6,13 @@ use crate::scrub::scrubbed_down_to;
 use crate::{Error, ImportError, KeyType, PrivateKey, Result};
 use der::asn1::OctetStringRef;
 use der::Decode;
+use std::{panic, thread};
 use tinkey_core::key::Algorithm;
 use tinkey_core::lattice::{Lattice, Scheme};
 use zeroize::Zeroizing;
 
-/// More than the stack that the library needs to expand the largest key.
-const EXPANSION_STACK: usize = 512 << 10;
+/// How much stack is wiped after the library has expanded a key. The largest takes about a fifth of it.
+const EXPANSION_STACK: usize = 1 << 20;
 
 /// The tag of a seed that comes alone: `[0] IMPLICIT OCTET STRING`.
 const SEED_TAG: u8 = 0x80;
@@ -24,7 +25,7 @@ impl PrivateKey {
     }
 
     /// As [`PrivateKey::from_seed`], if `expanded` is the private key that the standard makes of that
-    /// seed. The check takes 512 KiB of stack.
+    /// seed. The check runs on a short-lived thread.
     pub fn from_seed_and_expanded(key_type: KeyType, seed: &[u8], expanded: &[u8]) -> Result<Self> {
         crate::scrubbed(|| new(lattice_of(key_type, seed)?, seed, Some(expanded), None))
     }
@@ -83,11 +84,7 @@ fn new(
     expanded: Option<&[u8]>,
     claim: Option<&[u8]>,
 ) -> Result<PrivateKey> {
-    let derived = expanded.map(|expanded| {
-        scrubbed_down_to::<EXPANSION_STACK, _>(|| (binding(lattice).public_of)(seed, expanded))
-            .ok_or(ImportError::Inconsistent("its expanded key is not the one of its seed"))
-    });
-    let derived = derived.transpose()?;
+    let derived = expanded.map(|expanded| public_of(lattice, seed, expanded)).transpose()?;
     let is_foreign = |claim: &[u8]| {
         claim.len() != lattice.public_len() || derived.as_ref().is_some_and(|own| own != claim)
     };
@@ -98,4 +95,32 @@ fn new(
         [&[Algorithm::from(lattice) as u8], claim.or(derived.as_deref()).unwrap_or_default()]
             .concat();
     Ok(PrivateKey::new(KeyType::of_lattice(lattice), public, Zeroizing::new(seed.to_vec())))
+}
+
+/// The public key of `seed`, if `expanded` is its private key. The caller's stack may be too small for
+/// that, so it takes a thread of its own.
+fn public_of(lattice: Lattice, seed: &[u8], expanded: &[u8]) -> Result<Vec<u8>> {
+    let expand =
+        || scrubbed_down_to::<EXPANSION_STACK, _>(|| (binding(lattice).public_of)(seed, expanded));
+    let public = thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(2 * EXPANSION_STACK);
+        let thread = builder.spawn_scoped(scope, expand).map_err(Error::Thread)?;
+        Ok::<_, Error>(thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+    })?;
+    Ok(public.ok_or(ImportError::Inconsistent("its expanded key is not the one of its seed"))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A thread that outgrows its stack ends the process.
+    #[test]
+    fn expanding_a_key_takes_less_stack_than_is_wiped() {
+        for lattice in Lattice::ALL {
+            let expand = move || (binding(lattice).public_of)(&vec![1; lattice.seed_len()], &[]);
+            let thread = thread::Builder::new().stack_size(EXPANSION_STACK / 2).spawn(expand);
+            assert_eq!(thread.unwrap().join().unwrap(), None);
+        }
+    }
 }
