@@ -229,7 +229,7 @@ fn a_backend_supports_just_the_types_that_it_computes_with() {
     let refusal = hsm.with_backend(Backend::Tsx).unwrap().derive(&key, key.public_key());
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "the tsx and copker backends do not offer K-163, P-521, secp256k1, AES-128, AES-256 or HMAC: use the register backend"
+        "the tsx and copker backends do not offer K-163, P-521, secp256k1, AES-128, AES-256, HMAC, ML-DSA-44, ML-DSA-65, ML-DSA-87, ML-KEM-768 or ML-KEM-1024: use the register backend"
     );
 }
 

@@ -7,6 +7,8 @@ mod formats;
 mod forms;
 mod import;
 mod known_answers;
+mod lattice;
+mod lattice_import;
 mod padding;
 mod parsers;
 mod policy;

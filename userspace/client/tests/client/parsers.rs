@@ -186,6 +186,10 @@ fn what_parses_as_a_wrapped_key_or_a_request_is_valid() {
             Ok(Request::GenerateSecret { secret, len, .. }) => {
                 assert!(secret.lengths().contains(&len))
             }
+            Ok(Request::ImportLattice { lattice, seed, .. }) => {
+                assert_eq!(seed.len(), lattice.seed_len())
+            }
+            Ok(Request::GenerateLattice { .. }) => assert!(input.is_empty()),
             Ok(_) => panic!("an RSA key passed for a key on a curve"),
             Err(_) => {}
         }

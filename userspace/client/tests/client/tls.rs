@@ -5,6 +5,7 @@
 mod https;
 
 use crate::curves::{import, openssl_key};
+use crate::lattice::{Pair, SIGNERS};
 use crate::support::{assert_fails, hsm};
 use openssl::pkey::{Id, PKey, Private};
 use openssl::ssl::{SslConnector, SslMethod, SslVersion};
@@ -13,7 +14,7 @@ use openssl::{asn1::Asn1Time, hash::MessageDigest};
 use rustls::sign::CertifiedKey;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::thread;
+use std::{fs, thread};
 use tinkey::rustls::certified_key;
 use tinkey::{Certificate, Error, Hsm, KeyType, Store};
 
@@ -83,6 +84,29 @@ fn handshakes_complete_with_every_scheme() {
                 assert!(page.ends_with("Hello from tinkey\n"), "{scheme}: {page}");
             }
         }
+    }
+}
+
+#[test]
+fn openssl_4_accepts_handshakes_with_ml_dsa() {
+    for key_type in SIGNERS {
+        let Some(pair) = Pair::new(&mut fastrand::Rng::with_seed(13), key_type) else { return };
+        let root =
+            pair.openssl.run("req -x509 -key key -subj /CN=localhost -config /dev/null", &[]);
+        fs::write(pair.dir.path().join("root"), &root).unwrap();
+        let store = Store::new(pair.dir.path());
+        store
+            .insert_with_certificates("www", &pair.ours, &Certificate::parse_all(&root).unwrap())
+            .unwrap();
+        let key = certified_key(pair.hsm, &store, "www").unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = thread::spawn(move || https::answer(https::config(key), listener.accept()?.0));
+        let client =
+            format!("s_client -quiet -connect {address} -CAfile root -verify_return_error");
+        let page = pair.openssl.run(&client, b"GET / HTTP/1.0\r\n\r\n");
+        assert!(page.ends_with(b"Hello from tinkey\n"), "{key_type}");
+        server.join().unwrap().unwrap();
     }
 }
 
