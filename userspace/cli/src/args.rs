@@ -139,7 +139,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Request, attach or show a key's certificate
+    /// Request, self-sign, attach or show a key's certificate
     #[command(subcommand)]
     Cert(Cert),
     /// Delete a key and its certificate for good
@@ -222,17 +222,18 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Cert {
     /// Write a certificate signing request (CSR)
-    Request {
-        /// The key's name
-        name: String,
-        /// Such as 'CN=example.org,O=Example,C=US'
-        #[arg(long, value_name = "DN", value_parser = names::subject)]
-        subject: Name,
-        /// A DNS name or an IP address that the certificate is to cover; may be repeated
-        #[arg(long = "alt-name", value_name = "HOST", value_parser = names::alt_name)]
-        alt_names: Vec<GeneralName>,
+    Request(Subject),
+    /// Write a certificate that the key itself has signed
+    SelfSign {
         #[command(flatten)]
-        output: Output,
+        subject: Subject,
+        /// How long it is valid
+        #[arg(long, value_name = "N", default_value_t = 365)]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+        days: u16,
+        /// Make it the root of a certificate authority, which may sign other certificates
+        #[arg(long)]
+        ca: bool,
     },
     /// Store a key's certificate and its chain, in place of any that it has
     Attach {
@@ -251,6 +252,20 @@ pub enum Cert {
         #[command(flatten)]
         output: Output,
     },
+}
+
+#[derive(clap::Args)]
+pub struct Subject {
+    /// The key's name
+    pub name: String,
+    /// Such as 'CN=example.org,O=Example,C=US'
+    #[arg(long, value_name = "DN", value_parser = names::subject)]
+    pub subject: Name,
+    /// A DNS name or an IP address that the certificate is to cover; may be repeated
+    #[arg(long = "alt-name", value_name = "HOST", value_parser = names::alt_name)]
+    pub alt_names: Vec<GeneralName>,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(clap::Args)]

@@ -34,6 +34,7 @@ mod symmetric;
 mod tpm;
 mod unlock;
 mod vault;
+mod x509;
 
 use anyhow::Result;
 use args::{Args, Command};

@@ -26,7 +26,9 @@ pub struct Case {
     pub key_type: KeyType,
     pub operation: Operation,
     key: Key,
-    /// ECDSA has none, because it is random. Its signatures are verified instead.
+    /// What ML-KEM decapsulates.
+    ciphertext: Vec<u8>,
+    /// ECDSA and ML-DSA have none, because they are random. Their signatures are verified instead.
     answer: Option<Vec<u8>>,
 }
 
@@ -35,6 +37,9 @@ pub enum Operation {
     Sign,
     /// The peer is the key's own public key.
     Derive,
+    Decapsulate,
+    /// The same with a changed ciphertext, which gives another secret.
+    Reject,
     /// With GCM, and the short message as additional data. The answer is the SHA-256 of the result.
     Encrypt,
     /// The code, and its name.
@@ -45,9 +50,10 @@ pub enum Operation {
 pub fn import(hsm: &Hsm, types: &[KeyType]) -> Outcome<Vec<Case>> {
     let mut cases = Vec::new();
     for &key_type in types {
-        let mut fields = line(key_type).unwrap_or_default().split(' ');
+        let mut fields = line(key_type).unwrap_or_default().split([' ', ':']);
         let mut next = || base16ct::lower::decode_vec(fields.next()?).ok();
         let bytes = next().unwrap_or_default();
+        let ciphertext = key_type.decapsulates().then(&mut next).flatten().unwrap_or_default();
         let private = if key_type.is_secret() {
             PrivateKey::from_secret(key_type, &bytes)
         } else {
@@ -57,7 +63,13 @@ pub fn import(hsm: &Hsm, types: &[KeyType]) -> Outcome<Vec<Case>> {
             .and_then(|private| hsm.import(&private))
             .map_err(|error| Stop::from(error).at(format_args!("{key_type} import")))?;
         for (operation, answer) in operations(key_type).into_iter().zip([next(), next()]) {
-            let case = |operation| Case { key_type, operation, key: key.clone(), answer };
+            let case = |operation| Case {
+                key_type,
+                operation,
+                key: key.clone(),
+                ciphertext: ciphertext.clone(),
+                answer,
+            };
             cases.extend(operation.map(case));
         }
     }
@@ -70,6 +82,7 @@ fn operations(key_type: KeyType) -> [Option<Operation>; 2] {
     match key_type.secret().map(|secret| secret.is_aes()) {
         Some(true) => [Some(Operation::Encrypt), Some(Operation::Mac(Mac::Cmac, "cmac"))],
         Some(false) => [hmac(Hash::Sha256, "sha256"), hmac(Hash::Sha512, "sha512")],
+        None if key_type.decapsulates() => [Some(Operation::Decapsulate), Some(Operation::Reject)],
         None => [
             key_type.descriptor().signing.map(|_| Operation::Sign),
             key_type.derives().then_some(Operation::Derive),
@@ -83,6 +96,8 @@ impl Case {
         match self.operation {
             Operation::Sign => format!("{} sign", self.key_type),
             Operation::Derive => format!("{} derive", self.key_type),
+            Operation::Decapsulate => format!("{} decapsulate", self.key_type),
+            Operation::Reject => format!("{} reject", self.key_type),
             Operation::Encrypt => format!("{} encrypt", self.key_type),
             Operation::Mac(_, name) => format!("{} {name}", self.key_type),
         }
@@ -107,7 +122,7 @@ impl Case {
                 let scheme = self.key_type.scheme(Hash::Sha256)?;
                 self.key.public_key().verify(scheme, MESSAGE, result).is_ok()
             }
-            (None, Operation::Derive | Operation::Encrypt | Operation::Mac(..)) => false,
+            (None, _) => false,
         };
         if !is_right {
             return fail(format_args!("{}: the answer is wrong", self.name()));
@@ -130,6 +145,12 @@ impl Case {
         match self.operation {
             Operation::Sign => hsm.sign(key, self.key_type.scheme(Hash::Sha256)?, MESSAGE),
             Operation::Derive => hsm.derive(key, key.public_key()).map(|secret| secret.to_vec()),
+            Operation::Decapsulate => Ok(hsm.decapsulate(key, &self.ciphertext)?.to_vec()),
+            Operation::Reject => {
+                let mut changed = self.ciphertext.clone();
+                changed.last_mut().into_iter().for_each(|byte| *byte = !*byte);
+                Ok(hsm.decapsulate(key, &changed)?.to_vec())
+            }
             Operation::Encrypt => {
                 hsm.encrypt_aes(key, Mode::Gcm(Gcm::new(NONCE).with_aad(MESSAGE)), &LONG_MESSAGE)
             }

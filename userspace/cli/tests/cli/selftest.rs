@@ -9,6 +9,7 @@ use openssl::symm::{encrypt_aead, Cipher};
 use serde_json::Value;
 use std::fs;
 use tinkey_engine::Features;
+use tinkey_oracle::openssl4::Openssl4;
 
 const KNOWN_ANSWERS: &str = include_str!("../../src/selftest/known-answers.txt");
 
@@ -44,10 +45,31 @@ fn answers_of_secret(key_type: &str, key: &[u8]) -> Option<[Vec<u8>; 2]> {
     Some([openssl::sha::sha256(&[&text[..], &tag].concat()).into(), cmac])
 }
 
+/// What OpenSSL 4 makes of a key of ML-DSA, or of one of ML-KEM with its ciphertext.
+fn check_with_openssl_4([key_type, fields, secret, rejection]: [&str; 4]) {
+    let dir = tempfile::tempdir().unwrap();
+    let Some(openssl) = Openssl4::new(key_type, dir.path()) else { return };
+    let mut fields = fields.split(':').map(|field| base16ct::lower::decode_vec(field).unwrap());
+    fs::write(dir.path().join("key"), fields.next().unwrap()).unwrap();
+    let text = String::from_utf8(openssl.run("pkey -in key -noout -text_pub", &[])).unwrap();
+    assert!(text.replace('-', "").to_lowercase().starts_with(key_type), "{text}");
+    let answers = fields.next().map_or(["-"; 2].map(String::from), |mut ciphertext| {
+        [0, 0xff].map(|change| {
+            *ciphertext.last_mut().unwrap() ^= change;
+            base16ct::lower::encode_string(&openssl.run("pkeyutl -decap -inkey key", &ciphertext))
+        })
+    });
+    assert_eq!(answers, [secret, rejection], "{key_type}");
+}
+
 #[test]
 fn the_known_answers_are_openssls() {
     assert!(!known_answers().is_empty());
-    for [key_type, key, signature, secret] in known_answers() {
+    for line @ [key_type, key, signature, secret] in known_answers() {
+        if key_type.starts_with("ml") {
+            check_with_openssl_4(line);
+            continue;
+        }
         let key = base16ct::lower::decode_vec(key).unwrap();
         if let Some(answers) = answers_of_secret(key_type, &key) {
             let answers = answers.map(|bytes| base16ct::lower::encode_string(&bytes));

@@ -124,6 +124,14 @@ fn secret() {
 }
 
 #[test]
+fn lattice() {
+    let Some(dir) = tinkey_oracle::openssl4::directory("ML-DSA and ML-KEM") else { return };
+    let sandbox = Sandbox::with_key();
+    std::os::unix::fs::symlink(dir.join("openssl"), sandbox.path("openssl4")).unwrap();
+    replay("lattice", sandbox);
+}
+
+#[test]
 fn missing_device() {
     if Path::new("/dev/tinkey").exists() {
         return tinkey_oracle::skip("a missing device", "this machine has /dev/tinkey");
