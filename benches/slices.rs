@@ -8,12 +8,13 @@ use tinkey_benches::{cpu_paths, Filter};
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::{Algorithm, WrappedKey};
+use tinkey_core::lattice::{Lattice, Scheme, MU_LEN};
 use tinkey_core::rsa::GENERATED_BITS;
 use tinkey_core::secret::Secret;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::{Features, Native};
 use tinkey_oracle::{master, rsa, secret};
-use tinkey_registers::{Host, Registers, Slice, Workspace};
+use tinkey_registers::{Host, LargeWorkspace, Registers, Slice};
 
 /// A request runs this often on each path, and then on until its row has taken [`ROW_TIME`].
 const FEWEST_RUNS: usize = 9;
@@ -78,6 +79,7 @@ fn rows() -> Vec<Row> {
     }));
     rows.extend(Curve::ALL.into_iter().flat_map(curve_rows));
     rows.extend([Secret::Aes256, Secret::Hmac].into_iter().flat_map(secret_rows));
+    rows.extend(Lattice::ALL.into_iter().flat_map(lattice_rows));
     rows
 }
 
@@ -118,6 +120,23 @@ fn curve_rows(curve: Curve) -> Vec<Row> {
     rows
 }
 
+/// ML-KEM takes the same steps for any ciphertext. ML-DSA's attempts are all alike, but for the last.
+fn lattice_rows(lattice: Lattice) -> [Row; 3] {
+    let name = |request| format!("{} {request}", lattice.descriptor().name);
+    let algorithm = Algorithm::from(lattice) as u8;
+    let import = move || (vec![algorithm], vec![1; lattice.seed_len()]);
+    let (request, operation, input_len) = match lattice.scheme() {
+        Scheme::Dsa(_) => ("sign", operation::MLDSA_SIGN, MU_LEN),
+        Scheme::Kem(kem) => ("decapsulate", operation::DECAPSULATE, kem.ciphertext_len()),
+    };
+    let key = move || output_of(operation::IMPORT, &import());
+    [
+        Row::new(name("import"), operation::IMPORT, import),
+        Row::new(name("generate"), operation::GENERATE, move || (vec![algorithm], Vec::new())),
+        Row::new(name(request), operation, move || (key(), vec![2; input_len])),
+    ]
+}
+
 /// With the longest key of the type, and a text that fills several slices.
 fn secret_rows(kind: Secret) -> Vec<Row> {
     let (key, text) = (vec![1; *kind.lengths().end()], vec![2; 1 << 17]);
@@ -151,7 +170,7 @@ fn secret_rows(kind: Secret) -> Vec<Row> {
 
 /// The median time of each slice, on each path. The paths take turns.
 fn measure(row: &Row, paths: &[Features]) -> Vec<Vec<Duration>> {
-    let (operands, mut workspace) = ((row.operands)(), Workspace::new());
+    let (operands, mut workspace) = ((row.operands)(), Box::<LargeWorkspace>::default());
     let mut runs = vec![Vec::new(); paths.len()];
     let start = Instant::now();
     while runs[0].len() < FEWEST_RUNS || start.elapsed() < ROW_TIME {
@@ -174,7 +193,11 @@ fn medians(runs: &[Vec<Duration>]) -> Vec<Duration> {
 }
 
 fn output_of(operation: u32, operands: &Operands) -> Vec<u8> {
-    Stopwatch::new(Features::Baseline).perform(&mut Workspace::new(), operation, operands)
+    Stopwatch::new(Features::Baseline).perform(
+        &mut Box::<LargeWorkspace>::default(),
+        operation,
+        operands,
+    )
 }
 
 /// Times every slice. Its fresh bytes never change, so each run of a request has the same slices.
@@ -190,7 +213,12 @@ impl Stopwatch {
         Self { native: native.expect("this CPU can run the backend"), path, times: Vec::new() }
     }
 
-    fn perform(&mut self, workspace: &mut Workspace, operation: u32, with: &Operands) -> Vec<u8> {
+    fn perform(
+        &mut self,
+        workspace: &mut LargeWorkspace,
+        operation: u32,
+        with: &Operands,
+    ) -> Vec<u8> {
         let request = Request::parse(operation, &with.0, &with.1).expect("a valid request");
         let mut output = vec![0; max_output(operation, with.1.len())];
         let len = Registers::new(self, workspace).perform(&request, &mut output).expect("a result");
