@@ -3,9 +3,11 @@
 //! The keys and all randomness are fixed, so the counts change only when the code does.
 
 use openssl::bn::{BigNum, BigNumContext};
-use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, RSA_PRIVATE};
+use tinkey_abi::operation::{DECAPSULATE, DERIVE, ECDSA_SIGN, EDDSA_SIGN};
+use tinkey_abi::operation::{GENERATE, IMPORT, MLDSA_SIGN, RSA_PRIVATE};
 use tinkey_core::curve::Curve;
 use tinkey_core::key::{Algorithm, WrappedKey};
+use tinkey_core::lattice::{Kem, Lattice, MU_LEN};
 use tinkey_core::Request;
 use tinkey_leakcheck::{Program, Tracer, MASTER_KEY};
 use tinkey_oracle::{master, rsa};
@@ -76,6 +78,17 @@ fn main() {
                 ("sign", EDDSA_SIGN, &[1; 32]),
                 ("derive", DERIVE, peer),
             ],
+        );
+    }
+    for lattice in Lattice::ALL {
+        let (name, algorithm) = (lattice.descriptor().title, [Algorithm::from(lattice) as u8]);
+        let key =
+            row(format!("{name} generate"), &Request::parse(GENERATE, &algorithm, &[]).unwrap());
+        let ciphertext = vec![1; lattice.kem().map_or(0, Kem::ciphertext_len)];
+        uses(
+            name,
+            &key,
+            &[("sign", MLDSA_SIGN, &[1; MU_LEN]), ("decapsulate", DECAPSULATE, &ciphertext)],
         );
     }
 }

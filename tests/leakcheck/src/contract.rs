@@ -2,14 +2,18 @@
 
 use std::mem::offset_of;
 use std::ops::Range;
+use tinkey_core::lattice::Lattice;
 use tinkey_core::MasterKey;
-use tinkey_registers::step::{at, Batch, Operand, Routine, Step, WINDOW_BITS};
+use tinkey_registers::step::{at, matrix_len, shape_of, Batch, Operand, Routine, Step};
+use tinkey_registers::step::{COEFFICIENTS, POLYNOMIAL, PUBLIC_SCRATCH, STREAMS, WINDOW_BITS};
 use tinkey_registers::workspace::{Block, Control, Envelope, Tile, Workspace};
-use tinkey_registers::workspace::{TILE_BITS, TILE_BYTES};
+use tinkey_registers::workspace::{FAR_UNIT, TILE_BITS, TILE_BYTES};
 
 const BLOCK: usize = size_of::<Block>();
 const SHA256_BLOCK: usize = 64;
 const SHA512_BLOCK: usize = 128;
+const SHAKE128_BLOCK: usize = 168;
+const SHAKE256_BLOCK: usize = 136;
 
 /// Bytes of the workspace.
 pub(crate) type Span = Range<usize>;
@@ -22,6 +26,11 @@ macro_rules! control {
     };
 }
 pub(crate) use control;
+
+/// Where a far operand starts.
+pub(crate) fn far(step: &Step, operand: Operand) -> usize {
+    step.get(operand) * FAR_UNIT
+}
 
 /// A place that may take a marked value, once in each run of a step.
 pub(crate) struct Declared {
@@ -51,6 +60,8 @@ pub(crate) struct Contract {
     pub(crate) declared: Vec<Declared>,
     /// The master key that the step brings along, if any.
     pub(crate) master_key: Span,
+    /// Which of the routine's variants the step runs, if the sizes do not tell.
+    pub(crate) variant: usize,
 }
 
 /// Where the sealed numbers that `step` reads lie in the workspace.
@@ -101,6 +112,10 @@ impl Contract {
         Self { master_key, ..self }
     }
 
+    fn in_variant(self, variant: usize) -> Self {
+        Self { variant, ..self }
+    }
+
     fn of_routine(routine: Routine, step: &Step) -> Self {
         let get = |operand: Operand| step.get(operand);
         let bytes = |operand, len: usize| get(operand)..get(operand) + len;
@@ -127,6 +142,20 @@ impl Contract {
         };
         let pass = |inputs: [Operand; 3], outputs: [Operand; 2]| {
             Self::sealed(inputs.map(|x| tiles(x, 1)), outputs.map(|x| tiles(x, 1)))
+        };
+        let far_bytes = |operand, len: usize| far(step, operand)..far(step, operand) + len;
+        let far_tiles = |operand, count: usize| far_bytes(operand, count * size_of::<Tile>());
+        let list = |operand, count: usize| far_tiles(operand, count * POLYNOMIAL);
+        let packed = |operand, fields: usize| {
+            far_tiles(operand, (fields * COEFFICIENTS).div_ceil(TILE_BITS))
+        };
+        let prefix = |operand, len: usize| tiles(operand, len.div_ceil(TILE_BYTES));
+        let transform = |[ring, count, out, a]: [Operand; 4]| {
+            Self::sealed([list(a, get(count))], [list(out, get(count))]).in_variant(get(ring))
+        };
+        let expand = |streams: usize, [len, start, count, out, seed]: [Operand; 5]| {
+            let seed = prefix(seed, get(start) + get(len));
+            Self::sealed([seed], [far_tiles(out, streams * get(count))]).in_variant(get(len))
         };
 
         match routine {
@@ -281,23 +310,6 @@ impl Contract {
                 let at::LadderIfma { out, state, scalar, x, .. } = at::LadderIfma::AT;
                 ladder([out, state, scalar, x])
             }
-            Routine::Transform
-            | Routine::TransformBack
-            | Routine::Map
-            | Routine::Scale
-            | Routine::MatrixProduct
-            | Routine::InnerProduct
-            | Routine::Unpack
-            | Routine::Pack
-            | Routine::Lift
-            | Routine::Release
-            | Routine::Screen
-            | Routine::Gather
-            | Routine::Absorb
-            | Routine::Hash
-            | Routine::Expand
-            | Routine::ExpandMany
-            | Routine::ExpandPublic => Self::default(),
             Routine::Divide => {
                 let at::Divide { tiles: n, out, a, b, .. } = at::Divide::AT;
                 Self::sealed([tiles(a, get(n)), tiles(b, 1)], [tiles(out, get(n))])
@@ -352,6 +364,94 @@ impl Contract {
                     [power, exponents, moduli, tiles(at.tables, batch(n) << WINDOW_BITS)],
                     [out],
                 )
+            }
+            Routine::Transform => {
+                let at::Transform { ring, count, out, a } = at::Transform::AT;
+                transform([ring, count, out, a])
+            }
+            Routine::TransformBack => {
+                let at::TransformBack { ring, count, out, a } = at::TransformBack::AT;
+                transform([ring, count, out, a])
+            }
+            Routine::Map => {
+                let at::Map { formula, count, out, tally, a, b, c } = at::Map::AT;
+                let [out, a, b, c] = [out, a, b, c].map(|x| list(x, get(count)));
+                Self::sealed([a, b, c], [out, tiles(tally, 1)]).in_variant(get(formula))
+            }
+            Routine::Scale => {
+                let at::Scale { count, out, factor, a } = at::Scale::AT;
+                Self::sealed([list(a, get(count)), list(factor, 1)], [list(out, get(count))])
+            }
+            Routine::MatrixProduct => {
+                let at::MatrixProduct { lattice, rows, out, matrix, a } = at::MatrixProduct::AT;
+                let set = Lattice::ALL.into_iter().find(|&set| set as usize == get(lattice));
+                set.map_or_else(Self::default, |set| {
+                    Self::sealed([list(a, shape_of(set).1)], [list(out, get(rows))])
+                        .reading([far_bytes(matrix, matrix_len(set, get(rows)))])
+                        .in_variant(get(lattice))
+                })
+            }
+            Routine::InnerProduct => {
+                let at::InnerProduct { count, out, a, b } = at::InnerProduct::AT;
+                Self::sealed([a, b].map(|x| list(x, get(count))), [list(out, 1)])
+            }
+            Routine::Unpack => {
+                let at::Unpack { packing: bits, out, packed: from } = at::Unpack::AT;
+                Self::sealed([packed(from, get(bits))], [list(out, 1)]).in_variant(get(bits))
+            }
+            Routine::Pack => {
+                let at::Pack { bits, count, out, a } = at::Pack::AT;
+                Self::sealed([list(a, get(count))], [packed(out, get(count) * get(bits))])
+            }
+            Routine::Lift => {
+                let at::Lift { count, out, numbers } = at::Lift::AT;
+                Self::sealed([], [list(out, get(count))])
+                    .reading([far_bytes(numbers, get(count) * COEFFICIENTS * size_of::<i16>())])
+            }
+            // `released.rs` holds the results of these two to their right values.
+            Routine::Release => {
+                let at::Release { count, out, a, witness } = at::Release::AT;
+                let out = far_bytes(out, get(count) * COEFFICIENTS * size_of::<i32>());
+                Self::sealed([a, witness].map(|x| list(x, get(count))), [])
+                    .declassifying([whole(out), verdict()])
+            }
+            Routine::Screen => {
+                let at::Screen { eta, tiles: n, out, stream } = at::Screen::AT;
+                Self::sealed([far_tiles(stream, get(n))], [])
+                    .declassifying([whole(far_bytes(out, get(n) * TILE_BYTES))])
+                    .in_variant(get(eta))
+            }
+            Routine::Gather => {
+                let at::Gather { eta, tiles: n, out, stream, positions } = at::Gather::AT;
+                Self::sealed([far_tiles(stream, get(n))], [list(out, 1)])
+                    .reading([bytes(positions, 2 * COEFFICIENTS)])
+                    .in_variant(get(eta))
+            }
+            Routine::Absorb => {
+                let at::Absorb { blocks, out, message } = at::Absorb::AT;
+                let len = get(blocks) * SHAKE256_BLOCK;
+                Self::sealed([far_tiles(message, len.div_ceil(TILE_BYTES))], [tiles(out, 2)])
+            }
+            Routine::Hash => {
+                let at::Hash { blocks, start, out, secret, message } = at::Hash::AT;
+                Self::sealed([prefix(secret, get(start) + 32)], [tiles(out, 2)])
+                    .reading([bytes(message, get(blocks) * SHAKE256_BLOCK)])
+            }
+            Routine::Expand => {
+                let at::Expand { len, start, tiles, out, seed, .. } = at::Expand::AT;
+                expand(1, [len, start, tiles, out, seed])
+            }
+            Routine::ExpandMany => {
+                let at::ExpandMany { len, start, tiles, out, seed, .. } = at::ExpandMany::AT;
+                expand(STREAMS, [len, start, tiles, out, seed])
+            }
+            // It declares no result, so all that it stores unsealed must be public.
+            Routine::ExpandPublic => {
+                let at::ExpandPublic { blocks, out, seeds, scratch } = at::ExpandPublic::AT;
+                let out = far_bytes(out, STREAMS * get(blocks) * SHAKE128_BLOCK);
+                // A seed is ρ, and a word with two indices.
+                Self::sealed([], [out, far_bytes(scratch, PUBLIC_SCRATCH)])
+                    .reading([bytes(seeds, STREAMS * (32 + 8))])
             }
         }
     }

@@ -12,7 +12,7 @@ pub enum Violation {
     KeystreamReused,
     /// A declared result was stored twice, or a verdict was neither 0 nor 1.
     ResultTooLarge,
-    /// A step that encrypts or decrypts the caller's data stored anything but its right result.
+    /// A step whose declared result the checker works out itself stored anything else there.
     NotTheAnswer,
     /// A branch depends on a marked value.
     SecretBranch,
@@ -25,6 +25,8 @@ pub enum Violation {
     /// The master key reached a general register, a mask register or a flag, other than as one
     /// word briefly in `rax`. Or a word of it, or of the debug registers, is a declared result.
     MasterKeyExposed,
+    /// A word of the sealing key, or of one of its round keys, was moved to a general register.
+    SealingKeyExposed,
     /// The stack pointer moved where an NMI may abandon the slice.
     StackMoved,
     /// The caller's registers or return address were not restored.

@@ -166,6 +166,15 @@ impl Decoded {
             && self.operands[..2] == [Operand::General(RAX), Operand::Memory]
     }
 
+    /// The general register that this fills from a vector or an MMX register, if it does.
+    #[inline(always)]
+    pub(crate) fn general_from_vector(&self) -> Option<u8> {
+        match self.operands {
+            [Operand::General(number), Operand::Vector(_) | Operand::Mmx(_), ..] => Some(number),
+            _ => None,
+        }
+    }
+
     /// Whether two operands are one register, as in the idioms that clear it.
     #[inline(always)]
     pub(crate) fn same(&self, a: usize, b: usize) -> bool {
@@ -174,8 +183,9 @@ impl Decoded {
 }
 
 /// The only instructions on XMM registers that are modelled without a VEX form.
-pub(crate) fn is_sha(mnemonic: Mnemonic) -> bool {
-    matches!(mnemonic, Mnemonic::Sha256msg1 | Mnemonic::Sha256msg2 | Mnemonic::Sha256rnds2)
+fn may_be_legacy(mnemonic: Mnemonic) -> bool {
+    use Mnemonic::*;
+    matches!(mnemonic, Sha256msg1 | Sha256msg2 | Sha256rnds2 | Movdq2q | Movq2dq)
 }
 
 fn unit(iced: &Instruction, operands: &[Operand; 4]) -> Unit {
@@ -195,13 +205,14 @@ fn writemask(iced: &Instruction) -> Option<Writemask> {
         Vmovdqu8 | Vpalignr | Vpermb | Vpshufb => 8,
         Vmovdqa32 | Vmovdqu32 | Vpxord | Vpandd | Vpandnd | Vpord | Vpaddd | Vpsubd | Vpslld
         | Vpsrld | Vpshufd | Vpcmpeqd | Vpbroadcastd | Vbroadcasti32x4 | Vextracti32x4
-        | Vinserti32x4 => 32,
+        | Vinserti32x4 | Vpmulld | Vpabsd | Vpsllvd | Vpsrlvd | Vpsrad | Vpermd | Vpermi2d
+        | Vpmovsxwd => 32,
         Vmovdqa64 | Vmovdqu64 | Vpxorq | Vpandq | Vpandnq | Vporq | Vpternlogq | Vpaddq
-        | Vpsubq | Vpmuludq | Vpmadd52luq | Vpmadd52huq | Vpsllq | Vpsrlq | Vpsraq | Vpsllvq
-        | Vpsrlvq | Vprolq | Vprorq | Valignq | Vpermq | Vpermt2q | Vpermi2q | Vpunpcklqdq
-        | Vpunpckhqdq | Vpbroadcastq | Vbroadcasti64x2 | Vbroadcasti64x4 | Vshufi64x2
-        | Vextracti64x2 | Vextracti64x4 | Vinserti64x2 | Vinserti64x4 | Vpblendmq | Vpcmpeqq
-        | Vpcmpgtq | Vpcmpq | Vpcmpuq | Vptestmq | Vptestnmq => 64,
+        | Vpsubq | Vpmuludq | Vpmuldq | Vpmadd52luq | Vpmadd52huq | Vpsllq | Vpsrlq | Vpsraq
+        | Vpsllvq | Vpsrlvq | Vprolq | Vprorq | Valignq | Vpermq | Vpermt2q | Vpermi2q
+        | Vpunpcklqdq | Vpunpckhqdq | Vpbroadcastq | Vbroadcasti64x2 | Vbroadcasti64x4
+        | Vshufi64x2 | Vextracti64x2 | Vextracti64x4 | Vinserti64x2 | Vinserti64x4 | Vpblendmq
+        | Vpcmpeqq | Vpcmpgtq | Vpcmpq | Vpcmpuq | Vptestmq | Vptestnmq => 64,
         _ => return None,
     };
     iced.has_op_mask().then(|| Writemask {
@@ -233,7 +244,8 @@ fn operand(iced: &Instruction, index: u32) -> Option<(Operand, u32)> {
                 _ if register.is_mm() => Operand::Mmx(number),
                 _ if register.is_k() => return Some((Operand::Mask(number), mask_bits(iced))),
                 _ if register.is_vector_register()
-                    && (iced.encoding() != EncodingKind::Legacy || is_sha(iced.mnemonic())) =>
+                    && (iced.encoding() != EncodingKind::Legacy
+                        || may_be_legacy(iced.mnemonic())) =>
                 {
                     Operand::Vector(number)
                 }

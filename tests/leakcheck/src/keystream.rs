@@ -2,6 +2,7 @@
 //! seal one value.
 
 use crate::mark::{Mark, Role};
+use crate::rounds::round_keys;
 use crate::Violation;
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
@@ -32,6 +33,8 @@ fn subkey(master_key: &MasterKey, label: u8, mut context: Block) -> [u8; 32] {
 /// The keystream of one operation.
 pub(crate) struct Ledger {
     sealing: Aes128,
+    /// The halves of the sealing key's round keys. Any round key gives the key away.
+    pub(crate) round_keys: [u64; 22],
     /// Every word below this one is spent.
     floor: u64,
     /// Whether each word from `floor` on is.
@@ -46,8 +49,15 @@ impl Ledger {
     pub(crate) fn new(master_key: &MasterKey, fresh: Block, count: u64) -> Self {
         let key =
             encrypt(&subkey(master_key, subkey::SEAL, fresh), u128::from(count).to_le_bytes());
-        let sealing = Aes128::new(&key.into());
-        Self { sealing, floor: 0, spent: Vec::new(), wrapping: None, wrapped: HashMap::new() }
+        let (sealing, round_keys) = (Aes128::new(&key.into()), round_keys(key));
+        Self {
+            sealing,
+            round_keys,
+            floor: 0,
+            spent: Vec::new(),
+            wrapping: None,
+            wrapped: HashMap::new(),
+        }
     }
 
     /// Recognises the keystream of the message with this nonce and tag too (RFC 8452, section 4).

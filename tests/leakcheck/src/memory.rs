@@ -5,7 +5,7 @@
 use crate::contract::{control, Contract, Declared, Span};
 use crate::keystream::Ledger;
 use crate::mark::{Mark, Word};
-use crate::{ciphered, Rdrand, Violation};
+use crate::{ciphered, released, Footprint, Rdrand, Violation};
 use std::collections::HashSet;
 use std::mem::offset_of;
 use tinkey_core::MasterKey;
@@ -82,12 +82,13 @@ pub(crate) struct Memory<'a> {
     contract: Contract,
     /// The bytes of declared results that this run of the step has stored.
     declassified: HashSet<usize>,
-    /// The only declared result that the step may store, if it takes the caller's data through AES.
+    /// The only declared result that the step may store, if the checker can work that out.
     answer: Option<Vec<u8>>,
     /// The routines of the steps that ended.
     pub(crate) finished: Vec<(Routine, Features)>,
     /// How far into the constants the slice has read.
     pub(crate) constants_read: usize,
+    pub(crate) footprint: Footprint,
     /// Which word of the master key was read last.
     pub(crate) key_word: usize,
     /// Which word of the debug registers the latest instruction wrote, if it did.
@@ -115,6 +116,7 @@ impl<'a> Memory<'a> {
             answer: None,
             finished: Vec::new(),
             constants_read: 0,
+            footprint: Footprint::default(),
             key_word: 0,
             written_word: None,
             rdrand,
@@ -131,7 +133,10 @@ impl<'a> Memory<'a> {
         self.declassified.clear();
         self.ledger.end_wrapping();
         let workspace = &self.arguments.workspace.bytes;
-        self.answer = self.step.and_then(|step| ciphered::answer(&step, workspace, self.ledger));
+        self.answer = self.step.and_then(|step| {
+            ciphered::answer(&step, workspace, self.ledger)
+                .or_else(|| released::answer(&step, workspace, self.ledger))
+        });
     }
 
     /// Reads at most eight bytes.
@@ -139,6 +144,7 @@ impl<'a> Memory<'a> {
     pub(crate) fn load(&mut self, address: u64, len: usize) -> Result<Word, Violation> {
         let Arguments { workspace, custody, words } = &self.arguments;
         if let Some(span) = workspace.span(address, len) {
+            self.footprint.add(span.start);
             let mark = if overlap(&span, &self.contract.master_key) {
                 Mark::MASTER
             } else if overlap(&span, &self.imported) {
@@ -148,6 +154,7 @@ impl<'a> Memory<'a> {
             };
             Ok(Word { value: workspace.value(span), mark })
         } else if let Some(span) = self.constants.span(address, len) {
+            self.footprint.add(!span.start);
             self.constants_read = self.constants_read.max(span.end);
             Ok(Word::public(self.constants.value(span)))
         } else if let Some(span) = words.span(address, len) {
@@ -194,6 +201,7 @@ impl<'a> Memory<'a> {
         let Some(span) = self.arguments.workspace.span(address, len) else {
             return self.store_debug_register(address, len, word);
         };
+        self.footprint.add(span.start);
         if self.contract.inputs().any(|input| overlap(input, &span)) {
             return Err(Violation::InputOverwritten);
         }

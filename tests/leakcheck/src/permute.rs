@@ -56,7 +56,15 @@ impl<B: Bus> Cpu<B> {
             Vpermq => self.look_up(op, 1, [2]),
             Vpermt2q => self.look_up(op, 1, [0, 2]),
             Vpermi2q => self.look_up(op, 0, [1, 2]),
+            Vpermd => self.look_up_halves(op, 1, [2]),
+            Vpermi2d => self.look_up_halves(op, 0, [1, 2]),
             Vpermb => self.look_up_bytes(op),
+            Vpmovsxwd => {
+                let source = self.get_vector::<N>(op, 1);
+                let wide = |short: u64| u64::from(short as i16 as u32);
+                let pair = |shorts: u64| wide(shorts >> 16) << 32 | wide(shorts);
+                from_fn(|lane| source[lane / 2].map(|shorts| pair(shorts >> (lane % 2 * 32))))
+            }
             _ => {
                 self.fail(Violation::UnknownInstruction);
                 [Word::ZERO; N]
@@ -85,6 +93,31 @@ impl<B: Bus> Cpu<B> {
         self.get_vector(op, indices).map(|index| {
             let position = index.value as usize;
             let picked = tables[(position >> lanes.ilog2()) % TABLES][position & (lanes - 1)];
+            match index.mark.is_public() {
+                true => picked,
+                false => picked.depending_on(index.mark.join(any())),
+            }
+        })
+    }
+
+    /// As [`Cpu::look_up`], for halves of lanes. No lane of the result has a role.
+    fn look_up_halves<const N: usize, const TABLES: usize>(
+        &mut self,
+        op: &Decoded,
+        indices: usize,
+        tables: [usize; TABLES],
+    ) -> [Word; N] {
+        let lanes = op.lanes(0);
+        let tables: [[Word; N]; TABLES] = tables.map(|table| self.get_vector(op, table));
+        let any = || joined(tables.iter().flat_map(|table| &table[..lanes]));
+        let half = |index: u64| {
+            let position = index as usize / 2;
+            let lane = tables[(position >> lanes.ilog2()) % TABLES][position & (lanes - 1)];
+            lane.map(|value| value >> (index % 2 * 32)).low(32)
+        };
+        self.get_vector(op, indices).map(|index| {
+            let picked =
+                half(index.value >> 32).with(half(index.value), |high, low| high << 32 | low);
             match index.mark.is_public() {
                 true => picked,
                 false => picked.depending_on(index.mark.join(any())),

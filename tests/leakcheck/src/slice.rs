@@ -4,7 +4,7 @@ use crate::cpu::Cpu;
 use crate::instruction::{place, Decoded, CALLEE_SAVED, RAX, RDX, RSP};
 use crate::mark::{Mark, Word};
 use crate::memory::{Arguments, Memory};
-use crate::{Coverage, Cpuid, Finding, Program, Violation};
+use crate::{Coverage, Cpuid, Finding, Footprint, Program, Violation};
 use iced_x86::Mnemonic;
 
 /// Far more instructions than fit the time that interrupts may be off.
@@ -27,6 +27,7 @@ pub enum Aborts {
 pub(crate) struct Emulator<'a> {
     pub(crate) program: &'a Program,
     pub(crate) coverage: Coverage,
+    pub(crate) footprint: Footprint,
     pub(crate) aborts: Aborts,
     pub(crate) allowed: Cpuid,
     pub(crate) random: fastrand::Rng,
@@ -45,7 +46,8 @@ impl Emulator<'_> {
             routine: cpu.memory.routine.map(|(routine, _)| routine),
             place: self.program.describe(index),
         })?;
-        let Memory { arguments, finished, constants_read, .. } = cpu.memory;
+        let Memory { arguments, finished, constants_read, footprint, .. } = cpu.memory;
+        self.footprint.extend(footprint);
         if !finished.is_empty() || self.coverage.aborts == aborts_before {
             self.stalls = 0;
         }
@@ -63,7 +65,7 @@ impl Emulator<'_> {
         let callers = CALLEE_SAVED.map(|register| cpu.general[register]);
         cpu.push(Word::ZERO);
 
-        let mut key_word_age = 0;
+        let (mut key_word_age, mut sealing_key_exposed_at) = (0, None);
         for executed in 1..MAX_INSTRUCTIONS {
             let is_guarded = guarded.contains(index);
             if is_guarded && self.aborts != Aborts::Never && self.strikes(cpu, *index) {
@@ -84,6 +86,10 @@ impl Emulator<'_> {
                 self.coverage.key_writes.insert(*index, word);
             }
 
+            let moved = op.general_from_vector().map(|number| cpu.general[usize::from(number)]);
+            if moved.is_some_and(|word| cpu.memory.ledger.round_keys.contains(&word.value)) {
+                sealing_key_exposed_at.get_or_insert(*index);
+            }
             if cpu.general[usize::from(RAX)].mark == Mark::MASTER {
                 self.follow_key_word(cpu, op, *index, key_word_age)?;
                 key_word_age += 1;
@@ -94,14 +100,24 @@ impl Emulator<'_> {
                 return Err(Violation::SecretSurvives);
             }
             if op.mnemonic == Mnemonic::Ret {
+                // This waits for the end, as it is worse if the word then leaks.
+                if let Some(exposed_at) = sealing_key_exposed_at {
+                    (*index, cpu.memory.routine) = (exposed_at, None);
+                    return Err(Violation::SealingKeyExposed);
+                }
                 self.coverage.instructions += executed;
                 let restored = CALLEE_SAVED.map(|register| cpu.general[register]) == callers;
                 return (restored && cpu.stack.is_empty())
                     .then_some(())
                     .ok_or(Violation::BadReturn);
             }
-            *index =
-                if branches { op.target.ok_or(Violation::UnknownInstruction)? } else { *index + 1 };
+            if branches {
+                // The branches that are taken tell which instructions run.
+                cpu.memory.footprint.add(*index);
+                *index = op.target.ok_or(Violation::UnknownInstruction)?;
+            } else {
+                *index += 1;
+            }
         }
         Err(Violation::Endless)
     }

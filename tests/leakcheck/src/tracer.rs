@@ -3,12 +3,14 @@
 use crate::contract::{control, Contract, Span};
 use crate::keystream::{encrypt, Ledger};
 use crate::memory::{field, pending_steps, Arguments, Memory, Region};
+use crate::room::{bytes_of, Room};
 use crate::slice::Emulator;
-use crate::{Aborts, Coverage, Cpuid, Finding, Program, Rdrand, Violation};
+use crate::{Aborts, Coverage, Cpuid, Finding, Footprint, Program, Rdrand, Violation};
+use memchr::memmem;
 use std::collections::{BTreeSet, HashMap};
 use tinkey_core::{subkey, Backend, Error, MasterKey, Request, VaultId};
 use tinkey_registers::step::{Routine, Step};
-use tinkey_registers::{Custody, Features, Host, Registers, Slice, Workspace};
+use tinkey_registers::{workspace_size, Custody, Features, Host, Registers, Slice, Workspace};
 
 /// The master key that every tracer starts with.
 pub const MASTER_KEY: [u8; 32] = *b"the leak checker's public key 01";
@@ -25,6 +27,7 @@ pub struct Tracer<'a> {
     features: Features,
     damages_a_step: bool,
     rdrand: Rdrand,
+    hedge: Option<[u8; 32]>,
     operation: Operation,
 }
 
@@ -46,15 +49,17 @@ struct Kind {
     /// The sizes of its first input and its first output.
     sizes: [Option<usize>; 2],
     is_square: bool,
+    variant: usize,
 }
 
 impl Kind {
     fn of(step: &Step) -> Self {
-        let Contract { sealed_inputs, outputs, .. } = Contract::of(Some(step));
+        let Contract { sealed_inputs, outputs, variant, .. } = Contract::of(Some(step));
         Self {
             routine: Routine::of(step),
             sizes: [sealed_inputs.first(), outputs.first()].map(|span| span.map(Span::len)),
             is_square: sealed_inputs.first() == sealed_inputs.get(1),
+            variant,
         }
     }
 }
@@ -69,6 +74,7 @@ impl<'a> Tracer<'a> {
             emulator: Emulator {
                 program,
                 coverage: Coverage::new(program),
+                footprint: Footprint::default(),
                 aborts: Aborts::Never,
                 allowed: Cpuid::of(Features::Baseline),
                 random: fastrand::Rng::with_seed(seed),
@@ -82,6 +88,7 @@ impl<'a> Tracer<'a> {
             features: Features::Baseline,
             damages_a_step: false,
             rdrand: Rdrand::Working(fastrand::Rng::with_seed(!seed)),
+            hedge: None,
             operation: Operation::default(),
         }
     }
@@ -134,6 +141,12 @@ impl<'a> Tracer<'a> {
         self.rdrand = rdrand;
     }
 
+    /// From now on, gives these bytes whenever the backend asks for as many fresh ones, as it does to
+    /// hedge a signature of ML-DSA.
+    pub fn set_hedge(&mut self, hedge: [u8; 32]) {
+        self.hedge = Some(hedge);
+    }
+
     /// The pad and the identifier, which a host changes once it has seeded or adopted a master key.
     pub fn custody(&mut self) -> &mut Custody {
         &mut self.custody
@@ -149,6 +162,11 @@ impl<'a> Tracer<'a> {
         &self.emulator.coverage
     }
 
+    /// The footprint of the slices that were traced since the last call.
+    pub fn take_footprint(&mut self) -> Footprint {
+        std::mem::take(&mut self.emulator.footprint)
+    }
+
     /// The declared results of the latest operation's steps in order, traced or not. Each is as its
     /// slice left it.
     pub fn declassified(&self) -> &[(Routine, Vec<u8>)] {
@@ -160,25 +178,29 @@ impl<'a> Tracer<'a> {
         self.operation = Operation::default();
         if let Request::Import { private, .. }
         | Request::ImportOnCurve { private, .. }
-        | Request::ImportSecret { private, .. } = request
+        | Request::ImportSecret { private, .. }
+        | Request::ImportLattice { seed: private, .. } = request
         {
             self.operation.imported = private.to_vec();
         }
-        let (mut workspace, mut output) = (Box::new(Workspace::new()), vec![0; 1 << 16]);
-        let answer = Registers::new(self, &mut *workspace).perform(request, &mut output);
+        let (mut room, mut output) = (Room::new(workspace_size(request)), vec![0; 1 << 16]);
+        let answer = Registers::new(self, room.workspace()).perform(request, &mut output);
         if let Some(finding) = self.operation.finding.take() {
             return Err(finding);
         }
-        // SAFETY: the pointer comes from a reference, and nothing else uses the workspace.
-        if !self.find_imported(unsafe { bytes_of(&raw mut *workspace) }).is_empty() {
-            return Err(at_the_end(Violation::ImportNotWiped, "the operation"));
-        }
-        if let Request::Rewrap { current, new, .. } = *request {
-            // SAFETY: as above.
-            let mut left = unsafe { bytes_of(&raw mut *workspace) }.windows(8);
-            if left.any(|bytes| current.chunks(8).chain(new.chunks(8)).any(|word| word == bytes)) {
-                return Err(at_the_end(Violation::MasterKeyNotWiped, "the operation"));
+        let left = room.bytes();
+        let has_a_word_of =
+            |key: &[u8]| key.chunks(8).any(|word| memmem::find(left, word).is_some());
+        let not_wiped = match *request {
+            Request::Rewrap { current, new, .. } => (has_a_word_of(current) || has_a_word_of(new))
+                .then_some(Violation::MasterKeyNotWiped),
+            Request::ImportLattice { seed, .. } => {
+                has_a_word_of(seed).then_some(Violation::ImportNotWiped)
             }
+            _ => (!self.find_imported(left).is_empty()).then_some(Violation::ImportNotWiped),
+        };
+        if let Some(violation) = not_wiped {
+            return Err(at_the_end(violation, "the operation"));
         }
         Ok(answer.map(|len| output[..len].to_vec()))
     }
@@ -202,7 +224,7 @@ impl<'a> Tracer<'a> {
     /// tracer's seed.
     pub fn emulate(&mut self, workspace: &mut Workspace) -> Result<(), Finding> {
         // SAFETY: the pointer comes from a reference, which is not used again.
-        let bytes = unsafe { bytes_of(workspace) };
+        let bytes = unsafe { bytes_of(workspace, size_of::<Workspace>()) };
         let mut ledger = Ledger::new(&self.master_key(), field(bytes, control!(fresh)), self.count);
         ledger.spend_below(u64::from_le_bytes(field(bytes, control!(counter))) + 4);
         let constants = &self.emulator.program.constants;
@@ -214,8 +236,7 @@ impl<'a> Tracer<'a> {
 
     fn find_imported(&self, workspace: &[u8]) -> Span {
         let key = &self.operation.imported;
-        let start =
-            (!key.is_empty()).then(|| workspace.windows(key.len()).position(|at| at == key));
+        let start = (!key.is_empty()).then(|| memmem::find(workspace, key));
         start.flatten().map_or(0..0, |start| start..start + key.len())
     }
 
@@ -228,7 +249,7 @@ impl<'a> Tracer<'a> {
     fn trace(&mut self, slice: &Slice<'_>) -> Result<(), Finding> {
         // SAFETY: the slice borrows its workspace exclusively, and each view of it here is dropped
         // before the next is taken or the assembly runs. Only what the assembly wrote is put back.
-        let workspace = || unsafe { bytes_of(slice.as_mut_ptr()) };
+        let workspace = || unsafe { bytes_of(slice.as_mut_ptr(), slice.size()) };
         if std::mem::take(&mut self.damages_a_step) {
             workspace()[Workspace::STEPS + size_of::<Step>() - 1] ^= 1;
         }
@@ -307,7 +328,10 @@ impl Host for Tracer<'_> {
     }
 
     fn fill_fresh(&mut self, bytes: &mut [u8]) {
-        self.emulator.random.fill(bytes);
+        match self.hedge {
+            Some(hedge) if hedge.len() == bytes.len() => bytes.copy_from_slice(&hedge),
+            _ => self.emulator.random.fill(bytes),
+        }
     }
 
     fn features(&self) -> Features {
@@ -324,12 +348,4 @@ impl Host for Tracer<'_> {
 
 fn at_the_end(violation: Violation, of: &str) -> Finding {
     Finding { violation, routine: None, place: format!("the end of {of}") }
-}
-
-/// # Safety
-///
-/// `workspace` is valid, and nothing else uses it while the result lives.
-unsafe fn bytes_of<'w>(workspace: *mut Workspace) -> &'w mut [u8] {
-    // SAFETY: the caller's duty. A workspace is made of integers, and has no padding.
-    unsafe { std::slice::from_raw_parts_mut(workspace.cast(), size_of::<Workspace>()) }
 }

@@ -8,7 +8,9 @@ use crate::bus::Bus;
 use crate::cpu::Cpu;
 use crate::instruction::{Decoded, Operand, LANES};
 use crate::mark::{Mark, Word};
+use crate::rounds::{inverse_round, last_round, on_bytes, round, sub_word};
 use crate::scalar::flag;
+use crate::Violation;
 use aes::hazmat;
 use iced_x86::{Mnemonic::*, RflagsBits};
 use std::array::from_fn;
@@ -33,7 +35,14 @@ impl<B: Bus> Cpu<B> {
                 })
             }
             Sha256msg1 | Sha256msg2 | Sha256rnds2 => return self.execute_sha(op),
-            Vmovq | Vmovd | Vpextrq => {
+            // It has no VEX form, and so keeps the upper lanes, marks and all.
+            Movq2dq => {
+                let (word, Operand::Vector(to)) = (self.get(op, 1), op.operands[0]) else {
+                    return self.fail(Violation::UnknownInstruction);
+                };
+                return self.vector_mut(to)[..2].copy_from_slice(&[word, Word::ZERO]);
+            }
+            Vmovq | Vmovd | Vpextrq | Movdq2q => {
                 let word = match op.mnemonic {
                     Vpextrq => self.get_vector::<2>(op, 1)[field(0, 1)],
                     _ => self.get(op, 1).low(if op.mnemonic == Vmovd { 32 } else { 64 }),
@@ -96,9 +105,16 @@ impl<B: Bus> Cpu<B> {
             Vprorq => self.lanes(op, |a, _| a.rotate_right(count)),
             Vpaddd => self.half_lanes(op, u32::wrapping_add),
             Vpsubd => self.half_lanes(op, u32::wrapping_sub),
+            Vpmulld => self.half_lanes(op, u32::wrapping_mul),
+            Vpabsd => self.half_lanes(op, |a, _| (a as i32).unsigned_abs()),
+            Vpsllvd => self.half_lanes(op, u32::unbounded_shl),
+            Vpsrlvd => self.half_lanes(op, u32::unbounded_shr),
             Vpcmpeqd => self.half_lanes(op, |a, b| if a == b { u32::MAX } else { 0 }),
             Vpslld if by_immediate() => self.half_lanes(op, |a, _| a.unbounded_shl(count)),
             Vpsrld if by_immediate() => self.half_lanes(op, |a, _| a.unbounded_shr(count)),
+            Vpsrad if by_immediate() => {
+                self.half_lanes(op, |a, _| (a as i32).unbounded_shr(count) as u32)
+            }
 
             Vpslldq => self.blocks(op, |a, _| a.unbounded_shl(8 * count)),
             Vpsrldq => self.blocks(op, |a, _| a.unbounded_shr(8 * count)),
@@ -127,9 +143,7 @@ impl<B: Bus> Cpu<B> {
             Vaesimc => self.blocks(op, |key, _| on_bytes(key, hazmat::inv_mix_columns)),
             Vaeskeygenassist => self.blocks(op, |a, _| {
                 let pair = |word: u128| {
-                    // ShiftRows does nothing to four equal columns.
-                    let word =
-                        last_round(u128::from(word as u32) * (u128::MAX / 0xffff_ffff)) as u32;
+                    let word = sub_word(word as u32);
                     u128::from(word) | u128::from(word.rotate_right(8) ^ count) << 32
                 };
                 pair(a >> 32) | pair(a >> 96) << 64
@@ -275,26 +289,4 @@ fn mix(a: &[Word], b: &[Word], operation: impl Fn(u128, u128) -> u128) -> [Word;
 
 fn block(lanes: &[Word]) -> u128 {
     u128::from(lanes[1].value) << 64 | u128::from(lanes[0].value)
-}
-
-fn round(state: u128, key: u128) -> u128 {
-    let mut state = state.to_le_bytes().into();
-    hazmat::cipher_round(&mut state, &key.to_le_bytes().into());
-    u128::from_le_bytes(state.into())
-}
-
-/// ShiftRows and SubBytes.
-fn last_round(state: u128) -> u128 {
-    on_bytes(round(state, 0), hazmat::inv_mix_columns)
-}
-
-/// A round of decryption, before its key.
-fn inverse_round(state: u128) -> u128 {
-    on_bytes(state, |state| hazmat::equiv_inv_cipher_round(state, &Default::default()))
-}
-
-fn on_bytes(state: u128, change: impl FnOnce(&mut aes::Block)) -> u128 {
-    let mut state = state.to_le_bytes().into();
-    change(&mut state);
-    u128::from_le_bytes(state.into())
 }

@@ -14,7 +14,7 @@ use tinkey_oracle::little_endian;
 use tinkey_registers::step::Routine::{self, IsZero, Reveal, Unwrap, Wrap};
 
 /// Declassified results, as [`Tracer::declassified`] lists them.
-type Results = Vec<(Routine, Vec<u8>)>;
+pub type Results = Vec<(Routine, Vec<u8>)>;
 
 pub fn verdict(routine: Routine, holds: bool) -> Results {
     vec![(routine, u32::from(holds).to_le_bytes().to_vec())]

@@ -6,6 +6,7 @@
 //! | sign | choices |
 //! |---|---|
 //! | `V` | a vector register of the form's length; `X` and `Y` are one of 128 and of 256 bits |
+//! | `H` | the narrowest vector register that holds half of that length |
 //! | `T` | always the same register of that length, for the idioms that name one twice |
 //! | `M` | memory |
 //! | `S` | `V` or `M`; `Q` and `D` add a broadcast of 64 and of 32 bits |
@@ -30,8 +31,11 @@ const VEX: Table = &[
             "vmovdq<u/a> <V, S/M, V>",
             "vp<xor/and/andn/or/addq/subq/addd/subd/muludq/muldq/sllvq/srlvq> V, V, S",
             "vp<cmpeqq/cmpeqd/cmpgtq/unpcklqdq/unpckhqdq/shufb> V, V, S",
+            "vp<mulld/sllvd/srlvd> V, V, S",
+            "vpabsd V, S",
+            "vpmovsxwd V, <X/M>",
             "vp<xor/cmpeqq/cmpeqd> V, T, T",
-            "vp<sllq/srlq/slld/srld/slldq/srldq> V, V, #",
+            "vp<sllq/srlq/slld/srld/srad/slldq/srldq> V, V, #",
             "vp<sllq/srlq> V, V, <X/M>",
             "vpshufd V, S, #",
             "vp<alignr/blendd/clmulqdq> V, V, S, #",
@@ -52,6 +56,8 @@ const VEX: Table = &[
             "vaesimc X, S",
             "sha256<rnds2/msg1/msg2> X, S",
             "vzero<all/upper>",
+            "movdq2q mm1, X; movq rax, mm1; emms",
+            "movq mm2, rdx; movq2dq X, mm2; emms",
         ],
     ),
     (
@@ -62,6 +68,7 @@ const VEX: Table = &[
             "vinserti128 V, V, <X/M>, #",
             "vperm2i128 V, V, S, #",
             "vpermq V, S, #",
+            "vpermd V, V, S",
         ],
     ),
 ];
@@ -71,14 +78,16 @@ const EVEX: Table = &[
         &[128, 256, 512],
         &[
             "vmovdq<u8/u32/u64/a32/a64> <V?, S/M!, V>",
-            "vp<xorq/andq/andnq/orq/addq/subq/muludq/madd52luq/madd52huq/sllvq/srlvq> V?, V, Q",
+            "vp<xorq/andq/andnq/orq/addq/subq/muludq/muldq/madd52luq/madd52huq/sllvq/srlvq> V?, V, Q",
             "vp<unpcklqdq/unpckhqdq/ermt2q/ermi2q/blendmq> V?, V, Q",
-            "vp<xord/andd/andnd/ord/addd/subd> V?, V, D",
+            "vp<xord/andd/andnd/ord/addd/subd/mulld/sllvd/srlvd/ermi2d> V?, V, D",
+            "vpabsd V?, D",
+            "vpmovsxwd V?, <H/M>",
             "vp<xorq/xord> V?, T, T",
             "vp<shufb/ermb> V?, V, S",
             "vp<sllq/srlq/sraq/rolq/rorq> V?, Q, #",
             "vp<sllq/srlq/sraq> V?, V, <X/M>",
-            "vp<slld/srld/shufd> V?, D, #",
+            "vp<slld/srld/srad/shufd> V?, D, #",
             "vp<slldq/srldq> V, S, #",
             "v<pternlogq/alignq> V?, V, Q, #",
             "vpalignr V?, V, S, #",
@@ -104,6 +113,7 @@ const EVEX: Table = &[
         &[256, 512],
         &[
             "vpermq V?, <Q, #/V, Q>",
+            "vpermd V?, V, D",
             "vshufi64x2 V?, V, Q, #",
             "vbroadcasti<32x4/64x2> V?, M",
             "vextracti<32x4/64x2> <X?/M!>, V, #",
@@ -190,6 +200,7 @@ impl Expansion<'_> {
             "T" => vec![format!("{letter}mm3")],
             "X" => vec![format!("xmm{register}")],
             "Y" => vec![format!("ymm{register}")],
+            "H" => vec![if self.bits == 512 { "Y" } else { "X" }.into()],
             "K" => vec![format!("k{}", register % 8)],
             "M" => vec![memory],
             "S" => vec!["V".into(), memory],

@@ -16,14 +16,15 @@ fn random_state(random: &mut Rng) -> State<u64> {
     let (shared, mut kind, mut count) = (random.u64(..), 0, 0);
     State::from_fn(|| {
         if count % 8 == 0 {
-            kind = random.u8(..12);
+            kind = random.u8(..14);
         }
         count += 1;
-        match if kind < 7 { kind } else { random.u8(..7) } {
+        match if kind < 8 { kind } else { random.u8(..8) } {
             0 => 0,
             1 => u64::MAX,
             2 => shared,
             3 => random.u64(..70),
+            4 => random.u64(..40) << 32 | random.u64(..40),
             _ => random.u64(..),
         }
     })

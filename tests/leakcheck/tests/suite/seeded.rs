@@ -16,7 +16,7 @@ use tinkey_leakcheck::Violation::{self, *};
 use tinkey_leakcheck::{Aborts, Program, Tracer, MASTER_KEY};
 use tinkey_oracle::curve::Reference;
 use tinkey_registers::step::{at, Operand, Routine};
-use tinkey_registers::workspace::{Control, Tile, Workspace};
+use tinkey_registers::workspace::{Control, Tile, Workspace, FAR_UNIT};
 use tinkey_registers::Features;
 
 static KEY: LazyLock<Key> = LazyLock::new(Key::small);
@@ -38,6 +38,9 @@ fn prelude() -> String {
         ("ladder_state", operand(at::Ladder::AT.state)),
         ("wide_ladder_state", operand(at::LadderWide::AT.state)),
         ("compress_blocks", operand(at::Compress::AT.blocks)),
+        ("transform_a", operand(at::Transform::AT.a)),
+        ("transform_out", operand(at::Transform::AT.out)),
+        ("far_unit", FAR_UNIT),
     ];
     symbols.map(|(name, value)| format!("\n.set {name}, {value}")).concat()
         + r"
@@ -54,13 +57,26 @@ fn prelude() -> String {
         .macro store from
             vmovdqu [rbp + scratch], \from
         .endm
+        .macro far operand
+            movzx eax, word ptr [rbp + \operand]; imul eax, eax, far_unit
+        .endm
+        .macro look_up index
+            vmovd eax, \index; movzx eax, al; mov al, [rbp + rax]
+        .endm
         .macro seal secret, rounds=9, last=xmm15
             keystream xmm0, \rounds, \last; vpxor xmm0, xmm0, \secret; store xmm0
         .endm"
 }
 
-pub fn source() -> Source {
+pub fn whole_source() -> Source {
     Source::process().replace("", ".intel_syntax", &format!("&{}", prelude()))
+}
+
+/// The text without the routines for ML-DSA and ML-KEM, which come last.
+pub fn source() -> Source {
+    static SOURCE: LazyLock<Source> =
+        LazyLock::new(|| whole_source().keep(|routine, _| routine < Routine::Transform));
+    SOURCE.clone()
 }
 
 fn within(routine: Routine, text: &str) -> Source {
@@ -178,6 +194,10 @@ bugs! {
     key_word_lingers: MasterKeyExposed = source().replace("begin", "xor eax, eax", "nop; &");
     key_back_from_vector_registers: MasterKeyExposed =
         source().replace("begin", "vaeskeygenassist", "vmovq rax, xmm3; xor eax, eax; &");
+
+    sealing_key_in_a_general_register: SealingKeyExposed = in_load("vmovq rax, xmm5");
+    last_round_key_by_way_of_mmx: SealingKeyExposed =
+        in_load("vpsrldq xmm0, xmm15, 8; movdq2q mm0, xmm0; movq rax, mm0");
 
     stack_moves: StackMoved = in_load("push rbp; pop rbp");
     callers_register_lost: BadReturn = source().replace("end", "pop rbx", "pop rcx");

@@ -1,7 +1,7 @@
 //! Bugs in the routines for IFMA and in the exit that clears their registers. The backend's
 //! known-answer test runs all of that code.
 
-use crate::seeded::source;
+use crate::seeded::whole_source as source;
 use crate::source::Source;
 use tinkey_core::Error;
 use tinkey_leakcheck::Violation::{self, *};
@@ -85,6 +85,8 @@ fn a_wrong_instruction_fails_the_known_answers() {
         (Features::Vaes, "Multiply_Vaes", "sar", "shr"),
         (Features::Vaes, "Ghash_Vaes", "vpclmulqdq ymm", "vpalignr ymm"),
         (Features::Avx512, "Ghash_Avx512", "vpclmulqdq zmm", "vpalignr zmm"),
+        (Features::Vaes, "Transform_Vaes", "vpmulld", "vpaddd"),
+        (Features::Avx512, "ExpandMany", "vprolq", "vprorq"),
         (Features::Avx512, "MultiplyIfma", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "Two1024", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "TablesIfma", "vpmadd52huq", "vpmadd52luq"),

@@ -1,10 +1,16 @@
 //! Edits the generator's text and assembles it, to make programs with known bugs.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::sync::LazyLock;
 use tinkey_asmgen::{generate, Target};
 use tinkey_leakcheck::Program;
+use tinkey_registers::step::Routine;
+use tinkey_registers::Features;
 
+const CONSTANT: &str = ".Ltinkey_constant_";
+
+#[derive(Clone)]
 pub struct Source(Vec<String>);
 
 impl Source {
@@ -33,10 +39,13 @@ impl Source {
         from + found.unwrap_or_else(|| panic!("no `{start}` to edit after `{label}`"))
     }
 
-    /// Replaces the line that [`Source::find`] finds. In `text`, `&` stands for that line.
+    /// Replaces the line that [`Source::find`] finds. In `text`, `&` stands for that line, and `$`
+    /// for the number of the first vector register in it.
     pub fn replace(mut self, label: &str, start: &str, text: &str) -> Self {
         let index = self.find(label, start);
-        self.0[index] = text.replace('&', &self.0[index]);
+        let after_name = self.0[index].split_once("mm").unwrap_or_default().1;
+        let number: String = after_name.chars().take_while(char::is_ascii_digit).collect();
+        self.0[index] = text.replace('$', &number).replace('&', &self.0[index]);
         self
     }
 
@@ -59,6 +68,33 @@ impl Source {
         for table in self.0.split_mut(|line| !is_word(line)).filter(|words| words.len() > 4096) {
             table[table.len() * percent / 100] += " ^ 1";
         }
+        self
+    }
+
+    /// Leaves out the forms of routines that are not `wanted`, and their constants, so that the rest is
+    /// quicker to assemble. The last form always stays.
+    pub fn keep(mut self, wanted: impl Fn(Routine, Features) -> bool) -> Self {
+        let start = |(routine, form)| self.find(&format!("{routine:?}_{form:?}"), "");
+        let mut forms: Vec<_> = Routine::all_forms().map(|form| (start(form), form)).collect();
+        forms.sort_unstable();
+        for pair in forms.windows(2).rev() {
+            let [(start, (routine, form)), (end, _)] = [pair[0], pair[1]];
+            if !wanted(routine, form) {
+                self.0.splice(start + 1..end, ["ud2".into()]);
+            }
+        }
+        let words = self.0.iter().flat_map(|line| line.split([' ', ']']));
+        let named: HashSet<_> = words
+            .filter(|word| word.starts_with(CONSTANT))
+            .map(|word| format!("{word}:"))
+            .collect();
+        let mut is_named = true;
+        self.0.retain(|line| {
+            if line.starts_with(CONSTANT) {
+                is_named = named.contains(line);
+            }
+            is_named || !line.starts_with(".quad")
+        });
         self
     }
 

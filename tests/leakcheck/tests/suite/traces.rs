@@ -2,12 +2,14 @@
 
 use crate::curves::CurveKey;
 use crate::keys::{generate, input_for, number, perform, sign, Key};
+use crate::lattices::{seed, seed_with_long_stream, LatticeKey, Use};
 use crate::secrets::{SecretKey, SIZES};
 use crate::{exchange, rewrap};
 use std::sync::LazyLock;
 use tinkey_abi::operation;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm::{self, RsaCrt, RsaPlain};
+use tinkey_core::lattice::Lattice;
 use tinkey_core::{rsa, Error};
 use tinkey_leakcheck::{Aborts, Coverage, Program, Tracer};
 use tinkey_registers::step::has_packs;
@@ -62,6 +64,12 @@ traces! {
     secret_keys,
     secret_keys_on_each_path,
     aborts_with_secret_keys,
+    lattice_keys,
+    refusals_and_rewrapping_of_lattices,
+    rare_signatures,
+    rejected_ciphertexts,
+    aborts_at_each_instruction_of_lattices,
+    aborts_at_random_with_lattices,
     rewrapping,
     aborts_in_rewrapping,
     exchanges,
@@ -213,7 +221,7 @@ fn with_avx512(tracer: &mut Tracer<'_>) {
     }
 }
 
-/// The known-answer test is short, and reaches all code for AVX-512.
+/// The known-answer test is short, and reaches all code for IFMA.
 fn aborts_with_avx512(tracer: &mut Tracer<'_>) {
     tracer.use_features(Features::Avx512);
     tracer.abort(Aborts::AtEachInstruction);
@@ -314,6 +322,94 @@ fn aborts_with_secret_keys(tracer: &mut Tracer<'_>) {
         tracer.abort(Aborts::AtRandom(3_000));
         keys.iter().for_each(|key| key.use_every_way(tracer));
     }
+}
+
+/// The paths on which a routine for polynomials has a form of its own.
+const LATTICE_PATHS: [Features; 3] = [Features::Baseline, Features::Vaes, Features::Avx512];
+
+/// A key of each set, and a use of it.
+static LATTICE_KEYS: LazyLock<[(LatticeKey, Use); 5]> = LazyLock::new(|| {
+    Lattice::ALL.map(|lattice| {
+        let key = LatticeKey::new(lattice, &seed(lattice));
+        let case = key.usual_use();
+        (key, case)
+    })
+});
+
+fn refusals_and_rewrapping_of_lattices(tracer: &mut Tracer<'_>) {
+    for (key, case) in &*LATTICE_KEYS {
+        key.refuse(tracer, case);
+        rewrap::moves(tracer, &key.wrapped);
+        rewrap::refusals(tracer, &key.wrapped);
+        rewrap::restricts(tracer, &key.wrapped);
+    }
+}
+
+fn lattice_keys(tracer: &mut Tracer<'_>) {
+    for features in LATTICE_PATHS {
+        use_features(tracer, features);
+        for (key, case) in &*LATTICE_KEYS {
+            LatticeKey::import(tracer, key.lattice, &key.seed);
+            LatticeKey::generate(tracer, key.lattice);
+            key.check(tracer, case);
+        }
+    }
+}
+
+/// A key that needs a long stream, and attempts that break one bound alone. The bound on c t₀ is left out:
+/// only ML-DSA-44 can break it, once in millions of attempts.
+fn rare_signatures(tracer: &mut Tracer<'_>) {
+    let (long, key) =
+        (LatticeKey::new(Lattice::MlDsa65, &seed_with_long_stream()), &LATTICE_KEYS[0].0);
+    let with_long = long.signing(|attempts| attempts.len() == 1);
+    let breaking = [0, 1, 3].map(|bound| {
+        let broken = std::array::from_fn(|index| index == bound);
+        key.signing(|attempts| attempts.iter().any(|attempt| attempt.broken == broken))
+    });
+    for features in LATTICE_PATHS {
+        use_features(tracer, features);
+        LatticeKey::import(tracer, long.lattice, &long.seed);
+        long.check(tracer, &with_long);
+        breaking.iter().for_each(|case| key.check(tracer, case));
+    }
+}
+
+/// Neither a branch nor an address tells a rejected ciphertext from a valid one.
+fn rejected_ciphertexts(tracer: &mut Tracer<'_>) {
+    for (key, _) in LATTICE_KEYS.iter().filter(|(key, _)| key.lattice.kem().is_some()) {
+        let cases = key.decapsulations();
+        for features in LATTICE_PATHS {
+            use_features(tracer, features);
+            let footprints = cases.each_ref().map(|case| {
+                key.check(tracer, case);
+                tracer.take_footprint()
+            });
+            assert_eq!(footprints, [footprints[0]; 4]);
+        }
+    }
+}
+
+fn aborts_at_each_instruction_of_lattices(tracer: &mut Tracer<'_>) {
+    tracer.abort(Aborts::AtEachInstruction);
+    tracer.sample(1);
+    for features in LATTICE_PATHS {
+        tracer.use_features(features);
+        for (key, case) in &*LATTICE_KEYS {
+            until_no_abort(tracer, |tracer| key.check(tracer, case));
+            until_no_abort(tracer, |tracer| _ = LatticeKey::import(tracer, key.lattice, &key.seed));
+        }
+    }
+}
+
+fn aborts_at_random_with_lattices(tracer: &mut Tracer<'_>) {
+    for features in LATTICE_PATHS {
+        tracer.use_features(features);
+        tracer.abort(Aborts::AtRandom(40_000));
+        for (key, case) in &*LATTICE_KEYS {
+            key.check(tracer, case);
+        }
+    }
+    assert!(tracer.coverage().aborts > 300);
 }
 
 /// The shortest and the longest key, and some between.
