@@ -4,7 +4,7 @@
 //! intermediate value, so that a test can look for it or compare with it.
 
 use openssl::hash::{hash, MessageDigest};
-use shake::{ExtendableOutput, Shake128, Shake256, Update, XofReader};
+use shake::{ExtendableOutput, Shake128, Shake256, XofReader};
 use std::array::from_fn;
 
 /// The coefficients, from the lowest power of x on.
@@ -146,7 +146,7 @@ pub fn fields(bytes: &[u8], bits: usize) -> impl Iterator<Item = i32> + '_ {
     (0..8 * bytes.len() / bits).map(move |i| (0..bits).map(|j| bit(i * bits + j) << j).sum())
 }
 
-fn squeeze(mut sponge: impl Update + ExtendableOutput, parts: &[&[u8]], len: usize) -> Vec<u8> {
+fn squeeze(mut sponge: impl ExtendableOutput, parts: &[&[u8]], len: usize) -> Vec<u8> {
     let mut output = vec![0; len];
     sponge.update(&parts.concat());
     sponge.finalize_xof().read(&mut output);
