@@ -25,16 +25,28 @@ pub(crate) fn next_round_key(
 ) {
     const ROUND_CONSTANTS: [i32; 10] = [0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1b, 0x36];
     let word = &asm.vector();
-    if index.is_multiple_of(key_blocks) {
-        asm.vaeskeygenassist(word, previous, ROUND_CONSTANTS[index / key_blocks - 1]);
-    } else {
-        // Every other round key of AES-256 takes SubWord alone, which is one word lower.
-        asm.vaeskeygenassist(word, previous, 0).vpslldq(word, word, 4);
-    }
-    asm.vpsrldq(word, word, 12).vpxor(to, older, word);
+    // Every other round key of AES-256 takes SubWord alone, which is one word lower.
+    let (constant, place) = match index.is_multiple_of(key_blocks) {
+        true => (ROUND_CONSTANTS[index / key_blocks - 1], 3),
+        false => (0, 2),
+    };
     // Each 32-bit word takes in all those below it.
-    for bytes in [4, 8] {
-        asm.vpslldq(word, to, bytes).vpxor(to, to, word);
+    let accumulate = |from: Lanes<'_>, shifted: &Vector<'_>| {
+        asm.vpslldq(shifted, from, 4).vpxor(to, from, shifted);
+        asm.vpslldq(shifted, to, 8).vpxor(to, to, shifted);
+    };
+    asm.vaeskeygenassist(word, previous, constant);
+    if asm.free_vectors() > 0 {
+        // With a second register, the sums need not wait for the new word. That halves the time.
+        asm.vpshufd(word, word, 0x55 * place);
+        accumulate(older, &asm.vector());
+        asm.vpxor(to, to, word);
+    } else {
+        if place == 2 {
+            asm.vpslldq(word, word, 4);
+        }
+        asm.vpsrldq(word, word, 12).vpxor(to, older, word);
+        accumulate(to, word);
     }
 }
 
