@@ -181,13 +181,30 @@ impl<'a> Request<'a> {
             operation::ECDSA_SIGN => Self::ecdsa(WrappedKey::parse(key)?, input),
             operation::EDDSA_SIGN => Self::eddsa(WrappedKey::parse(key)?, input),
             operation::DERIVE => Self::derive(WrappedKey::parse(key)?, input),
-            operation::ENCRYPT..=operation::UNWRAP => {
-                let key = WrappedKey::parse(key)?;
-                let task = Task::parse(operation, key.public.secret()?.secret(), input)?;
-                Ok(Self::Symmetric { key, task })
-            }
+            operation::ENCRYPT..=operation::UNWRAP => Self::symmetric(operation, key, input, None),
             _ => Err(Error::Unsupported),
         }
+    }
+
+    /// As [`Request::parse`], for encrypting or decrypting, with an input that is `head` and then `text`.
+    pub fn parse_cipher(
+        operation: u32,
+        key: &'a [u8],
+        head: &'a [u8],
+        text: &'a [u8],
+    ) -> Result<Self, Error> {
+        Self::symmetric(operation, key, head, Some(text))
+    }
+
+    fn symmetric(
+        operation: u32,
+        key: &'a [u8],
+        input: &'a [u8],
+        text: Option<&'a [u8]>,
+    ) -> Result<Self, Error> {
+        let key = WrappedKey::parse(key)?;
+        let task = Task::parse(operation, key.public.secret()?.secret(), input, text)?;
+        Ok(Self::Symmetric { key, task })
     }
 
     /// A request for `operation` whose message is empty. It is refused for all the reasons that lie in

@@ -163,11 +163,18 @@ pub enum KeyWrap<'a> {
 }
 
 impl<'a> Task<'a> {
-    /// Checks the input of an operation with a key of type `secret`.
-    pub(crate) fn parse(operation: u32, secret: Secret, input: &'a [u8]) -> Result<Self, Error> {
+    /// Checks the input of an operation with a key of type `secret`. A cipher's `text` may come apart
+    /// from the rest of its input.
+    pub(crate) fn parse(
+        operation: u32,
+        secret: Secret,
+        input: &'a [u8],
+        text: Option<&'a [u8]>,
+    ) -> Result<Self, Error> {
         let task = match operation {
-            operation::ENCRYPT => Self::cipher(Direction::Forward, input),
-            operation::DECRYPT => Self::cipher(Direction::Back, input),
+            operation::ENCRYPT => Self::cipher(Direction::Forward, input, text),
+            operation::DECRYPT => Self::cipher(Direction::Back, input, text),
+            _ if text.is_some() => Err(Error::Malformed),
             operation::MAC => Self::mac(input),
             operation::WRAP => Self::key_wrap(Direction::Forward, input),
             operation::UNWRAP => Self::key_wrap(Direction::Back, input),
@@ -197,10 +204,18 @@ impl<'a> Task<'a> {
         }
     }
 
-    fn cipher(direction: Direction, input: &'a [u8]) -> Result<Self, Error> {
+    fn cipher(
+        direction: Direction,
+        input: &'a [u8],
+        text: Option<&'a [u8]>,
+    ) -> Result<Self, Error> {
         let ([number, iv_len, aad_len, tag_len], rest) = header(input)?;
         let (iv, rest) = rest.split_at_checked(iv_len as usize).ok_or(Error::Malformed)?;
-        let (aad, text) = rest.split_at_checked(aad_len as usize).ok_or(Error::Malformed)?;
+        let (aad, rest) = rest.split_at_checked(aad_len as usize).ok_or(Error::Malformed)?;
+        let text = match (text, rest) {
+            (None, text) | (Some(text), []) => text,
+            (Some(_), _) => return Err(Error::Malformed),
+        };
         let (block, tag_len) = (iv.try_into(), tag_len as usize);
         let mode = match (number, block) {
             (mode::GCM, _) => Mode::Gcm(Gcm { nonce: iv, aad, tag_len }),

@@ -159,6 +159,35 @@ impl Device {
         output: &mut [u8],
         progress: Option<&AtomicU32>,
     ) -> Result<usize> {
+        // SAFETY: both are borrows that outlast the call, and `output` is exclusive.
+        unsafe { self.submit(backend, operation, key, (input, output), progress) }
+    }
+
+    /// As [`Device::request`], but the output overwrites the start of the input. The module has copied
+    /// all of that by then.
+    pub(crate) fn request_in_place(
+        &self,
+        backend: Backend,
+        operation: u32,
+        key: &[u8],
+        buffer: &mut [u8],
+    ) -> Result<usize> {
+        let buffer = ptr::from_mut(buffer);
+        // SAFETY: it comes from an exclusive borrow that outlasts the call.
+        unsafe { self.submit(backend, operation, key, (buffer, buffer), None) }
+    }
+
+    /// # Safety
+    ///
+    /// `input` must be valid for reads, and `output` for writes.
+    unsafe fn submit(
+        &self,
+        backend: Backend,
+        operation: u32,
+        key: &[u8],
+        (input, output): (*const [u8], *mut [u8]),
+        progress: Option<&AtomicU32>,
+    ) -> Result<usize> {
         let mut request = abi::Request {
             version: abi::VERSION,
             operation,
@@ -167,8 +196,8 @@ impl Device {
             input_len: length(input),
             output_len: length(output),
             key: address(key.as_ptr()),
-            input: address(input.as_ptr()),
-            output: address(output.as_mut_ptr()),
+            input: address(input.cast::<u8>()),
+            output: address(output.cast::<u8>()),
             progress: progress.map_or(0, |count| address(count.as_ptr())),
             reserved: 0,
         };
@@ -178,8 +207,8 @@ impl Device {
                 unsafe { self.ioctl(abi::IOC_OBSERVE, observation) }
             });
         }
-        // SAFETY: this command takes a `Request`. Each address and length is that of a borrow that
-        // outlasts the call, and only `output`, which is exclusive, and the atomic are written.
+        // SAFETY: this command takes a `Request`. The caller vouches for the input and the output. The
+        // other addresses are those of borrows, of which only the atomic is written.
         match unsafe { self.ioctl(abi::IOC_REQUEST, &mut request) } {
             // The first release's module has no later operation, and no counters either.
             Err(error @ Error::Unsupported(_)) if operation > abi::operation::DERIVE => {
@@ -238,7 +267,7 @@ fn revocations(keys: &[[u8; 16]]) -> abi::Revocations {
 }
 
 /// The device refuses a length that had to be capped, or needs less room than that.
-fn length<T>(items: &[T]) -> u32 {
+fn length<T>(items: *const [T]) -> u32 {
     u32::try_from(items.len()).unwrap_or(u32::MAX)
 }
 

@@ -28,6 +28,16 @@ impl Wiped {
     pub fn remove_front(&mut self, count: usize) {
         self.0.drain(..count.min(self.0.len()));
     }
+
+    /// Gives the first `len` bytes away, and wipes the rest.
+    pub(crate) fn into_start(mut self, len: usize) -> Vec<u8> {
+        let mut bytes = std::mem::take(&mut self.0);
+        bytes.truncate(len);
+        bytes.resize(bytes.capacity(), 0);
+        zeroize::optimization_barrier(&bytes[..]);
+        bytes.truncate(len);
+        bytes
+    }
 }
 
 impl From<Vec<u8>> for Wiped {

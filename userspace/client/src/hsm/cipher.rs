@@ -45,13 +45,11 @@ impl Hsm {
         plaintext: &[u8],
     ) -> Result<Vec<u8>> {
         check_is_aes(key, "encrypt with AES")?;
-        let mut output = vec![0; prefix.len() + mode.ciphertext_len(plaintext.len())?];
-        let (start, ciphertext) = output.split_at_mut(prefix.len());
-        start.copy_from_slice(prefix);
-        let padding = is_padded(mode).then(|| padding::after(plaintext.len()));
-        let input = cipher_input(mode, plaintext, &padding.unwrap_or_default());
-        self.fill(operation::ENCRYPT, key, &input, ciphertext)?;
-        Ok(output)
+        let len = mode.ciphertext_len(plaintext.len())?;
+        let padded =
+            is_padded(mode).then(|| Wiped::concat(&[plaintext, &padding::after(plaintext.len())]));
+        let text = padded.as_deref().unwrap_or(plaintext);
+        self.cipher(operation::ENCRYPT, key, [prefix, &head(mode), text], len)
     }
 
     /// The inverse of [`Hsm::encrypt_aes`]. A wrong tag or wrong padding is [`Error::NotAuthentic`],
@@ -63,8 +61,13 @@ impl Hsm {
         ciphertext: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>> {
         check_is_aes(key, "decrypt with AES")?;
-        let mut plaintext = Zeroizing::new(vec![0; mode.plaintext_len(ciphertext.len())?]);
-        self.fill(operation::DECRYPT, key, &cipher_input(mode, ciphertext, &[]), &mut plaintext)?;
+        let len = mode.plaintext_len(ciphertext.len())?;
+        let mut plaintext = Zeroizing::new(self.cipher(
+            operation::DECRYPT,
+            key,
+            [&[], &head(mode), ciphertext],
+            len,
+        )?);
         if is_padded(mode) {
             let len = padding::unpadded_len(&plaintext)?;
             plaintext.truncate(len);
@@ -109,8 +112,9 @@ fn is_padded(mode: Mode<'_>) -> bool {
     matches!(mode, Mode::CbcPadded(_))
 }
 
-/// The input of [`operation::ENCRYPT`] or its inverse, for a mode whose lengths have been checked.
-fn cipher_input(mode: Mode<'_>, text: &[u8], padding: &[u8]) -> Wiped {
+/// What precedes the text in the input of [`operation::ENCRYPT`] or its inverse. The lengths of `mode` must
+/// have been checked.
+fn head(mode: Mode<'_>) -> Wiped {
     let (number, iv, aad, tag_len): (_, &[u8], &[u8], _) = match &mode {
         Mode::Gcm(gcm) => (mode::GCM, gcm.nonce, gcm.aad, gcm.tag_len),
         Mode::Cbc(iv) | Mode::CbcPadded(iv) => (mode::CBC, iv, &[], 0),
@@ -118,7 +122,7 @@ fn cipher_input(mode: Mode<'_>, text: &[u8], padding: &[u8]) -> Wiped {
         Mode::Ecb => (mode::ECB, &[], &[], 0),
     };
     let header = [number, iv.len() as u32, aad.len() as u32, tag_len as u32].map(u32::to_le_bytes);
-    Wiped::concat(&[header.as_flattened(), iv, aad, text, padding])
+    Wiped::concat(&[header.as_flattened(), iv, aad])
 }
 
 /// The input of [`operation::WRAP`] or its inverse.

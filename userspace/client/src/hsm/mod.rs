@@ -8,6 +8,7 @@ mod operations;
 pub use mac::MacStream;
 
 use crate::revocations::Watch;
+use crate::wiped::Wiped;
 use crate::{Backend, Device, Error, Key, MasterKey, Observer, Result, VaultId};
 use std::fmt;
 use std::sync::atomic::AtomicU32;
@@ -125,6 +126,43 @@ impl Hsm {
     fn fill(&self, operation: u32, key: &Key, input: &[u8], output: &mut [u8]) -> Result<()> {
         let is_full = self.use_key(operation, key, input, output)? == output.len();
         is_full.then_some(()).ok_or(Error::Fault)
+    }
+
+    /// Encrypts or decrypts the input that is `head` and then `text`. Returns `prefix`, and after it the
+    /// result of `len` bytes. A pass over a long text takes a good part of the time of AES, so this
+    /// makes only one.
+    fn cipher(
+        &self,
+        operation: u32,
+        key: &Key,
+        [prefix, head, text]: [&[u8]; 3],
+        len: usize,
+    ) -> Result<Vec<u8>> {
+        self.follow_revocations()?;
+        let start = prefix.len();
+        let mut buffer;
+        let written = match &*self.executor {
+            Executor::Device(device) => {
+                buffer = Wiped::concat(&[prefix, head, text]);
+                device.request_in_place(
+                    self.backend,
+                    operation,
+                    key.as_bytes(),
+                    &mut buffer[start..],
+                )
+            }
+            Executor::Unprotected { engine, .. } => {
+                buffer = Wiped::from(vec![0; start + len]);
+                buffer[..start].copy_from_slice(prefix);
+                Request::parse_cipher(operation, key.as_bytes(), head, text)
+                    .and_then(|request| {
+                        self.on_engine(engine, &request, &mut buffer[start..], None)
+                    })
+                    .map_err(Error::from_backend)
+            }
+        };
+        let is_whole = written.map_err(|error| error.with_details_of(key.policy()))? == len;
+        is_whole.then(|| buffer.into_start(start + len)).ok_or(Error::Fault)
     }
 
     fn perform(

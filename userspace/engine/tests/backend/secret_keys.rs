@@ -193,6 +193,20 @@ fn a_request_without_its_message_parses_for_every_key_that_can_do_it() {
     assert_eq!(refusals(&hmac), [Some(Error::WrongKeyType), Some(Error::WrongKeyType), None]);
 }
 
+#[test]
+fn a_text_that_comes_apart_must_follow_a_whole_head() {
+    let key = import(Secret::Aes128, &[3; 16]);
+    let head = [mode::ECB, 0, 0, 0, 0].map(u32::to_le_bytes);
+    let refusal = |operation, head_len, text_len| {
+        let (head, text) = (&head.as_flattened()[..head_len], &[0; 32][..text_len]);
+        Request::parse_cipher(operation, &key, head, text).err()
+    };
+    assert_eq!([refusal(ENCRYPT, 16, 32), refusal(DECRYPT, 16, 0)], [None; 2]);
+    assert_eq!(refusal(ENCRYPT, 16, 31), Some(Error::InputOutOfRange));
+    let misshapen = [refusal(ENCRYPT, 12, 32), refusal(ENCRYPT, 20, 32), refusal(MAC, 8, 32)];
+    assert_eq!(misshapen, [Some(Error::Malformed); 3]);
+}
+
 /// A panic here would be one in the kernel, and a fault would mean a step that breaks its rules.
 #[test]
 fn a_spoiled_input_gets_an_answer_or_a_refusal() {
