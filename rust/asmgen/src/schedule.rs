@@ -18,6 +18,8 @@ const EXTRA: RangeInclusive<usize> = 10..=13;
 /// The size of the key in bits. If it were read from RAM for each block, a flipped bit could cut the
 /// rounds short.
 const BITS: Gpr = RDX.dword();
+/// How many waiting instructions follow each round.
+const INTERLEAVED: usize = 9;
 
 /// The round keys.
 pub(crate) struct Schedule<'a> {
@@ -96,8 +98,13 @@ impl<'a> Schedule<'a> {
             Direction::Forward => EXTRA,
             Direction::Back => LAST - EXTRA.end()..=LAST - EXTRA.start(),
         };
-        (0..*extra.start()).for_each(round);
+        // What `Asm::interleave` holds back can go only after the rounds that always run.
+        let shared_round = |number| {
+            round(number);
+            asm.release(INTERLEAVED);
+        };
+        (0..*extra.start()).for_each(shared_round);
         asm.unless(BITS, 128, || extra.clone().for_each(round));
-        (extra.end() + 1..=LAST).for_each(round);
+        (extra.end() + 1..=LAST).for_each(shared_round);
     }
 }

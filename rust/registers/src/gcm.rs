@@ -4,10 +4,11 @@
 //! block that hides the tag, a counter that is hashed from its nonce, and the tag that a forged
 //! ciphertext ought to have had.
 
-use crate::aes::{Aes, CHUNK};
+use crate::aes::{Aes, CHUNK, PASS};
+use crate::features::Features;
 use crate::place::{Bytes, Sealed};
-use crate::step::{typed, MAX_AES_BLOCKS};
-use crate::strings::room;
+use crate::step::{typed, GCM_GROUP};
+use crate::strings::{copy_start, room};
 use tinkey_core::task::{Gcm, BLOCK};
 use tinkey_core::Error;
 
@@ -21,17 +22,21 @@ pub(crate) fn encrypt(
     let output = room(output, text.len() + gcm.tag_len.min(BLOCK))?;
     let (mut message, len) = (Message::start(aes, gcm), output.len());
     let (ciphertext, tag) = output.split_at_mut(text.len());
-    for (index, (from, to)) in text.chunks(CHUNK).zip(ciphertext.chunks_mut(CHUNK)).enumerate() {
-        // The last block has keystream past the text's end, where the hash wants zeros.
-        let whole = from.len() - from.len() % BLOCK;
-        aes.transform(from, to, |blocks, text, out| {
-            message.count(index, blocks, text, out);
-            message.absorb_staged(&out.start(whole));
-        })?;
-        message.absorb(to.get(whole..).unwrap_or_default());
+    // A text of whole blocks gets its tag in the slice of its last pass.
+    let early = match text.len() % BLOCK {
+        0 => text.len().saturating_sub(1) / PASS * PASS,
+        _ => text.len(),
+    };
+    let ((start, end), (to_start, to_end)) = (text.split_at(early), ciphertext.split_at_mut(early));
+    for (index, (from, to)) in start.chunks(PASS).zip(to_start.chunks_mut(PASS)).enumerate() {
+        aes.collect(&message.encrypt(index * PASS, from)?, to)?;
+        message.absorb(to.get(from.len() - from.len() % BLOCK..).unwrap_or_default());
     }
-    // declassify: the tag.
-    aes.machine.declassify_string(&message.tag(gcm, text.len()), tag)?;
+    let out = &message.encrypt(early, end)?;
+    message.absorb(&lengths(gcm.aad, text));
+    // declassify: the tag, and the end of the ciphertext.
+    aes.machine.declassify_string(&message.tag(gcm), tag)?;
+    copy_start(to_end, aes.machine.queue().public(out));
     Ok(len)
 }
 
@@ -46,15 +51,21 @@ pub(crate) fn decrypt(
     let (machine, (text, tag), output) = (aes.machine, text.split_at(len), room(output, len)?);
     let mut message = Message::start(aes, gcm);
     message.absorb(text);
-    let difference = machine.xor_blocks(&message.tag(gcm, len), &machine.string(tag));
+    message.absorb(&lengths(gcm.aad, text));
+    let difference = machine.xor_blocks(&message.tag(gcm), &machine.string(tag));
     // declassify: whether the tag is right.
     if !machine.declassify_is_zero(&difference)? {
         return Err(Error::NotAuthentic);
     }
-    for (index, (from, to)) in text.chunks(CHUNK).zip(output.chunks_mut(CHUNK)).enumerate() {
-        aes.transform(from, to, |blocks, text, out| message.count(index, blocks, text, out))?;
+    for (index, (from, to)) in text.chunks(PASS).zip(output.chunks_mut(PASS)).enumerate() {
+        aes.add_keystream((&message.counter, 1 + index * PASS / BLOCK), from, to)?;
     }
     Ok(len)
+}
+
+/// The block that ends a hash of two strings.
+fn lengths(first: &[u8], second: &[u8]) -> [u8; BLOCK] {
+    (((8 * first.len() as u128) << 64) | (8 * second.len() as u128)).to_be_bytes()
 }
 
 struct Message<'m, 'a> {
@@ -74,26 +85,48 @@ impl<'m, 'a> Message<'m, 'a> {
         let mut message = Self { aes, hash_key: aes.encrypt(&hash), hash, counter };
         if gcm.nonce.len() != 12 {
             message.absorb(gcm.nonce);
-            message.absorb_lengths(0, gcm.nonce.len());
+            message.absorb(&lengths(&[], gcm.nonce));
             message.counter = core::mem::replace(&mut message.hash, machine.string(&[]));
         }
         message.absorb(gcm.aad);
         message
     }
 
-    /// Queues the step that XORs keystream into the chunk with this `index`.
-    fn count(&self, index: usize, blocks: usize, text: &Bytes, out: &mut Bytes) {
-        let (&Aes { machine, ref key, bits }, counter) = (self.aes, &self.counter);
-        let first = (1 + index * MAX_AES_BLOCKS) as u32;
-        machine.push(typed::Counter { bits, first, blocks, out, text, key, counter });
+    /// Queues the steps that encrypt the pass at `start`, and that take in the whole blocks of its result. A
+    /// last block that is not whole has keystream past the text's end, where the hash wants zeros.
+    fn encrypt(&mut self, start: usize, text: &[u8]) -> Result<Bytes, Error> {
+        let (aes @ &Aes { machine, ref key, bits }, whole) = (self.aes, text.len() / BLOCK * BLOCK);
+        let can_interleave = machine.queue().features() >= Features::Avx512;
+        aes.in_pieces(text, |position, len, window| {
+            let (counter, state, left) =
+                (&self.counter, &self.hash, whole.saturating_sub(position));
+            if can_interleave && len % GCM_GROUP == 0 && len <= left && window.len() == 2 * len {
+                let (first, groups) = ((start + position) / GCM_GROUP, len / GCM_GROUP);
+                self.hash = machine.compute(1, |out| {
+                    machine.push(typed::CounterGhash {
+                        bits,
+                        first,
+                        groups,
+                        out,
+                        window,
+                        key,
+                        counter,
+                        state,
+                    });
+                });
+            } else {
+                let result = aes.count((counter, 1 + (start + position) / BLOCK), len, window);
+                self.absorb_staged(&result.start(left));
+            }
+        })
     }
 
     /// Takes in `data`, and zeros up to a whole block.
     fn absorb(&mut self, data: &[u8]) {
         for chunk in data.chunks(2 * CHUNK) {
-            let staged = self.aes.machine.queue().copy_in(chunk, 0);
+            let staged = self.aes.machine.queue().copy_in(0, chunk);
             match staged {
-                Ok((data, _)) => self.absorb_staged(&data),
+                Ok(data) => self.absorb_staged(&data),
                 Err(error) => self.aes.machine.queue().fail(error),
             }
         }
@@ -107,14 +140,9 @@ impl<'m, 'a> Message<'m, 'a> {
         }
     }
 
-    fn absorb_lengths(&mut self, first: usize, second: usize) {
-        self.absorb(&(((8 * first as u128) << 64) | (8 * second as u128)).to_be_bytes());
-    }
-
-    /// The tag, once all `len` bytes of the ciphertext have been taken in.
-    fn tag(&mut self, gcm: &Gcm<'_>, len: usize) -> Sealed<'m> {
+    /// The tag, once the ciphertext and the [`lengths`] have been taken in.
+    fn tag(&self, gcm: &Gcm<'_>) -> Sealed<'m> {
         let machine = self.aes.machine;
-        self.absorb_lengths(gcm.aad.len(), len);
         let tag = machine.xor_blocks(&self.hash, &self.aes.encrypt(&self.counter));
         match gcm.tag_len {
             BLOCK => tag,

@@ -36,7 +36,7 @@ const POWERS: [(usize, u64); 4] = [
 /// The same for two powers at once, modulo the halves of a number of four tiles.
 const TWO_POWERS: [u64; 2] = [0x1629_4b87_dbb1_61b7, 0xe5bc_b09d_7c37_5ee0];
 
-/// The blocks of the test's text: enough for a group and some single ones, at every width of register.
+/// The blocks of the test's text: enough for a group and what is left after one, at every width of register.
 const TEXT_BLOCKS: usize = 41;
 /// GCM's tag of the text, for each size of key. The key and the nonce are the start of the text.
 const TAGS: [(usize, u128); 2] = [
@@ -86,13 +86,16 @@ fn check_text(machine: &Machine<'_>) -> Result<(), Error> {
     };
     for (bits, tag) in TAGS {
         let aes = Aes { machine, key: machine.string(&TEXT), bits };
-        gcm::encrypt(
-            &aes,
-            &Gcm { nonce: &TEXT[..12], aad: &[], tag_len: BLOCK },
-            &TEXT,
-            &mut output,
-        )?;
+        let gcm = &Gcm { nonce: &TEXT[..12], aad: &[], tag_len: BLOCK };
+        gcm::encrypt(&aes, gcm, &TEXT, &mut output)?;
         expect(&output, tag)?;
+        // With AVX-512, decrypting takes other routines than encrypting.
+        let mut text = [0; TEXT_BLOCKS * BLOCK];
+        match gcm::decrypt(&aes, gcm, &output, &mut text) {
+            Ok(_) if text == TEXT => {}
+            Ok(_) | Err(Error::NotAuthentic) => return Err(Error::Fault),
+            Err(error) => return Err(error),
+        }
     }
     let digest = Hasher::new(machine, Sha2::Sha256).finish(Stretch {
         secret: None,

@@ -5,14 +5,15 @@
 //! it that no step overwrites its inputs, and a step that an NMI cut short can start again.
 //!
 //! Two things are left to the callers. Public bytes are used again, so a [`Bytes`] is good only until
-//! the queue's next `reserve`. And a step that has been checked borrows nothing, so its numbers must
-//! keep their places until it is queued. Neither mistake can reach outside the workspace.
+//! the queue's next `reserve`, unless `make_room` has provided for that. And a step that has been checked
+//! borrows nothing, so its numbers must keep their places until it is queued. Neither mistake can reach
+//! outside the workspace.
 
 use crate::layout::{Layout, Part, MAX_NUMBERS};
 use crate::workspace::{Tile, Workspace};
 use core::cell::Cell;
 use core::marker::PhantomData;
-use core::ops::{Deref, Range};
+use core::ops::{Deref, DerefMut, Range};
 
 /// A sealed number, which only the assembly can read.
 ///
@@ -88,6 +89,23 @@ impl<T> Deref for ReadOnly<T> {
 
     fn deref(&self) -> &T {
         &self.0
+    }
+}
+
+/// A part of a place that nothing else can name meanwhile.
+struct Exclusive<T>(T);
+
+impl<T> Deref for Exclusive<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Exclusive<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 
@@ -187,6 +205,13 @@ impl Bytes {
     /// Up to `len` bytes at the front, for a step to read.
     pub(crate) fn start(&self, len: usize) -> impl Deref<Target = Self> + '_ {
         ReadOnly(Self { range: self.range() }.take(len))
+    }
+
+    /// Up to `len` bytes from `start` on, for a step to read or to write.
+    pub(crate) fn part(&mut self, start: usize, len: usize) -> impl DerefMut<Target = Self> + '_ {
+        let mut rest = Self { range: self.range() };
+        rest.take(start);
+        Exclusive(rest.take(len))
     }
 
     /// All that the parity of a layout covers, for a step to read.

@@ -118,33 +118,39 @@ impl<'a> Queue<'a> {
         Ok(bytes)
     }
 
-    /// Copies `data` to public bytes, with zeros up to a whole block. Also sets aside as many blocks as
-    /// `result_len` bytes take, for a step to write: those are not zeroed.
-    pub(crate) fn copy_in(
-        &mut self,
-        data: &[u8],
-        result_len: usize,
-    ) -> Result<(Bytes, Bytes), Error> {
-        let [len, result_len] =
-            [data.len(), result_len].map(|len| len.next_multiple_of(size_of::<Block>()));
-        let mut result = self.take(len + result_len)?;
-        let bytes = result.take(len);
-        let mut open = self.open(&bytes);
+    /// Copies `data` to public bytes, with zeros up to a whole block. They start with `spare` more bytes for
+    /// a step to write, which are not zeroed.
+    pub(crate) fn copy_in(&mut self, spare: usize, data: &[u8]) -> Result<Bytes, Error> {
+        let len = data.len().next_multiple_of(size_of::<Block>());
+        let mut bytes = self.take(spare + len)?;
+        let mut open = self.open(&bytes.part(spare, len));
         let (start, padding) = open.split_at_mut(data.len());
         start.copy_from_slice(data);
         padding.fill(0);
-        Ok((bytes, result))
+        Ok(bytes)
+    }
+
+    /// Lets the next `len` public bytes that are set aside last together, and start on a cache line.
+    pub(crate) fn make_room(&mut self, len: usize) -> Result<(), Error> {
+        const LINE: usize = align_of::<Workspace>();
+        self.require(len + LINE)?;
+        self.unused.take(usize::from(self.unused.offset()).wrapping_neg() % LINE);
+        Ok(())
     }
 
     fn take(&mut self, len: usize) -> Result<Bytes, Error> {
+        self.require(len).map(|()| self.unused.take(len))
+    }
+
+    /// If fewer than `len` public bytes are unused, ends the slice and starts on them anew.
+    fn require(&mut self, len: usize) -> Result<(), Error> {
         if len > self.unused.len() {
             if self.steps > 0 {
                 self.flush();
             }
             self.unused = Bytes::all(self.layout);
         }
-        let bytes = self.unused.take(len);
-        (bytes.len() == len).then_some(bytes).ok_or(Error::Fault)
+        (len <= self.unused.len()).then_some(()).ok_or(Error::Fault)
     }
 
     /// The contents of reserved bytes.

@@ -7,27 +7,35 @@ use crate::keystream::Ledger;
 
 use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
 use aes::{Aes128, Aes256};
-use tinkey_registers::step::{at, Operand, Routine, Step};
+use tinkey_registers::step::{at, Operand, Routine, Step, GCM_GROUP};
 use tinkey_registers::workspace::Block;
 
 /// The bytes that `step` must leave in its declared result, if it is such a step.
 pub(crate) fn answer(step: &Step, workspace: &[u8], ledger: &Ledger) -> Option<Vec<u8>> {
     let unseal = |operand: Operand| ledger.unseal(field(workspace, step.get(operand)));
     let cipher = |bits: Operand, key: Operand| Cipher::new(step.get(bits), unseal(key));
-    let text = |blocks: Operand, text: Operand| {
-        let start = step.get(text);
-        (0..step.get(blocks))
-            .map(move |index| u128::from_be_bytes(field(workspace, start + 16 * index)))
+    let blocks_at = |start: usize, count: usize| {
+        (0..count).map(move |index| u128::from_be_bytes(field(workspace, start + 16 * index)))
+    };
+    let text = |blocks: Operand, text: Operand| blocks_at(step.get(text), step.get(blocks));
+    let keystream = |cipher: Cipher, counter: Operand, first: usize| {
+        let counter = u128::from_be_bytes(unseal(counter)[0]);
+        (first as u128..)
+            .map(move |index| counter >> 32 << 32 | u128::from(counter.wrapping_add(index) as u32))
+            .map(move |block| cipher.apply(block, false))
     };
     let blocks: Vec<_> = match Routine::of(step)?.0 {
         Routine::Counter => {
             let at = at::Counter::AT;
-            let (cipher, counter) =
-                (cipher(at.bits, at.key), u128::from_be_bytes(unseal(at.counter)[0]));
-            let keystream = (step.get(at.first) as u128..)
-                .map(|index| counter >> 32 << 32 | u128::from(counter.wrapping_add(index) as u32))
-                .map(|block| cipher.apply(block, false));
+            let keystream = keystream(cipher(at.bits, at.key), at.counter, step.get(at.first));
             text(at.blocks, at.text).zip(keystream).map(|(text, key)| text ^ key).collect()
+        }
+        Routine::CounterGhash => {
+            let at = at::CounterGhash::AT;
+            let [before, len] = [at.first, at.groups].map(|groups| step.get(groups) * GCM_GROUP);
+            let keystream = keystream(cipher(at.bits, at.key), at.counter, 1 + before / 16);
+            let text = blocks_at(step.get(at.window) + len, len / 16);
+            text.zip(keystream).map(|(text, key)| text ^ key).collect()
         }
         Routine::Encipher => {
             let (at, mut previous) = (at::Encipher::AT, 0);

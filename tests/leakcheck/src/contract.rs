@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::ops::Range;
 use tinkey_core::MasterKey;
-use tinkey_registers::step::{at, Batch, Operand, Routine, Step, WINDOW_BITS};
+use tinkey_registers::step::{at, Batch, Operand, Routine, Step, GCM_GROUP, WINDOW_BITS};
 use tinkey_registers::workspace::{Block, Control, Envelope, Tile, Workspace};
 use tinkey_registers::workspace::{TILE_BITS, TILE_BYTES};
 
@@ -249,6 +249,15 @@ impl Contract {
                 let at::Ghash { blocks: n, out, state, key, data } = at::Ghash::AT;
                 Self::sealed([state, key].map(|x| tiles(x, 1)), [tiles(out, 1)])
                     .reading([blocks(data, n)])
+            }
+            Routine::CounterGhash => {
+                let at::CounterGhash { groups, out, window, key, counter, state, .. } =
+                    at::CounterGhash::AT;
+                let result = bytes(window, get(groups) * GCM_GROUP);
+                let text = result.end..result.end + result.len();
+                Self::sealed([key, counter, state].map(|x| tiles(x, 1)), [tiles(out, 1)])
+                    .reading([text])
+                    .declassifying([whole(result)])
             }
             Routine::Chain => {
                 let at::Chain { blocks: n, out, state, key, data, .. } = at::Chain::AT;

@@ -1,6 +1,6 @@
 //! GHASH (SP 800-38D), which is POLYVAL with its bytes reversed (RFC 8452, appendix A).
 
-use crate::asm::{at, Asm, Gpr, Lanes, Vector, RCX, RSI};
+use crate::asm::{at, Address, Asm, Gpr, Lanes, Vector, RCX, RSI};
 use crate::control::value;
 use crate::lanes::{widest, LANE};
 use crate::polyval::{self, Sum};
@@ -10,8 +10,8 @@ use tinkey_registers::step::at::Ghash;
 const DATA: Gpr = RSI;
 /// How many blocks are left.
 const LEFT: Gpr = RCX.dword();
-/// The most blocks that share one reduction, and the most registers that their powers of the key take.
-const GROUP: (usize, usize) = (16, 8);
+/// How many registers of blocks share one reduction. Their powers of the key take as many.
+pub(super) const GROUP: usize = 8;
 
 /// `out = state`, after `state = (state + block) key` for each of the `blocks` of `data`.
 ///
@@ -26,23 +26,32 @@ pub(super) fn ghash(asm: &Asm) {
     asm.movzx(LEFT, value(blocks));
 
     asm.without_round_keys(|| {
-        let lanes = widest(asm, key).count();
-        let (registers, short) = (GROUP.1.min(GROUP.0 / lanes), &asm.label("short"));
-        asm.cmp(LEFT, registers * lanes).jb(short);
-        let powers = powers(asm, key, registers);
-        let wide: Vec<_> = powers.iter().map(|power| widest(asm, power)).collect();
-        asm.while_at_least(LEFT, registers * lanes, || absorb(asm, hash, &wide));
+        let (lanes, short) = (widest(asm, key).count(), &asm.label("short"));
+        asm.cmp(LEFT, GROUP * lanes).jb(short);
+        let registers = asm.vectors::<GROUP>();
+        let powers = registers.each_ref().map(|register| widest(asm, register));
+        raise(asm, key, &powers);
+        let absorb_all = |powers: &[Lanes<'_>]| {
+            let blocks = powers.len() * powers[0].count();
+            asm.while_at_least(LEFT, blocks, || {
+                absorb(asm, hash, powers, at(DATA));
+                asm.add(DATA, blocks * LANE);
+            });
+        };
+        absorb_all(&powers);
+        if lanes > 1 {
+            absorb_all(&powers[GROUP - 1..]);
+        }
         asm.place(short);
-        asm.while_at_least(LEFT, 1, || absorb(asm, hash, &[key.xmm()]));
+        absorb_all(&[key.xmm()]);
     });
     asm.reverse_lanes(hash.xmm());
     asm.seal_block(asm.point(RSI, out), hash);
 }
 
-/// The powers of `key`, one in each lane of so many `registers`, from the highest down to the first.
-fn powers<'a>(asm: &'a Asm, key: &Vector<'_>, registers: usize) -> Vec<Vector<'a>> {
-    let (powers, factor) = (asm.vector_list(registers), &asm.vector());
-    let lowest = widest(asm, &powers[registers - 1]);
+/// Puts a power of `key` in each lane of `powers`, from the highest down to the first.
+pub(super) fn raise(asm: &Asm, key: &Vector<'_>, powers: &[Lanes<'_>; GROUP]) {
+    let (lowest, factor) = (powers[GROUP - 1], &asm.vector());
     asm.vmovdqa(factor, key);
     for lane in (0..lowest.count()).rev() {
         asm.insert_lane(lowest, lane, factor.xmm());
@@ -50,20 +59,22 @@ fn powers<'a>(asm: &'a Asm, key: &Vector<'_>, registers: usize) -> Vec<Vector<'a
             polyval::multiply(asm, [factor, factor, key].map(Vector::xmm));
         }
     }
-    let factor = asm.spread(widest(asm, factor), factor.xmm(), 0);
-    for pair in powers.windows(2).rev() {
-        polyval::multiply(asm, [widest(asm, &pair[0]), widest(asm, &pair[1]), factor]);
+    // The highest power so far doubles their number, with products that need not wait for each other.
+    for known in (0..GROUP.ilog2()).map(|doublings| 1 << doublings) {
+        let highest = asm.spread(factor.xmm().like(lowest), powers[GROUP - known], 0);
+        for index in (GROUP - known..GROUP).rev() {
+            polyval::multiply(asm, [powers[index - known], powers[index], highest]);
+        }
     }
-    powers
 }
 
-/// Takes in as many blocks as `powers` has lanes.
-fn absorb(asm: &Asm, hash: &Vector<'_>, powers: &[Lanes<'_>]) {
+/// Takes in as many blocks of `data` as `powers` has lanes.
+pub(super) fn absorb(asm: &Asm, hash: &Vector<'_>, powers: &[Lanes<'_>], data: Address) {
     let register = asm.vector();
     let (blocks, mut sum) = (register.xmm().like(powers[0]), None::<Sum<'_>>);
     // The first block comes last, as only that one has to wait for the hash.
     for (index, &power) in powers.iter().enumerate().rev() {
-        asm.load_lanes(blocks, at(DATA).plus(index * blocks.bytes()));
+        asm.load_lanes(blocks, data.plus(index * blocks.bytes()));
         asm.reverse_lanes(blocks);
         if index == 0 {
             // The other lanes of the hash are zeros.
@@ -76,5 +87,4 @@ fn absorb(asm: &Asm, hash: &Vector<'_>, powers: &[Lanes<'_>]) {
     }
     sum.expect("there is a power").reduce(blocks);
     asm.fold_lanes(hash.xmm(), blocks);
-    asm.add(DATA, powers.len() * blocks.count() * LANE);
 }

@@ -13,6 +13,7 @@ mod comb_wide;
 mod divide;
 mod draw;
 mod exchange;
+mod gcm;
 mod gcm_siv;
 mod ghash;
 mod identify;
@@ -62,6 +63,7 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Compress256 => sha2::compress256(asm),
         Routine::Counter => modes::counter(asm),
         Routine::Ghash => ghash::ghash(asm),
+        Routine::CounterGhash => gcm::counter_ghash(asm),
         Routine::Chain => modes::chain(asm),
         Routine::Xor => modes::xor(asm),
         Routine::Double => modes::double(asm),

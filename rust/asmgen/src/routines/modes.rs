@@ -1,6 +1,6 @@
 //! AES's modes of operation (SP 800-38A and 800-38B), under a sealed key of 128 or 256 `bits`.
 
-use crate::asm::{at, Asm, Gpr, Lanes, RAX, RCX, RDI, RSI};
+use crate::asm::{at, Asm, Gpr, Lanes, Vector, RAX, RCX, RDI, RSI};
 use crate::control::value;
 use crate::lanes::{widest, LANE};
 use crate::polyval;
@@ -10,10 +10,10 @@ use tinkey_registers::step::at::{Chain, Counter, Decipher, Double, Encipher, Xor
 use tinkey_registers::step::Operand;
 
 /// These point to the next block that is read, and to the next that is written.
-const TEXT: Gpr = RSI;
-const OUT: Gpr = RDI;
+pub(super) const TEXT: Gpr = RSI;
+pub(super) const OUT: Gpr = RDI;
 /// How many blocks are left.
-const LEFT: Gpr = RCX.dword();
+pub(super) const LEFT: Gpr = RCX.dword();
 /// How many registers of blocks fit beside the round keys.
 const SIDE_BY_SIDE: usize = 6;
 
@@ -23,11 +23,14 @@ fn start(asm: &Asm, [blocks, text, out]: [Operand; 3]) {
     asm.point(OUT, out);
 }
 
-/// Has `body` deal with all blocks that are left: first as many at once as fit, and then singly.
+/// Has `body` deal with all blocks that are left: first as many at once as fit, then a register at a
+/// time, and then singly.
 fn in_groups(asm: &Asm, body: impl Fn(&[Lanes<'_>])) {
     let registers = asm.vectors::<SIDE_BY_SIDE>();
     let wide = registers.each_ref().map(|register| widest(asm, register));
-    for group in [&wide[..], &[registers[0].xmm()]] {
+    let mut groups = vec![wide.to_vec(), vec![wide[0]], vec![registers[0].xmm()]];
+    groups.dedup();
+    for group in &groups {
         let blocks = group.len() * group[0].count();
         asm.while_at_least(LEFT, blocks, || {
             body(group);
@@ -43,35 +46,40 @@ fn in_groups(asm: &Asm, body: impl Fn(&[Lanes<'_>])) {
 ///   Declassifies the public bytes `out`.
 pub(super) fn counter(asm: &Asm) {
     let Counter { bits, first, blocks, out, text, key, counter } = Counter::AT;
-    let next = asm.unseal_block(asm.point(RSI, counter));
-    asm.reverse_lanes(next.xmm());
-    {
-        let offset = &asm.vector();
-        asm.mov(RAX.dword(), value(first)).vmovq_in(offset, RAX).vpaddd(&next, &next, offset);
-    }
+    asm.mov(RAX.dword(), value(first));
+    let next = first_counter(asm, counter);
     Schedule::with(asm, [bits, key], Forward, |schedule| {
-        let home = schedule.spare();
-        home.set_high(&next);
+        schedule.spare().set_high(&next);
         drop(next);
         start(asm, [blocks, text, out]);
-        in_groups(asm, |group| {
-            let (lanes, last) = (group[0].count() as u64, group[group.len() - 1]);
-            let next = asm.spread(last, home.xmm(), 1);
-            for (&register, index) in group.iter().zip(0..) {
-                let steps: Vec<_> = (0..lanes).flat_map(|lane| [index * lanes + lane, 0]).collect();
-                asm.vpaddd(register, next, asm.constant(&steps));
-                asm.reverse_lanes(register);
-            }
-            let step = asm.constant(&[0, 0, group.len() as u64 * lanes, 0]);
-            asm.vpaddd(home.ymm(), home.ymm(), step);
-            schedule.apply(group);
-            for (index, &register) in group.iter().enumerate() {
-                asm.xor_lanes(register, at(TEXT).plus(index * register.bytes()));
-                // declassify: the caller's data, with keystream.
-                asm.store_lanes(at(OUT).plus(index * register.bytes()), register);
-            }
-        });
+        in_groups(asm, |group| add_keystream(asm, schedule, group));
     });
+}
+
+/// The sealed `counter` plus `eax`, little-endian.
+pub(super) fn first_counter(asm: &Asm, counter: Operand) -> Vector<'_> {
+    let (next, offset) = (asm.unseal_block(asm.point(RSI, counter)), &asm.vector());
+    asm.reverse_lanes(next.xmm());
+    asm.vmovq_in(offset, RAX).vpaddd(&next, &next, offset);
+    next
+}
+
+/// XORs keystream into as many blocks as `group` has lanes. The counter lies in the schedule's spare lane.
+pub(super) fn add_keystream(asm: &Asm, schedule: &Schedule<'_>, group: &[Lanes<'_>]) {
+    let (home, lanes) = (schedule.spare(), group[0].count() as u64);
+    let next = asm.spread(group[group.len() - 1], home.xmm(), 1);
+    for (&register, index) in group.iter().zip(0..) {
+        let steps: Vec<_> = (0..lanes).flat_map(|lane| [index * lanes + lane, 0]).collect();
+        asm.vpaddd(register, next, asm.constant(&steps));
+        asm.reverse_lanes(register);
+    }
+    asm.vpaddd(home.ymm(), home.ymm(), asm.constant(&[0, 0, group.len() as u64 * lanes, 0]));
+    schedule.apply(group);
+    for (index, &register) in group.iter().enumerate() {
+        asm.xor_lanes(register, at(TEXT).plus(index * register.bytes()));
+        // declassify: the caller's data, with keystream.
+        asm.store_lanes(at(OUT).plus(index * register.bytes()), register);
+    }
 }
 
 /// `out_i = AES(text_i)`. If the blocks are chained, `out_i = AES(text_i XOR out_(i-1))` after the first.

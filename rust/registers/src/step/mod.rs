@@ -18,7 +18,7 @@ pub use choices::{
 };
 pub use encoding::{Operand, Step};
 pub use routines::{
-    at, windows_of, Routine, AES_BITS, COMB_SCRATCH, LADDER_SCRATCH, MAX_AES_BLOCKS,
+    at, windows_of, Routine, AES_BITS, COMB_SCRATCH, GCM_GROUP, LADDER_SCRATCH, MAX_AES_BLOCKS,
     MAX_LADDER_BITS, MAX_TILES, MAX_WIDE_LADDER_BITS, MAX_WINDOWS, SHA256_BLOCK, SHA512_BLOCK,
     SIEVE_PRIMES, WINDOW_BITS,
 };

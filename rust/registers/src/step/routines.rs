@@ -52,6 +52,8 @@ pub(crate) const MAX_BLOCKS_256: usize = 128;
 pub const AES_BITS: [usize; 2] = [128, 256];
 /// The most blocks of AES that one step takes.
 pub const MAX_AES_BLOCKS: usize = 768;
+/// The bytes that [`Routine::CounterGhash`] takes at a time.
+pub const GCM_GROUP: usize = 512;
 
 const WIDTHS: RangeInclusive<usize> = 1..=MAX_TILES;
 const KEY_WIDTHS: RangeInclusive<usize> = 1..=MAX_KEY_TILES;
@@ -272,6 +274,19 @@ routines! {
         state: In<'a> = 1,
         key: In<'a> = 1,
         data: &'a Bytes = blocks * BLOCK,
+    }
+
+    /// [`Routine::Counter`] from the second half of `window` to its first, and [`Routine::Ghash`] of that
+    /// result, as GCM does them under `key` after the `first` groups of a message.
+    CounterGhash for [Avx512] costs 8 + 4 * groups => {
+        bits: usize = AES_BITS.contains(&bits),
+        first: usize = 0..=usize::from(u16::MAX),
+        groups: usize = 1..=MAX_AES_BLOCKS * BLOCK / GCM_GROUP,
+        out: Out<'a> = 1,
+        window: &'a mut Bytes = 2 * groups * GCM_GROUP,
+        key: In<'a> = 1,
+        counter: In<'a> = 1,
+        state: In<'a> = 1,
     }
 
     /// `out` = the last block of the public `data`, encrypted with AES in CBC mode from the IV `state`.

@@ -24,8 +24,8 @@ pub const SIZES: [(Secret, usize); 6] = [
     (Secret::Hmac, 200),
 ];
 
-/// Enough blocks for a group and some single ones, at every width of register.
-const TEXT_LEN: usize = 27 * 16;
+/// Enough blocks for two groups, a register and a single one, at every width of register.
+const TEXT_LEN: usize = 71 * 16;
 
 fn bytes(seed: u64, len: usize) -> Vec<u8> {
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -199,6 +199,10 @@ bugs! {
         "vpcmpgtq" => "&; vptest xmm2, xmm2; jz 1f; 1:";
     power_of_the_hash_key_spilled: UnsealedStore in Ghash for Avx512,
         "vpclmulqdq zmm" => "&; vmovdqu64 [rbp + scratch], zmm5";
+    interleaved_power_spilled: UnsealedStore in CounterGhash for Avx512,
+        "vinserti32x4" => "&; vmovdqu64 [rbp + scratch], zmm23";
+    round_key_in_the_place_of_the_ciphertext: NotTheAnswer in CounterGhash for Avx512,
+        "vmovdqu64 [rdi" => "vmovdqu64 [rdi], zmm6";
     chaining_value_spilled: UnsealedStore in Chain for Baseline, "add rsi, 16" => "&; store xmm0";
     state_of_an_inner_round_stored: NotTheAnswer in Encipher for Baseline,
         "vmovdqu [rdi" => "vaesdeclast xmm1, xmm1, xmm6; vmovdqu [rdi], xmm1";

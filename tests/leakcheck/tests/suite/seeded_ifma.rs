@@ -85,6 +85,7 @@ fn a_wrong_instruction_fails_the_known_answers() {
         (Features::Vaes, "Multiply_Vaes", "sar", "shr"),
         (Features::Vaes, "Ghash_Vaes", "vpclmulqdq ymm", "vpalignr ymm"),
         (Features::Avx512, "Ghash_Avx512", "vpclmulqdq zmm", "vpalignr zmm"),
+        (Features::Avx512, "CounterGhash", "vpclmulqdq zmm", "vpalignr zmm"),
         (Features::Avx512, "MultiplyIfma", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "Two1024", "vpmadd52huq", "vpmadd52luq"),
         (Features::Avx512, "TablesIfma", "vpmadd52huq", "vpmadd52luq"),
