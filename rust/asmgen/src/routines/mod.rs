@@ -14,6 +14,7 @@ mod divide;
 mod draw;
 mod exchange;
 mod formulas;
+mod gcm;
 mod gcm_siv;
 mod ghash;
 mod identify;
@@ -69,6 +70,7 @@ pub(crate) fn write(asm: &Asm, routine: Routine) {
         Routine::Compress256 => sha2::compress256(asm),
         Routine::Counter => modes::counter(asm),
         Routine::Ghash => ghash::ghash(asm),
+        Routine::CounterGhash => gcm::counter_ghash(asm),
         Routine::Chain => modes::chain(asm),
         Routine::Xor => modes::xor(asm),
         Routine::Double => modes::double(asm),
