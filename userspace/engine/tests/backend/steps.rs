@@ -6,7 +6,9 @@ use crate::keys::{vault, MASTER_KEY};
 use std::collections::HashMap;
 use std::mem::offset_of;
 use std::ops::Range;
-use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT};
+use tinkey_abi::operation::{
+    DECAPSULATE, DERIVE, ECDSA_SIGN, EDDSA_SIGN, GENERATE, IMPORT, MLDSA_SIGN,
+};
 use tinkey_abi::MAX_OUTPUT;
 use tinkey_core::curve::Curve;
 use tinkey_core::key::Algorithm;
@@ -20,7 +22,7 @@ use tinkey_registers::step::{
     at, has_comb, has_ladder, has_packs, is_wide, Batch, Field, Operand, Purpose, Routine, Step,
 };
 use tinkey_registers::workspace::{Control, Cursor, Envelope, Tile};
-use tinkey_registers::{Features, Registers, Slice, Workspace};
+use tinkey_registers::{Features, LargeWorkspace, Registers, Slice, Workspace};
 
 /// Performs `request`, with `run` in the place of each call of the assembly.
 fn perform(request: &Request<'_>, run: impl FnMut(&Native, &Slice<'_>)) -> Result<usize, Error> {
@@ -36,7 +38,7 @@ fn with_backend<T>(
     let native = Native::new(&MASTER_KEY, vault()).unwrap();
     let mut host: Host<'_> =
         FixedHost { vault: vault(), fresh: 5, count: 0, run: &mut |slice| run(&native, slice) };
-    work(&mut Registers::new(&mut host, &mut Workspace::new()))
+    work(&mut Registers::new(&mut host, &mut *Box::<LargeWorkspace>::default()))
 }
 
 /// Flips each bit of `bytes` in turn, and lets the assembly try the step.
@@ -129,7 +131,11 @@ fn no_flipped_bit_of_a_step_or_of_the_cursor_lets_anything_run() {
     let [p256, p521, ed25519] =
         [Curve::P256, Curve::P521, Curve::Ed25519].map(|curve| import(curve, &[9], &[]).unwrap());
     let (same_vault, bits) = (vault(), 2048u16.to_le_bytes());
+    let [mldsa, mlkem] = [Algorithm::MlDsa44, Algorithm::MlKem768]
+        .map(|algorithm| crate::keys::perform(GENERATE, &[algorithm as u8], &[]).unwrap());
     let requests = [
+        Request::parse(MLDSA_SIGN, &mldsa, &[1; 64]),
+        Request::parse(DECAPSULATE, &mlkem, &[1; 1088]),
         Request::parse(ECDSA_SIGN, &p256, &[1]),
         Request::parse(DERIVE, &p256, public_part(&p256)),
         Request::parse(ECDSA_SIGN, &p521, &[1]),
