@@ -19,13 +19,14 @@ pub struct Table {
 }
 
 impl Table {
-    /// Prints the heading.
+    /// Prints the heading. The last columns have the ratios to the first peer, be it the fastest or not.
     pub fn start(peers: &'static [&'static str]) -> Self {
         let table = Self { paths: cpu_paths(), peers };
         let paths = || table.paths.iter().map(|path| path.name());
         let mut cells: Vec<_> = paths().map(|path| format!("{path} ratio")).collect();
         cells.push("fastest peer".into());
         cells.extend(paths().chain(peers.iter().copied()).map(|name| format!("{name}/s")));
+        cells.extend(paths().map(|path| format!("{path} to {}", peers[0])));
         print_row("operation", &cells);
         println!("|---|{}", "---:|".repeat(cells.len()));
         table
@@ -58,9 +59,13 @@ impl Table {
         let mut cells: Vec<_> = ratios.iter().map(|ratio| format!("{ratio:.2}")).collect();
         cells.push(fastest.to_string());
         cells.extend(ours.iter().map(|rates| format!("{:.0}", rates.per_second())));
-        cells.extend(self.peers.iter().map(|column| {
-            let found = peers.iter().find(|(name, _)| name == column);
-            found.map_or(String::new(), |(_, rates)| format!("{:.0}", rates.per_second()))
+        let find =
+            |column| peers.iter().find(|&&(name, _)| name == column).map(|&(_, rates)| rates);
+        cells.extend(self.peers.iter().map(|&column| {
+            find(column).map_or(String::new(), |rates| format!("{:.0}", rates.per_second()))
+        }));
+        cells.extend(ours.iter().map(|own| {
+            find(self.peers[0]).map_or(String::new(), |rates| format!("{:.2}", own.ratio_to(rates)))
         }));
         print_row(name, &cells);
         ratios
@@ -69,5 +74,5 @@ impl Table {
 
 fn print_row(name: &str, cells: &[String]) {
     let cells: Vec<_> = cells.iter().map(|cell| format!("{cell:>14}")).collect();
-    println!("| {name:15} | {} |", cells.join(" | "));
+    println!("| {name:21} | {} |", cells.join(" | "));
 }
