@@ -20,12 +20,13 @@ use tinkey_abi::MAX_MESSAGE;
 pub(crate) enum Purpose {
     Message,
     Scratch,
+    Annex,
 }
 
 impl Purpose {
     fn user_limit(self) -> usize {
         match self {
-            Self::Scratch => 8 << 20,
+            Self::Scratch | Self::Annex => 8 << 20,
             Self::Message => MAX_MESSAGE,
         }
     }
@@ -38,7 +39,7 @@ impl Purpose {
 
 /// The bytes that are in use for each purpose.
 #[derive(Default)]
-struct Shares([AtomicUsize; 2]);
+struct Shares([AtomicUsize; 3]);
 
 impl Shares {
     /// Sleeps until `bytes` more fit under `limit`. A fatal signal ends the wait.
@@ -154,9 +155,11 @@ impl Memory<'_> {
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
-        // A scratch is wiped by its lease. A message may be a plaintext, or its result a derived key.
-        if matches!(self.charge.purpose, Purpose::Message) {
-            wipe_in_pieces(self.bytes());
+        match self.charge.purpose {
+            // A message may be a plaintext, or its result a derived key. An annex may hold a shared secret.
+            Purpose::Message | Purpose::Annex => wipe_in_pieces(self.bytes()),
+            // Its lease has wiped it.
+            Purpose::Scratch => (),
         }
         // SAFETY: This task allocated so many bytes there, and they are freed only here.
         unsafe { shims::tinkey_caller_free(self.bytes.as_ptr().cast(), self.bytes.len()) };
@@ -175,11 +178,12 @@ mod tests {
             budget.charge(1, Purpose::Message, MAX_MESSAGE)?,
             budget.charge(2, Purpose::Message, MAX_MESSAGE)?,
             budget.charge(1, Purpose::Scratch, 5)?,
+            budget.charge(1, Purpose::Annex, 8 << 20)?,
         ];
         let during = (used(), budget.accounts.lock().len());
         drop(charges);
         let afterwards = (used(), budget.accounts.lock().len());
-        assert_eq!((during, afterwards), (([2 * MAX_MESSAGE, 5], 2), ([0; 2], 0)));
+        assert_eq!((during, afterwards), (([2 * MAX_MESSAGE, 5, 8 << 20], 2), ([0; 3], 0)));
         Ok(())
     }
 

@@ -25,7 +25,7 @@ pub(crate) fn require_tested(
 ) -> Result {
     if let Some(has_passed) = backend.awaits_a_test() {
         let session = &mut Session::join(custodian, None).map_err(errno)?;
-        test(backend, session, scratch, vector::cases())?;
+        test(backend, session, scratch, vector::cases_on_curves())?;
         has_passed.store(true, Relaxed);
     }
     Ok(())
@@ -71,9 +71,10 @@ mod tests {
         let mut keeper = Custodian::get().ok_or(ENODEV)?.keeper();
         let verdicts = keeper.with_test_key(|key| {
             let session = &mut Session::for_self_test(key);
-            let wrong = vector::cases().map(|case| Ok(Case { answer: &[0; 32], ..case? }));
+            let wrong =
+                vector::cases_on_curves().map(|case| Ok(Case { answer: &[0; 32], ..case? }));
             [
-                test(Choice::Register, session, &mut scratch, vector::cases()),
+                test(Choice::Register, session, &mut scratch, vector::cases_on_curves()),
                 test(Choice::Register, session, &mut scratch, wrong),
             ]
         })?;

@@ -26,6 +26,7 @@ mod shims;
 mod wipe;
 
 // The code that handles secrets, and the memory that it works in.
+mod annex;
 mod arena;
 mod assembly;
 mod budget;

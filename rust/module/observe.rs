@@ -47,7 +47,7 @@ impl Observer {
         backend: Choice<'_>,
         session: &mut Session<'_>,
         request: &Request<'_>,
-        workspace: &mut Workspace,
+        workspace: &mut Workspace<[u8]>,
         output: &mut [u8],
     ) -> Result<usize, Failure> {
         let readings = &mut self.readings;

@@ -2,6 +2,7 @@
 
 //! Serves the ioctls that bring a key or make one: request, observe and rewrap.
 
+use crate::annex::Annex;
 use crate::arguments::{read, read_secret, require, require_admin, require_version, user, write};
 use crate::audit::Event;
 use crate::backends::Choice;
@@ -17,7 +18,7 @@ use crate::wipe::StackWiped;
 use kernel::prelude::*;
 use tinkey_abi as abi;
 use tinkey_core::{gate, Error as Failure, MasterKey, Request};
-use tinkey_registers::Registers;
+use tinkey_registers::{Registers, Workspace};
 
 pub(crate) fn request(
     service: &Service,
@@ -55,7 +56,6 @@ fn serve(service: &Service, raw: &abi::Request, observer: Option<&mut Observer>)
         }
         None => (input.get_mut(..raw.input_len as usize).ok_or(EINVAL)?, &mut output[..]),
     };
-    let output = output.get_mut(..output_room(raw)).ok_or(EINVAL)?;
     let input_is_secret =
         [abi::operation::IMPORT, abi::operation::IMPORT_WITH_POLICY].contains(&raw.operation);
     let _stack = input_is_secret.then(StackWiped::new).transpose()?;
@@ -66,6 +66,14 @@ fn serve(service: &Service, raw: &abi::Request, observer: Option<&mut Observer>)
     }
 
     let request = Request::parse(raw.operation, key, input).map_err(errno)?;
+    let needs_annex = Annex::is_needed(&request) && !backend.uses_an_arena();
+    let mut annex = needs_annex.then(|| annex_for(service, &request, raw)).transpose()?;
+    let (workspace, output): (&mut Workspace<[u8]>, _) = match &mut annex {
+        Some(annex) => annex.parts(),
+        None => (workspace, output),
+    };
+    let room = output_room(raw).min(output.len());
+    let output = &mut output[..room];
     let progress = (raw.progress != 0).then(|| UserPtr::from_addr(raw.progress as usize));
     let result =
         perform(service, progress, &request, output, |session, request, output| match observer {
@@ -115,21 +123,46 @@ fn room_for_message<'a>(
     let key = key.get_mut(..raw.key_len as usize).ok_or(EINVAL)?;
     user(raw.key, key.len()).reader().read_slice(key)?;
     let request = Request::without_message(raw.operation, key).map_err(errno)?;
-    let checked = Session::join(service.custodian(), None).and_then(|mut session| {
-        gate::admit(&Caller(service.revoked()), &request)?;
+    admit_early(service, &request, |session| {
         let key = request.key().ok_or(Failure::Malformed)?;
         match (backend.uses_an_arena(), key.public.encoding().0.descriptor().in_arena) {
-            (false, _) => Registers::new(&mut session, workspace).authenticate(key),
+            (false, _) => Registers::new(session, workspace).authenticate(key),
             (true, true) => Err(Failure::ArenaMessage),
             (true, false) => Err(Failure::ArenaCurve),
         }
-    });
-    checked
-        .inspect_err(|&failure| service.ledger().enter_request(&request, Err(failure)))
-        .map_err(errno)?;
+    })?;
     drop(scratch);
     let long_output = Some(output_room(raw)).filter(|&len| len > abi::MAX_OUTPUT).unwrap_or(0);
     service.budget().allocate(Purpose::Message, raw.input_len as usize + long_output)
+}
+
+/// Takes an annex, unless the device is locked or the gate refuses the request.
+///
+/// The key need not be authentic yet, since any caller can take an annex by generating one. The request
+/// keeps its scratch while it waits, but those that it waits for have all the memory that they need.
+fn annex_for<'a>(
+    service: &'a Service,
+    request: &Request<'_>,
+    raw: &abi::Request,
+) -> Result<Annex<'a>> {
+    admit_early(service, request, |_| Ok(()))?;
+    Annex::new(service.budget(), request, output_room(raw))
+}
+
+/// Refuses a request before it takes memory, if the device is locked, or the gate or `check` says so.
+/// Much may change while it waits for that memory, so [`perform`] asks the gate again.
+fn admit_early(
+    service: &Service,
+    request: &Request<'_>,
+    check: impl FnOnce(&mut Session<'_>) -> Result<(), Failure>,
+) -> Result {
+    let checked = Session::join(service.custodian(), None).and_then(|mut session| {
+        gate::admit(&Caller(service.revoked()), request)?;
+        check(&mut session)
+    });
+    checked
+        .inspect_err(|&failure| service.ledger().enter_request(request, Err(failure)))
+        .map_err(errno)
 }
 
 /// Measures a request, which goes through all the checks of any other.

@@ -4,7 +4,9 @@
 //!
 //! The test runs under a master key that is public, so it needs no vault and gives nothing away.
 
+use crate::annex::Annex;
 use crate::backends::Choice;
+use crate::budget::Budget;
 use crate::custody::{Custodian, TestKey};
 use crate::error::errno;
 use crate::scratch::{Lease, Scratch};
@@ -12,10 +14,10 @@ use crate::session::Session;
 use crate::vector::{self, Case};
 use crate::{breakpoints, features};
 use kernel::prelude::*;
-use tinkey_abi::operation;
+use tinkey_abi::{max_output, operation};
 use tinkey_core::key::WrappedKey;
 use tinkey_core::{Error as Failure, Request};
-use tinkey_registers::Registers;
+use tinkey_registers::{Registers, Workspace};
 
 /// Tests `backend`, logs any failure, and leaves the device locked.
 pub(crate) fn run_on(custodian: Custodian, backend: Choice<'_>) -> Result {
@@ -78,6 +80,13 @@ fn check(key: TestKey<'_>, backend: Choice<'_>, case: &Case<'_>) -> Result {
     let mut scratch = Lease::new()?;
     let Scratch { workspace, output, .. } = &mut *scratch;
     let request = Request::parse(case.operation, case.key, case.input).map_err(errno)?;
+    let (budget, room) = (Budget::new()?, max_output(case.operation, case.input.len()));
+    let mut annex =
+        Annex::is_needed(&request).then(|| Annex::new(&budget, &request, room)).transpose()?;
+    let (workspace, output): (&mut Workspace<[u8]>, &mut [u8]) = match &mut annex {
+        Some(annex) => annex.parts(),
+        None => (workspace, output),
+    };
     let mut session = Session::for_self_test(key);
     let length = backend.perform(&mut session, &request, workspace, output).map_err(errno)?;
     let is_right = case.operation == operation::IMPORT || output.get(..length) == Some(case.answer);

@@ -24,8 +24,8 @@ enum Client<'keeper> {
     Caller(Tenure),
     /// The keeper, which is checking a key that it has just loaded.
     Keeper(Trial<'keeper>),
-    /// The self-test. Its fresh bytes and its count are fixed, so that ECDSA has a known answer.
-    /// That would be unsafe under any key but a public one, which is why it takes this proof.
+    /// The self-test. Its fresh bytes and its count are fixed, so that signatures have known
+    /// answers. That would be unsafe under any key but a public one, which is why it takes this proof.
     SelfTest(TestKey<'keeper>),
 }
 

@@ -14,8 +14,8 @@ use tinkey_core::VaultId;
 pub(crate) const MASTER_KEY: &[u8; 32] = include_bytes!("vector/master-key.bin");
 pub(crate) const VAULT: VaultId = *include_bytes!("vector/vault.bin");
 
-/// An ECDSA nonce depends on a request's fresh bytes and its count. The known answers are for this
-/// value of every fresh byte, and for [`COUNT`].
+/// An ECDSA nonce depends on a request's fresh bytes and its count, and ML-DSA's masks on the former.
+/// The known answers are for this value of every fresh byte, and for [`COUNT`].
 pub(crate) const FRESH_BYTE: u8 = u8::from_le_bytes(*include_bytes!("vector/fresh-byte.bin"));
 pub(crate) const COUNT: u64 = u64::from_le_bytes(*include_bytes!("vector/count.bin"));
 
@@ -42,10 +42,17 @@ pub(crate) const RSA: Case<'static> = Case {
 const CURVES: &[u8] = include_bytes!("vector/curves.bin");
 /// The cases for secret keys, in the same form.
 const SECRETS: &[u8] = include_bytes!("vector/secrets.bin");
+/// The cases for ML-DSA and ML-KEM, likewise.
+const LATTICES: &[u8] = include_bytes!("vector/lattices.bin");
 
 /// Every case. One that is cut short is `EIO`.
 pub(crate) fn cases() -> impl Iterator<Item = Result<Case<'static>>> {
-    core::iter::once(Ok(RSA)).chain(cases_in(CURVES)).chain(cases_in(SECRETS))
+    core::iter::once(Ok(RSA)).chain([CURVES, SECRETS, LATTICES].into_iter().flat_map(cases_in))
+}
+
+/// Those of the [`cases`] that are on the curves.
+pub(crate) fn cases_on_curves() -> impl Iterator<Item = Result<Case<'static>>> {
+    cases_in(CURVES)
 }
 
 fn cases_in(mut rest: &[u8]) -> impl Iterator<Item = Result<Case<'_>>> {

@@ -105,7 +105,7 @@ impl<'a> Choice<'a> {
         self,
         session: &mut Session<'_>,
         request: &Request<'_>,
-        workspace: &mut Workspace,
+        workspace: &mut Workspace<[u8]>,
         output: &mut [u8],
     ) -> Result<usize, Failure> {
         match self {

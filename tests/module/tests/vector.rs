@@ -1,7 +1,8 @@
 //! Derives the vector of the module's self-test, and checks that `rust/module/vector` holds it.
 //!
-//! OpenSSL and `aes-gcm-siv` compute every answer, so that a mistake in tinkey cannot confirm
-//! itself. tinkey's table of algorithms says only which curves there are and what each can do.
+//! OpenSSL, `aes-gcm-siv` and the oracle's plain models compute every answer, so that a mistake in
+//! tinkey cannot confirm itself. tinkey's table of algorithms says only which curves and parameter sets
+//! there are, and what each can do.
 //!
 //! With `TINKEY_WRITE_VECTOR=1` the test writes the files first. A new curve needs that once.
 
@@ -18,10 +19,12 @@ use openssl::sha::{sha256, sha512};
 use openssl::sign::Signer;
 use openssl::symm::{encrypt, Cipher};
 use std::{env, fs, path::Path};
-use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT};
+use tinkey_abi::operation::{DECAPSULATE, DERIVE, ECDSA_SIGN, EDDSA_SIGN, IMPORT, MLDSA_SIGN};
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Signing;
 use tinkey_core::key::Algorithm;
+use tinkey_core::lattice::{Lattice, Scheme, PRIVATE_LEN};
+use tinkey_oracle::{lattice_dsa, lattice_kem};
 
 /// What the self-test's session gives as every fresh byte, and as its count.
 const FRESH_BYTE: u8 = 0x5a;
@@ -223,6 +226,42 @@ fn cases_on(curve: Curve, master_key: &MasterKey) -> Vec<u8> {
     cases
 }
 
+/// A signature or a decapsulation. The smallest set of each scheme also has the cases whose code the sets
+/// share, which keeps the load quick: an import, and a rejected attempt or ciphertext.
+fn cases_of(lattice: Lattice, master_key: &MasterKey) -> Vec<u8> {
+    let algorithm = Algorithm::from(lattice);
+    let is_smallest = [Lattice::MlDsa44, Lattice::MlKem768].contains(&lattice);
+    let seed = &sha512(&[algorithm as u8])[..lattice.seed_len()];
+    let mut private = seed.to_vec();
+    private.resize(PRIVATE_LEN, 0);
+    let wrap = |public: &[u8]| master_key.wrap(algorithm, public, &private);
+    let (public, mut cases) = match lattice.scheme() {
+        Scheme::Dsa(_) => {
+            let key = lattice_dsa::Key::new(lattice, seed);
+            let sign = |mu| (mu, key.sign(&mu, &[FRESH_BYTE; 32]));
+            let (mu, signing) = (0..=u8::MAX)
+                .map(|number| sign(sha512(&[number])))
+                .find(|(_, signing)| signing.attempts.len() == 1 + usize::from(is_smallest))
+                .unwrap();
+            (key.public.clone(), case(MLDSA_SIGN, &wrap(&key.public), &mu, &signing.signature))
+        }
+        Scheme::Kem(_) => {
+            let key = lattice_kem::Key::new(lattice, seed);
+            let valid = key.encapsulate(&sha256(b"tinkey")).ciphertext;
+            let mut ciphertexts = vec![valid; 1 + usize::from(is_smallest)];
+            ciphertexts.iter_mut().skip(1).for_each(|rejected| rejected[0] ^= 1);
+            let cases = ciphertexts.iter().flat_map(|ciphertext| {
+                case(DECAPSULATE, &wrap(&key.public), ciphertext, &key.decapsulate(ciphertext).secret)
+            });
+            (key.public.clone(), cases.collect())
+        }
+    };
+    if is_smallest {
+        cases.extend(case(IMPORT, &[vec![algorithm as u8], public].concat(), seed, &[]));
+    }
+    cases
+}
+
 #[test]
 fn the_self_test_vector_comes_from_independent_code() {
     let master_key = MasterKey(sha256(b"tinkey's public self-test key"));
@@ -246,6 +285,7 @@ fn the_self_test_vector_comes_from_independent_code() {
         ("input.bin", input),
         ("output.bin", output),
         ("curves.bin", Curve::ALL.map(|curve| cases_on(curve, &master_key)).concat()),
+        ("lattices.bin", Lattice::ALL.map(|lattice| cases_of(lattice, &master_key)).concat()),
     ] {
         if env::var_os("TINKEY_WRITE_VECTOR").is_some() {
             fs::write(directory.join(name), &bytes).unwrap();
