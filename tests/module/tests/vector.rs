@@ -251,7 +251,12 @@ fn cases_of(lattice: Lattice, master_key: &MasterKey) -> Vec<u8> {
             let mut ciphertexts = vec![valid; 1 + usize::from(is_smallest)];
             ciphertexts.iter_mut().skip(1).for_each(|rejected| rejected[0] ^= 1);
             let cases = ciphertexts.iter().flat_map(|ciphertext| {
-                case(DECAPSULATE, &wrap(&key.public), ciphertext, &key.decapsulate(ciphertext).secret)
+                case(
+                    DECAPSULATE,
+                    &wrap(&key.public),
+                    ciphertext,
+                    &key.decapsulate(ciphertext).secret,
+                )
             });
             (key.public.clone(), cases.collect())
         }

@@ -31,6 +31,11 @@ impl Dumps {
         self.count += 1;
     }
 
+    /// The one that was taken last.
+    pub fn latest(&self) -> &[u8] {
+        &self.latest
+    }
+
     /// How many were taken.
     pub fn count(&self) -> usize {
         self.count

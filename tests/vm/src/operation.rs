@@ -5,8 +5,9 @@ use crate::{Cpu, Frozen, Secrets};
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes128;
 use std::mem::offset_of;
+use tinkey_core::Request;
 use tinkey_registers::workspace::{Control, Tile};
-use tinkey_registers::Workspace;
+use tinkey_registers::{workspace_size, Workspace};
 
 /// An operation of the register backend, in mid-slice.
 pub struct Operation {
@@ -20,11 +21,21 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// The bytes of the workspace that the module gives to a request.
+    pub fn workspace_size(operation: u32, key: &[u8], input: &[u8]) -> usize {
+        workspace_size(&Request::parse(operation, key, input).unwrap()).max(size_of::<Workspace>())
+    }
+
     /// Reads the operation of a CPU for which [`Cpu::is_at_work_in`] holds.
     pub fn read(frozen: &Frozen<'_>, cpu: &Cpu, master_key: &[u8; 32]) -> Self {
+        Self::read_sized(frozen, cpu, master_key, size_of::<Workspace>())
+    }
+
+    /// [`Operation::read`], if the workspace has `size` bytes.
+    pub fn read_sized(frozen: &Frozen<'_>, cpu: &Cpu, master_key: &[u8; 32], size: usize) -> Self {
         // Throughout a slice, the workspace's address is on top of the stack.
         let address = u64::from_le_bytes(frozen.read(cpu.register("RSP"), 8).try_into().unwrap());
-        let workspace = frozen.read(address, size_of::<Workspace>() as u64);
+        let workspace = frozen.read(address, size as u64);
         let registers = (10..16).flat_map(|n| cpu.xmm(n)).collect::<Vec<_>>();
         let mut operation = Self::new(workspace, cpu.debug_registers(), master_key);
         operation.round_keys_are_in_registers =
@@ -44,6 +55,11 @@ impl Operation {
             + Secrets::aes("sealing key", &sealing_key)
             + Secrets::debug_registers(debug_registers);
         Self { workspace, sealing_key, secrets, round_keys_are_in_registers: false }
+    }
+
+    /// Its workspace, as it is in RAM.
+    pub fn workspace(&self) -> &[u8] {
+        &self.workspace
     }
 
     /// The plaintext of all its tiles: what a dump would show if nothing were sealed.

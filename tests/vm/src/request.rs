@@ -1,11 +1,12 @@
 //! Requests that the guest repeats while the host takes dumps.
 
 use crate::curves::{ed25519_secrets, ed25519_signature, nonce, point, scalar, shared_secret};
-use crate::{Key, Secrets};
+use crate::lattices::decapsulate;
+use crate::{Key, LatticeKey, Operation, Secrets};
 use openssl::pkey::{PKey, Private};
 use openssl::rsa::{Padding, Rsa};
 use std::fmt;
-use tinkey_abi::operation::{DERIVE, ECDSA_SIGN, EDDSA_SIGN, RSA_PRIVATE};
+use tinkey_abi::operation::{DECAPSULATE, DERIVE, ECDSA_SIGN, EDDSA_SIGN, MLDSA_SIGN, RSA_PRIVATE};
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::{Descriptor, Signing};
 
@@ -34,6 +35,8 @@ enum Answer {
     Exactly(Vec<u8>),
     /// It is an ECDSA signature by this key.
     Ecdsa(PKey<Private>, Curve),
+    /// It is a signature of ML-DSA by this key.
+    MlDsa(Box<LatticeKey>),
 }
 
 impl Request {
@@ -104,6 +107,47 @@ impl Request {
         }
     }
 
+    /// A signature by a key that has its type's name in the store.
+    pub fn ml_dsa(key: &LatticeKey) -> Self {
+        Self {
+            key: key.name().into(),
+            operation: MLDSA_SIGN,
+            input: key.mu(INPUT).into(),
+            sealed: &["seed", "NTT of s1", "NTT of s2", "NTT of t0", "ρ″", "mask"],
+            held: &[],
+            secrets: key.secrets(),
+            answer: Answer::MlDsa(Box::new(LatticeKey::new(key.lattice, &key.seed))),
+        }
+    }
+
+    /// A decapsulation by such a key, of a ciphertext that is valid or has one wrong bit.
+    pub fn decapsulation(key: &LatticeKey, is_valid: bool) -> Self {
+        let (input, secrets) = key.decapsulation(is_valid);
+        Self {
+            key: key.name().into(),
+            operation: DECAPSULATE,
+            answer: Answer::Exactly(decapsulate(key.lattice, &key.seed, &input)),
+            input,
+            sealed: &["seed", "NTT of s", "m′", "r"],
+            held: &[],
+            secrets: key.secrets() + secrets,
+        }
+    }
+
+    /// Whether it is one of ML-DSA or ML-KEM.
+    pub fn is_on_a_lattice(&self) -> bool {
+        [MLDSA_SIGN, DECAPSULATE].contains(&self.operation)
+    }
+
+    /// The secrets that are the same each time, and those that a frozen `operation` leads to.
+    pub fn secrets_in(&self, operation: &Operation) -> Secrets {
+        let signing = match &self.answer {
+            Answer::MlDsa(key) => key.signing_in(operation, &key.mu(INPUT)),
+            Answer::Exactly(_) | Answer::Ecdsa(..) => None,
+        };
+        self.secrets.clone() + signing.iter().map(Secrets::signing).sum()
+    }
+
     /// Asserts that each of the outputs is right, and returns the secrets that went into them,
     /// as bytes and as digits.
     pub fn check(&self, outputs: &[u8]) -> Secrets {
@@ -118,13 +162,22 @@ impl Request {
                 let nonces = signatures.map(|signature| nonce(*curve, key, INPUT, signature));
                 self.secrets.clone() + nonces.sum::<Secrets>().with_digits()
             }
+            Answer::MlDsa(key) => {
+                let mut signatures = outputs.chunks(key.lattice.dsa().unwrap().signature_len());
+                assert!(signatures.all(|one| key.is_right(INPUT, one)), "{self} went wrong");
+                self.secrets.clone()
+            }
         }
     }
 }
 
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = if self.operation == DERIVE { "agreement" } else { "signing" };
+        let kind = match self.operation {
+            DERIVE => "agreement",
+            DECAPSULATE => "decapsulation",
+            _ => "signing",
+        };
         write!(f, "{}-{kind}", self.key)
     }
 }

@@ -1,5 +1,7 @@
-//! Looks for any 8 consecutive bytes of a secret, in either byte order, at any offset.
+//! Looks for any 8 consecutive bytes of a secret, in either byte order, at any offset. It also looks
+//! for the runs of secret polynomials.
 
+use crate::runs::Runs;
 use crate::Secrets;
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,6 +27,7 @@ pub struct Scanner {
     pieces: HashMap<u64, Vec<usize>>,
     /// One bit for each hash of a piece. It fits the cache, and rules out nearly every offset.
     filter: Box<[u8; 1 << (FILTER_BITS - 3)]>,
+    runs: Runs,
 }
 
 impl Scanner {
@@ -40,11 +43,15 @@ impl Scanner {
                 filter[hash(piece) / 8] |= 1 << (hash(piece) % 8);
             }
         }
-        let names = secrets.iter().map(|(name, _)| name.into()).collect();
-        Self { names, pieces, filter }
+        let mut names: Vec<String> = secrets.iter().map(|(name, _)| name.into()).collect();
+        let runs = Runs::new(secrets.runs.into_iter().flat_map(|(name, runs)| {
+            names.push(name);
+            std::iter::repeat(names.len() - 1).zip(runs)
+        }));
+        Self { names, pieces, filter, runs }
     }
 
-    /// Every piece in `memory`.
+    /// Every piece and every run in `memory`.
     pub fn scan(&self, memory: &[u8]) -> Findings {
         let mut findings = Findings::new();
         for start in (0..memory.len()).step_by(PAGE) {
@@ -52,12 +59,16 @@ impl Scanner {
             if page == [0; PAGE + PIECE - 1] {
                 continue;
             }
+            let mut found = |index: usize, offset| {
+                findings.entry(self.names[index].clone()).or_default().push(start + offset);
+            };
+            self.runs.scan(page, &mut found);
             for (offset, word) in words(page).enumerate() {
                 if self.filter[hash(word) / 8] >> (hash(word) % 8) & 1 == 0 {
                     continue;
                 }
                 for &index in self.pieces.get(&word).into_iter().flatten() {
-                    findings.entry(self.names[index].clone()).or_default().push(start + offset);
+                    found(index, offset);
                 }
             }
         }

@@ -1,13 +1,16 @@
 //! What must never be in RAM. It is computed here from the formats' descriptions, with OpenSSL and
 //! RustCrypto, and with none of tinkey's code.
 
+use crate::runs::Run;
 use aes::cipher::{BlockCipherEncrypt, KeyInit};
 use aes::Aes256;
 use openssl::bn::{BigNum, BigNumRef};
 use openssl::pkey::Private;
 use openssl::rsa::Rsa;
+use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::ops::Add;
+use tinkey_oracle::lattice::{Polynomial, Ring};
 
 /// The labels of subkeys.
 pub(crate) const WRAP: u8 = 2;
@@ -15,24 +18,56 @@ pub(crate) const SEAL: u8 = 4;
 pub(crate) const GENERATE: u8 = 6;
 pub(crate) const NONCE: u8 = 8;
 
-/// Named byte strings. `+` joins two lists.
+/// Named byte strings, and named runs of coefficients. `+` joins two lists.
 #[derive(Clone, Debug, Default)]
-pub struct Secrets(Vec<(String, Vec<u8>)>);
+pub struct Secrets {
+    strings: Vec<(String, Vec<u8>)>,
+    pub(crate) runs: Vec<(String, Vec<Run>)>,
+}
 
 impl Secrets {
     /// One secret.
     pub fn of(name: &str, bytes: &[u8]) -> Self {
-        Self(vec![(name.into(), bytes.into())])
+        Self { strings: vec![(name.into(), bytes.into())], runs: Vec::new() }
     }
 
-    /// The names and the bytes.
+    /// A secret vector, without the runs that a `public` one has in the same places.
+    pub(crate) fn polynomials(
+        name: &str,
+        ring: Ring,
+        vector: &[Polynomial],
+        public: &[Polynomial],
+    ) -> Self {
+        let public = if public.is_empty() { Vec::new() } else { Run::all_of(ring, public) };
+        let runs = Run::all_of(ring, vector).into_iter().enumerate();
+        let runs = runs.filter(|(index, run)| run.is_rare() && public.get(*index) != Some(run));
+        Self { strings: Vec::new(), runs: vec![(name.into(), runs.map(|(_, run)| run).collect())] }
+    }
+
+    /// For each name, one piece of a string or each form of one run. A control plants these.
+    pub fn samples(&self) -> Vec<(&str, Vec<u8>)> {
+        let pieces = self.iter().map(|(name, bytes)| (name, vec![bytes[..8].to_vec()]));
+        let runs = self.runs.iter().map(|(name, runs)| (&name[..], runs[0].forms()));
+        let by_name: BTreeMap<_, _> = pieces.chain(runs).collect();
+        by_name
+            .into_iter()
+            .flat_map(|(name, forms)| forms.into_iter().map(move |form| (name, form)))
+            .collect()
+    }
+
+    /// The names and the bytes of the strings.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.0.iter().map(|(name, bytes)| (&name[..], &bytes[..]))
+        self.strings.iter().map(|(name, bytes)| (&name[..], &bytes[..]))
     }
 
     /// The same secrets, with the name of their key before each name.
     pub fn of_key(&self, key: &str) -> Self {
-        self.iter().map(|(name, bytes)| Self::of(&format!("{key} {name}"), bytes)).sum()
+        let mut secrets = self.clone();
+        let strings = secrets.strings.iter_mut().map(|(name, _)| name);
+        for name in strings.chain(secrets.runs.iter_mut().map(|(name, _)| name)) {
+            *name = format!("{key} {name}");
+        }
+        secrets
     }
 
     /// The words of DR0 to DR3.
@@ -58,7 +93,7 @@ impl Secrets {
     pub(crate) fn rsa(key: &Rsa<Private>) -> Self {
         let numbers = [key.p(), key.q(), Some(key.d()), key.dmp1(), key.dmq1(), key.iqmp()];
         let named = ["p", "q", "d", "dp", "dq", "qinv"].into_iter().zip(numbers);
-        let mut secrets = Self(named.map(|(name, n)| (name.into(), n.unwrap().to_vec())).collect());
+        let mut secrets: Self = named.map(|(name, n)| Self::of(name, &n.unwrap().to_vec())).sum();
         for (name, prime) in primes(key) {
             // R mod p is R minus a small multiple of p, so this finds the negated prime too.
             let one = &radix(key) % prime;
@@ -99,7 +134,8 @@ impl Add for Secrets {
     type Output = Self;
 
     fn add(mut self, other: Self) -> Self {
-        self.0.extend(other.0);
+        self.strings.extend(other.strings);
+        self.runs.extend(other.runs);
         self
     }
 }
@@ -193,7 +229,7 @@ mod tests {
     fn message_keys_are_those_of_rfc_8452() {
         let (mut key, mut nonce) = ([0; 32], [0; 12]);
         (key[0], nonce[0]) = (1, 3);
-        let keys = Secrets::gcm_siv("", &key, &nonce).0;
+        let keys = Secrets::gcm_siv("", &key, &nonce).strings;
         assert_eq!(keys[0].1, hex("b5d3c529dfafac43136d2d11be284d7f"));
         assert_eq!(
             keys[1].1,

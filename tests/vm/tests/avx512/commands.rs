@@ -10,6 +10,7 @@ use tinkey_core::descriptor::Sha2;
 use tinkey_core::task::Code;
 use tinkey_oracle::secret;
 use tinkey_vm::curves::shared_secret;
+use tinkey_vm::LatticeKey;
 
 /// Runs commands in a guest that sends NMIs.
 pub struct Commands<'a> {
@@ -53,6 +54,14 @@ impl<'a> Commands<'a> {
         });
         let expected = secret::mac(KEY.as_bytes(), Code::Hmac(Sha2::Sha256), &text).answer;
         self.until_struck("mac --key hmac /tmp/text", |tag| assert_eq!(tag, expected));
+    }
+
+    /// Signs or decapsulates the `file` that the guest has for this key.
+    pub fn use_lattice_key(&mut self, key: &LatticeKey, command: &str, file: &[u8]) {
+        let name = key.name();
+        self.until_struck(&format!("{command} --key {name} /tasks/{name}"), |output| {
+            assert!(key.is_right(file, output), "{name}");
+        });
     }
 
     /// Makes an RSA key, and signs with it.

@@ -27,6 +27,7 @@ pub enum Stop {
 pub struct Watch<'a> {
     machine: &'a Machine,
     slice: &'a Slice<'a>,
+    store: &'a Store,
     stop: Stop,
     master_key: [u8; 32],
     /// The words at every offset of the module's file. Its constants are among them.
@@ -43,11 +44,12 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(machine: &'a Machine, slice: &'a Slice<'a>, store: &Store, stop: Stop) -> Self {
+    pub fn new(machine: &'a Machine, slice: &'a Slice<'a>, store: &'a Store, stop: Stop) -> Self {
         let module = fs::read(machine.module()).unwrap();
         Self {
             machine,
             slice,
+            store,
             stop,
             master_key: store.master_key(),
             public_words: module.array_windows().map(|&word| u64::from_le_bytes(word)).collect(),
@@ -69,13 +71,16 @@ impl<'a> Watch<'a> {
         // NMIs make the longest step start over and over, so they hardly ever strike those after it.
         let sealed = if self.stop == Stop::AtRandom { request.sealed } else { &[] };
         for attempt in 1..=20 {
-            secrets = secrets
-                + machine.repeat(request, || {
-                    for &place in places.iter().cycle().take(if soak() { 20 } else { 4 }) {
-                        machine.debugger.run_for(fastrand::u64(1..attempt * GAP));
-                        self.dump_at(place, &request.key);
+            let of_outputs = machine.repeat(request, || {
+                for &place in places.iter().cycle().take(if soak() { 20 } else { 4 }) {
+                    machine.debugger.run_for(fastrand::u64(1..attempt * GAP));
+                    let operation = self.dump_at(place, request);
+                    if request.is_on_a_lattice() {
+                        secrets = mem::take(&mut secrets) + request.secrets_in(&operation);
                     }
-                });
+                }
+            });
+            secrets = secrets + of_outputs;
             let scanner = Scanner::new(secrets.clone());
             let has = |memory, names: &[&str]| {
                 let findings = scanner.scan(memory);
@@ -131,7 +136,8 @@ impl<'a> Watch<'a> {
     }
 
     /// Dumps in a slice, and follows that to its end.
-    fn dump_at(&mut self, place: Place, key: &str) {
+    fn dump_at(&mut self, place: Place, request: &Request) -> Operation {
+        let Request { key, operation, input, .. } = request;
         let debugger = &self.machine.debugger;
         let vectors = match self.stop {
             Stop::AtRandom => {
@@ -140,14 +146,23 @@ impl<'a> Watch<'a> {
             }
             Stop::AfterAnNmi => self.slice.stop_after_an_nmi(place),
         };
-        let workspace = self.slice.workspace();
+        let workspace = self.slice.workspace(Operation::workspace_size(
+            *operation,
+            &self.store.wrapped(key),
+            input,
+        ));
         let operation = Operation::new(workspace, debugger.debug_registers(), &self.master_key);
         self.dumps.add(self.machine.dump());
         self.held.extend(vectors.zmm.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         self.unsealed.extend(operation.unsealed());
-        self.search_for(operation.secrets + self.digits_in(&vectors).of_key(key));
+        self.search_for(operation.secrets.clone());
+        // Two coefficients of a public matrix can look like a digit.
+        if !request.is_on_a_lattice() {
+            self.search_for(self.digits_in(&vectors).of_key(key));
+        }
         let at_the_exit = self.slice.check_the_exit();
         self.exits.push(if self.stop == Stop::AtRandom { at_the_exit } else { vectors });
+        operation
     }
 
     /// The digits in the registers, whichever numbers they belong to. The host cannot predict the

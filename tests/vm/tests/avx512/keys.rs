@@ -9,8 +9,9 @@ use tinkey_core::algorithms::RSA;
 use tinkey_core::curve::Curve;
 use tinkey_core::descriptor::Descriptor;
 use tinkey_core::key::{Public, WrappedKey};
+use tinkey_core::lattice::Lattice;
 use tinkey_oracle::curve::generate;
-use tinkey_vm::{Request, Store};
+use tinkey_vm::{LatticeKey, Request, Store};
 
 /// The contents of the guest's `/message`.
 pub const MESSAGE: &[u8] = b"a message\n";
@@ -25,7 +26,11 @@ pub struct Entry {
 pub struct Keys {
     pub store: Store,
     pub entries: Vec<Entry>,
-    /// Each kind of request that each key serves. The guest has its files in `/requests`.
+    /// A key of each set of ML-DSA and ML-KEM, and its [`LatticeKey::task`]. The guest has that file in
+    /// `/tasks`.
+    pub lattices: Vec<(LatticeKey, &'static str, Vec<u8>)>,
+    /// Each kind of request that each key serves, but of ML-DSA and ML-KEM only one set's. The guest has its
+    /// files in `/requests`.
     pub requests: Vec<Request>,
 }
 
@@ -36,10 +41,13 @@ impl Keys {
         fs::create_dir(&root).unwrap();
         fs::write(root.join("message"), MESSAGE).unwrap();
         let store = Store::create_at(root.join("store"), dir.join("private"));
-        let mut keys = Self { store, entries: Vec::new(), requests: Vec::new() };
+        let mut keys =
+            Self { store, entries: Vec::new(), lattices: Vec::new(), requests: Vec::new() };
         [2048, 3072, 4096].into_iter().for_each(|bits| keys.add_rsa(bits));
         keys.add_plain_rsa();
         Curve::ALL.into_iter().for_each(|curve| keys.add_curve(curve));
+        fs::create_dir(root.join("tasks")).unwrap();
+        Lattice::ALL.into_iter().for_each(|lattice| keys.add_lattice(lattice, &root.join("tasks")));
         for request in &keys.requests {
             let dir = root.join(format!("requests/{request}"));
             fs::create_dir_all(&dir).unwrap();
@@ -71,6 +79,17 @@ impl Keys {
             descriptor: &RSA,
             key: key.try_into().unwrap(),
         });
+    }
+
+    fn add_lattice(&mut self, lattice: Lattice, tasks: &Path) {
+        let key = LatticeKey::random(lattice);
+        self.store.import_pem(key.name(), &key.pem());
+        self.requests.extend((lattice == Lattice::MlDsa65).then(|| Request::ml_dsa(&key)));
+        self.requests
+            .extend((lattice == Lattice::MlKem768).then(|| Request::decapsulation(&key, false)));
+        let (command, file) = key.task();
+        fs::write(tasks.join(key.name()), &file).unwrap();
+        self.lattices.push((key, command, file));
     }
 
     fn add_curve(&mut self, curve: Curve) {

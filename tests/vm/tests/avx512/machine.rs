@@ -168,7 +168,8 @@ impl Machine {
     /// Runs `body` while the guest repeats a request. Returns what [`Request::check`] does.
     pub fn repeat(&self, request: &Request, body: impl FnOnce()) -> Secrets {
         let (dir, operation) = (format!("/requests/{request}"), request.operation);
-        let job = self.spawn(&format!("cd {dir}; tinkey-guest repeat {operation}; rm stop"));
+        let command = if request.is_on_a_lattice() { "last" } else { "repeat" };
+        let job = self.spawn(&format!("cd {dir}; tinkey-guest {command} {operation}; rm stop"));
         body();
         self.run(&format!(">{dir}/stop")).ok();
         request.check(&self.wait(job).bytes())

@@ -52,6 +52,9 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     let mut commands = Commands::new(machine);
     keys.entries.iter().for_each(|entry| commands.use_key(entry));
     commands.use_secret_keys();
+    for (key, command, file) in &keys.lattices {
+        commands.use_lattice_key(key, command, file);
+    }
     if soak() {
         commands.generate_key();
     } else {

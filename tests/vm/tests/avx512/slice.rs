@@ -4,7 +4,6 @@
 
 use crate::debugger::{Debugger, Vectors};
 use crate::machine::Machine;
-use tinkey_registers::Workspace;
 use tinkey_vm::Request;
 
 /// So many instants are looked at to tell whether a request uses IFMA. If one instruction in 25 is
@@ -89,9 +88,9 @@ impl<'a> Slice<'a> {
     }
 
     /// The workspace of the slice that is stopped. Its address is on top of the stack throughout.
-    pub fn workspace(&self) -> Vec<u8> {
+    pub fn workspace(&self, size: usize) -> Vec<u8> {
         let address = self.debugger.word(self.debugger.register("rsp"));
-        self.debugger.read(address, size_of::<Workspace>())
+        self.debugger.read(address, size)
     }
 
     /// Follows the slice that is stopped to its end, where no vector or mask register may hold

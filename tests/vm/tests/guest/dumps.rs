@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::ops::Range;
 use tinkey_oracle::skip;
+use tinkey_registers::Workspace;
 use tinkey_vm::{assert_found, wait_for, Dumps, Frozen, Guest, Operation, Scanner, Secrets, Store};
 
 const MESSAGE: &[u8] = b"a message\n";
@@ -19,6 +20,8 @@ pub struct Watch {
     secrets: Secrets,
     /// The plaintext of every workspace that was caught.
     pub unsealed: Vec<u8>,
+    /// The bytes of the workspace that the guest's requests have.
+    pub workspace_size: usize,
 }
 
 impl Watch {
@@ -29,7 +32,14 @@ impl Watch {
             dumps: Dumps::default(),
             secrets: store.secrets(),
             unsealed: Vec::new(),
+            workspace_size: size_of::<Workspace>(),
         }
+    }
+
+    /// The operation of a CPU that is in a slice.
+    pub fn operation(&self, frozen: &Frozen<'_>) -> Option<Operation> {
+        let cpu = frozen.cpu_in(&self.slice)?;
+        Some(Operation::read_sized(frozen, cpu, &self.master_key, self.workspace_size))
     }
 
     /// Dumps if a CPU is in a slice and its operation is `wanted`.
@@ -38,8 +48,7 @@ impl Watch {
         frozen: &Frozen<'_>,
         wanted: impl FnOnce(&Operation) -> bool,
     ) -> Option<()> {
-        let cpu = frozen.cpu_in(&self.slice)?;
-        let operation = Some(Operation::read(frozen, cpu, &self.master_key)).filter(wanted)?;
+        let operation = self.operation(frozen).filter(wanted)?;
         self.dumps.take(frozen);
         self.unsealed.extend(operation.unsealed());
         self.secrets = std::mem::take(&mut self.secrets) + operation.secrets;

@@ -3,7 +3,9 @@
 use crate::{soak, unlocked};
 use std::collections::BTreeMap;
 use tinkey_abi::errno::*;
-use tinkey_vm::{wait_for, Guest, Store};
+use tinkey_abi::operation::RSA_PRIVATE;
+use tinkey_core::lattice::Lattice;
+use tinkey_vm::{wait_for, Guest, LatticeKey, Store};
 
 #[test]
 #[ignore = "too slow for `make test`; `make test-slow` runs it"]
@@ -20,7 +22,7 @@ fn sixty_four_threads_sign_rightly_on_all_cpus_at_once() {
     guest.write("cases", serde_json::to_vec(&(0..THREADS).map(case).collect::<Vec<_>>()).unwrap());
 
     let slice = guest.slice();
-    let crowd = guest.spawn(&format!("tinkey-guest crowd {THREADS}"));
+    let crowd = guest.spawn(&format!("tinkey-guest crowd {THREADS} {RSA_PRIVATE}"));
     wait_for("all CPUs to be in a slice", || {
         assert!(crowd.try_wait().map(|output| output.ok()).is_none());
         guest.freeze().cpus.iter().all(|cpu| slice.contains(&cpu.rip())).then_some(())
@@ -45,6 +47,11 @@ fn malformed_requests_cause_no_warning_leak_or_stray_byte() {
     let result = key.sign(b"");
     let sample = (store.master_key(), &key.wrapped, &key.private, key.input_for(&result), &result);
     guest.write("sample", serde_json::to_vec(&sample).unwrap());
+    let lattices = Lattice::ALL.map(LatticeKey::random).map(|key| {
+        store.import_pem(key.name(), &key.pem());
+        [store.wrapped(key.name()), key.seed]
+    });
+    guest.write("lattices", serde_json::to_vec(&lattices).unwrap());
 
     let report = guest.run(&format!("tinkey-guest fuzz {seed} {count}")).ok();
     println!("by error number, and locks: {report}");

@@ -5,6 +5,7 @@ mod cli;
 mod curves;
 mod dumps;
 mod kunit;
+mod lattices;
 mod load;
 mod policy;
 mod rekey;

@@ -19,9 +19,13 @@ fn main() {
             );
         }
         ["revoke", count] => call::revoke(count.parse().unwrap()),
-        ["crowd", threads] => crowd::sign(threads.parse().unwrap()),
+        ["crowd", threads, operation] => {
+            crowd::sign(threads.parse().unwrap(), operation.parse().unwrap())
+        }
         ["fuzz", seed, count] => fuzz::fuzz(seed.parse().unwrap(), count.parse().unwrap()),
         ["repeat", operation] => repeat::repeat(operation.parse().unwrap()),
+        ["last", operation] => repeat::last(operation.parse().unwrap()),
+        ["import"] => repeat::import(),
         ["rewrap", proof] => rewrap::rewrap(proof),
         _ => panic!("unknown command {arguments:?}"),
     }

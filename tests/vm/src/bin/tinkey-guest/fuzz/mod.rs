@@ -3,6 +3,7 @@
 
 mod changing;
 mod control;
+mod lattices;
 mod observations;
 mod pages;
 mod policies;
@@ -30,13 +31,14 @@ struct Sample {
     private: Vec<u8>,
     input: Vec<u8>,
     result: Vec<u8>,
+    lattices: Vec<lattices::Key>,
 }
 
 impl Sample {
     fn read() -> Self {
         let [master_key, key, private, input, result]: [Vec<u8>; 5] =
             serde_json::from_slice(&fs::read("sample").unwrap()).unwrap();
-        Self { master_key, key, private, input, result }
+        Self { master_key, key, private, input, result, lattices: lattices::Key::read_all() }
     }
 
     /// The algorithm and the public part, as an import takes them.
@@ -78,6 +80,7 @@ pub fn fuzz(seed: u64, count: u64) {
     fuzzer.round(100, 1);
     unlock();
     fuzzer.round(500, 4);
+    sample.lattices.iter().for_each(|key| fuzzer.sound_lattice_requests(key));
 
     let (running, stopped) = channel::<()>();
     let mut random = fuzzer.random.fork();
@@ -111,7 +114,7 @@ impl Fuzzer<'_> {
     /// Sends `cheap` requests that are refused before any arithmetic, and `costly` of each other kind.
     fn round(&mut self, cheap: u32, costly: u32) {
         for _ in 0..cheap {
-            match self.random.u32(..131) {
+            match self.random.u32(..136) {
                 0..4 => self.bad_observation(),
                 4..25 => self.bad_field(),
                 25..39 => self.many_bad_fields(),
@@ -130,7 +133,8 @@ impl Fuzzer<'_> {
                 123..125 => self.bad_counters(),
                 125..128 => self.bad_challenge(),
                 128..131 => self.bad_answer(),
-                131.. => unreachable!("no such choice"),
+                131..136 => self.bad_lattice_request(),
+                136.. => unreachable!("no such choice"),
             }
         }
         for _ in 0..costly {
@@ -143,6 +147,9 @@ impl Fuzzer<'_> {
             self.sound_policies();
             self.sound_rewrap();
             self.sound_observation();
+            self.late_refusal_of_a_lattice_request();
+            let key = self.lattice_key();
+            self.sound_lattice_requests(key);
         }
     }
 

@@ -7,6 +7,8 @@ use tinkey_abi::operation::{GENERATE, IMPORT, RSA_DECRYPT, RSA_PRIVATE, RSA_SIGN
 use tinkey_abi::{self as abi, Request, IOC_REQUEST, MAX_INPUT, MAX_KEY, MAX_OUTPUT};
 use tinkey_vm::device::{address, request};
 
+const LONGEST_OUTPUT: usize = abi::MAX_MLDSA_SIGNATURE;
+
 /// The errors for a request that is unsound in some unknown way.
 pub(super) const ANY: &[i32] = &[
     EPROTO,
@@ -33,11 +35,11 @@ impl Fuzzer<'_> {
         (operation, key, input): (u32, &[u8], &[u8]),
         spoil: impl FnOnce(&mut Self, &mut Request) -> &'static [i32],
     ) {
-        let mut output = [CANARY; MAX_OUTPUT];
+        let mut output = [CANARY; LONGEST_OUTPUT];
         let mut request = request(operation, key, input, &mut output);
         let errors = spoil(self, &mut request);
         refused(self.call(IOC_REQUEST, address(&request)), errors, (request, key, input));
-        assert!(output == [CANARY; MAX_OUTPUT], "{request:x?} failed, and wrote output");
+        assert!(output == [CANARY; LONGEST_OUTPUT], "{request:x?} failed, and wrote output");
     }
 
     /// [`Self::send`] for the sample's private operation.
