@@ -61,8 +61,10 @@ impl<'m> Lists<'m, '_> {
 
     /// Seals the signed 16-bit numbers that `write` puts into a zeroed buffer.
     pub(super) fn lift(self, count: usize, write: impl Fn(&mut [u8])) -> Sealed<'m> {
-        let numbers = Far(&self.machine.stage(count * LIFTED_LEN, write));
-        self.compute(count, |out| self.machine.push(typed::Lift { count, out, numbers }))
+        let numbers = &self.machine.stage(count * LIFTED_LEN, write);
+        self.compute(count, |out| {
+            self.machine.push(typed::Lift { count, out, numbers: Far(numbers) })
+        })
     }
 
     /// The NTTs.
@@ -91,7 +93,8 @@ impl<'m> Lists<'m, '_> {
 
     /// The first `rows` of `matrix` times `a`. Both are NTTs, and the result is not.
     pub(super) fn matrix_product(self, matrix: &Bytes, rows: usize, a: &Sealed<'_>) -> Sealed<'m> {
-        let (lattice, matrix) = (self.lattice, Far(&*matrix.start(matrix_len(self.lattice, rows))));
+        let start = matrix.start(matrix_len(self.lattice, rows));
+        let (lattice, matrix) = (self.lattice, Far(&*start));
         self.transform_back(self.compute(rows, |out| {
             self.machine.push(typed::MatrixProduct { lattice, rows, out, matrix, a: Far(a) });
         }))

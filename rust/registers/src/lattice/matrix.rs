@@ -97,12 +97,12 @@ fn compute_streams(
         }
     });
     let (mut queue, mut out) = (machine.queue(), room.again());
-    let scratch = Far(&mut out.take(PUBLIC_SCRATCH));
+    let scratch = &mut out.take(PUBLIC_SCRATCH);
     queue.push(typed::ExpandPublic {
         blocks: usual_blocks(ring),
         out: Far(&mut out),
         seeds,
-        scratch,
+        scratch: Far(scratch),
     });
     queue.run_writing(room).map(|()| out)
 }
