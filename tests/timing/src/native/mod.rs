@@ -1,6 +1,7 @@
 //! The generated assembly, run natively. Class 0 is the fixed one, and class 1 the random one.
 
 mod curves;
+mod kem;
 mod leak;
 mod nonces;
 mod replay;
@@ -14,5 +15,8 @@ use tinkey_engine::Features;
 
 /// Every row, on each of `paths`.
 pub fn rows(paths: &[Features]) -> Vec<Row> {
-    [curves::rows, nonces::rows, rsa::rows].into_iter().flat_map(|rows| rows(paths)).collect()
+    [curves::rows, nonces::rows, rsa::rows, kem::rows]
+        .into_iter()
+        .flat_map(|rows| rows(paths))
+        .collect()
 }

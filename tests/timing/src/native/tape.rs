@@ -6,22 +6,21 @@
 use super::wrap::MASTER_KEY;
 use crate::clock;
 use fastrand::Rng;
-use std::ptr;
 use tinkey_abi::MAX_OUTPUT;
 use tinkey_core::{Backend, Error, Request, VaultId};
 use tinkey_engine::{Features, Native};
 use tinkey_oracle::master;
 use tinkey_registers::step::Step;
 use tinkey_registers::workspace::{Control, Cursor, Entry};
-use tinkey_registers::{Host, Registers, Slice, Workspace};
+use tinkey_registers::{workspace_size, Host, LargeWorkspace, Registers, Slice, Workspace};
 
 /// The slices that have been recorded, numbered from 0.
 pub struct Tape {
     cpu: Cpu,
     /// Every slice runs here.
-    workspace: Box<Workspace>,
-    /// The first `len` are in use.
-    frames: Vec<Workspace>,
+    workspace: Box<LargeWorkspace>,
+    /// The start of the workspace before each slice. The first `len` are in use.
+    frames: Vec<Vec<u8>>,
     len: usize,
 }
 
@@ -51,7 +50,8 @@ impl Tape {
     pub fn request(&mut self, operation: u32, key: &[u8], input: &[u8]) -> Result<Vec<u8>, Error> {
         let request = Request::parse(operation, key, input).expect("a valid request");
         let mut output = [0; MAX_OUTPUT];
-        let len = self.record(|_| (), |backend| backend.perform(&request, &mut output))?;
+        let size = workspace_size(&request).max(size_of::<Workspace>());
+        let len = self.record(size, |_| (), |backend| backend.perform(&request, &mut output))?;
         Ok(output[..len].to_vec())
     }
 
@@ -71,7 +71,8 @@ impl Tape {
             (*control(slice)).cursor = Cursor::new(Workspace::STEPS, steps.len());
             workspace.cast::<u8>().add(at).copy_from(bytes.as_ptr(), bytes.len());
         };
-        self.record(fill, |backend| backend.check_master_key()).expect("the steps ran");
+        self.record(size_of::<Workspace>(), fill, |backend| backend.check_master_key())
+            .expect("the steps ran");
         let start = (&raw const *self.workspace).cast::<u8>();
         // SAFETY: the body is an array of bytes, and the caller vouches for the range.
         unsafe { std::slice::from_raw_parts(start.add(at), bytes.len()) }.to_vec()
@@ -81,23 +82,28 @@ impl Tape {
     pub fn time(&mut self, index: usize) -> i64 {
         let (frame, mut ticks) = (&self.frames[..self.len][index], 0);
         // SAFETY: the slice lends its workspace. The frame is one that has run on this path before.
-        let before = &mut |slice: &Slice<'_>| unsafe { slice.as_mut_ptr().copy_from(frame, 1) };
+        let before = &mut |slice: &Slice<'_>| unsafe {
+            slice.as_mut_ptr().cast::<u8>().copy_from(frame.as_ptr(), frame.len())
+        };
         let host = &mut Hooked { cpu: &mut self.cpu, before, ticks: &mut ticks };
         Registers::new(host, &mut *self.workspace).check_master_key().expect("the slice ran");
         ticks
     }
 
-    /// Does `work`, and records each slice as `edit` leaves it.
+    /// Does `work`, and records `size` bytes of the workspace before each slice, as `edit` leaves them.
     fn record<T>(
         &mut self,
+        size: usize,
         edit: impl Fn(&Slice<'_>),
         work: impl FnOnce(&mut Registers<'_, Hooked<'_>>) -> T,
     ) -> T {
         let before = &mut |slice: &Slice<'_>| {
             edit(slice);
-            self.frames.resize_with(self.frames.len().max(self.len + 1), Workspace::new);
+            self.frames.resize_with(self.frames.len().max(self.len + 1), Vec::new);
+            let frame = &mut self.frames[self.len];
+            frame.resize(size.min(slice.size()), 0);
             // SAFETY: the slice lends its workspace, which is plain data.
-            unsafe { ptr::copy(slice.as_mut_ptr(), &mut self.frames[self.len], 1) };
+            unsafe { slice.as_mut_ptr().cast::<u8>().copy_to(frame.as_mut_ptr(), frame.len()) };
             self.len += 1;
         };
         let host = &mut Hooked { cpu: &mut self.cpu, before, ticks: &mut 0 };
