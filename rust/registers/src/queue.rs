@@ -147,7 +147,7 @@ impl<'a> Queue<'a> {
     pub(crate) fn make_room(&mut self, len: usize) -> Result<(), Error> {
         const LINE: usize = align_of::<Workspace>();
         self.require(len + LINE)?;
-        self.unused.take(usize::from(self.unused.offset()).wrapping_neg() % LINE);
+        self.unused.take(self.unused.offset().wrapping_neg() % LINE);
         Ok(())
     }
 
