@@ -42,8 +42,9 @@ impl<'a> Commands<'a> {
     /// Encrypts with GCM and computes HMAC-SHA256, which have forms of their own on this path.
     pub fn use_secret_keys(&mut self) {
         const KEY: &str = "thirty-two bytes for AES or HMAC";
-        let text = b"y\n".repeat(500);
-        self.machine.run(&format!("printf '{KEY}' >/tmp/key; yes | head -c 1000 >/tmp/text")).ok();
+        // The slices of a short text are so quick that NMIs seldom strike one.
+        let text = b"y\n".repeat(10_000);
+        self.machine.run(&format!("printf '{KEY}' >/tmp/key; yes | head -c 20000 >/tmp/text")).ok();
         for name in ["aes256", "hmac"] {
             self.machine.run(&format!("{TINKEY} import {name} /tmp/key --type {name}")).ok();
         }
