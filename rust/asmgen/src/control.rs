@@ -3,7 +3,7 @@
 use crate::asm::{at, Address, Asm, Gpr, Label, Place, Vector, RAX, RBP, RCX};
 use std::mem::offset_of;
 use tinkey_core::curve::Curve;
-use tinkey_registers::step::Operand;
+use tinkey_registers::step::{Operand, POLYNOMIAL};
 use tinkey_registers::workspace::{Control, Workspace, FAR_UNIT};
 
 /// Points to the workspace.
@@ -97,6 +97,11 @@ impl Asm {
     /// Sets `counter` to the value of an operand. Uses `rax`.
     pub(crate) fn count(&self, counter: Place, operand: Operand) {
         self.movzx(RAX.dword(), value(operand)).mov(counter, RAX);
+    }
+
+    /// Sets `register` to the tiles of as many polynomials as `operand` says.
+    pub(crate) fn count_tiles(&self, register: Gpr, operand: Operand) -> &Self {
+        self.movzx(register, value(operand)).imul_by(register, register, POLYNOMIAL)
     }
 
     /// Runs `body` as many times as `operand` says. Uses `rax`, and the inner loop's count.

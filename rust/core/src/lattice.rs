@@ -19,7 +19,7 @@ pub const MU_LEN: usize = 64;
 pub const SHARED_SECRET_LEN: usize = 32;
 
 /// The length of ρ, from which either scheme expands its public matrix.
-const RHO_LEN: usize = 32;
+pub const RHO_LEN: usize = 32;
 /// ML-DSA's modulus.
 const DSA_Q: usize = 8_380_417;
 

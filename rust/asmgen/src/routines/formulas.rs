@@ -5,7 +5,7 @@ use crate::control::value;
 use crate::poly::{rows_in_tile, Row, Sealer};
 use crate::seal::{NEXT_COUNTER, TILE};
 use tinkey_core::lattice::Dsa;
-use tinkey_registers::step::{at::Map, Formula, Ring, FLAW, POLYNOMIAL};
+use tinkey_registers::step::{at::Map, Formula, Ring, FLAW};
 
 /// These point to the current tiles.
 const INPUTS: [Gpr; 3] = [R8, R9, R10];
@@ -30,7 +30,7 @@ pub(super) fn map(asm: &Asm) {
             INPUTS.into_iter().zip([a, b, c]).map(|(at, operand)| asm.point_far(at, operand));
         let (tiles, counts): (Vec<_>, _) = (tiles.collect(), &Row::zeros(asm));
         asm.point_far(OUT, out);
-        asm.movzx(TILES_LEFT, value(count)).imul_by(TILES_LEFT, TILES_LEFT, POLYNOMIAL);
+        asm.count_tiles(TILES_LEFT, count);
         asm.reserve_counters(TILES_LEFT);
         let identify = |formula: Formula| (formula.number(), "formula");
         asm.switch(value(formula), Formula::all(), identify, |formula| {

@@ -37,9 +37,7 @@ fn for_each_row(
 ) {
     asm.point_far(OUT, out);
     match count {
-        Some(count) => {
-            asm.movzx(TILES_LEFT, value(count)).imul_by(TILES_LEFT, TILES_LEFT, POLYNOMIAL)
-        }
+        Some(count) => asm.count_tiles(TILES_LEFT, count),
         None => asm.mov(TILES_LEFT, POLYNOMIAL),
     };
     asm.reserve_counters(TILES_LEFT);

@@ -1,21 +1,16 @@
 //! Between sealed polynomials and public ones.
 
 use crate::asm::{at, Asm, Gpr, R8, RAX, RBX, RDI, RSI};
-use crate::control::{value, VERDICT};
+use crate::control::VERDICT;
 use crate::poly::{rows_in_tile, width, Row, Sealer};
 use crate::seal::{NEXT_COUNTER, TILE};
 use tinkey_registers::step::at::{Lift, Release};
-use tinkey_registers::step::{Operand, POLYNOMIAL};
 use tinkey_registers::workspace::TILE_BYTES;
 
 const A: Gpr = RSI;
 const B: Gpr = RBX;
 const OUT: Gpr = RDI;
 const TILES_LEFT: Gpr = R8;
-
-fn count_tiles(asm: &Asm, polynomials: Operand) {
-    asm.movzx(TILES_LEFT, value(polynomials)).imul_by(TILES_LEFT, TILES_LEFT, POLYNOMIAL);
-}
 
 /// `out = numbers`, which are signed and have 16 bits.
 ///
@@ -25,7 +20,7 @@ pub(super) fn lift(asm: &Asm) {
     let Lift { count, out, numbers } = Lift::AT;
     Sealer::with(asm, |sealer| {
         let (numbers, out) = (asm.point_far(A, numbers), asm.point_far(OUT, out));
-        count_tiles(asm, count);
+        asm.count_tiles(TILES_LEFT, count);
         asm.reserve_counters(TILES_LEFT);
         asm.repeat(TILES_LEFT, || {
             let row = |index| (index, Row::load_short(asm, numbers.plus(2 * index * width(asm))));
@@ -48,7 +43,7 @@ pub(super) fn release(asm: &Asm) {
         let (a, witness, mut any) =
             (asm.point_far(A, a), asm.point_far(B, witness), Row::zeros(asm));
         asm.point_far(OUT, out);
-        count_tiles(asm, count);
+        asm.count_tiles(TILES_LEFT, count);
         asm.repeat(TILES_LEFT, || {
             for index in 0..rows_in_tile(asm) {
                 let [a, witness] = sealer.rows([(a, index), (witness, index)]);

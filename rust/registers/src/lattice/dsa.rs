@@ -1,7 +1,7 @@
 //! Signs with ML-DSA, as algorithm 7 of FIPS 204 does, and verifies the signature while it is sealed.
 
 use super::dsa_key::{self, Kept, SIGNING_SEED, TOP_BITS};
-use super::fields::{self, RHO_LEN};
+use super::fields;
 use super::lists::{for_lattice, Lists, LIFTED_LEN};
 use super::shake::{blocks_of, hash, pad, Function, Streams, HASH_TILES};
 use crate::keccak::{Sponge, SHAKE};
@@ -15,7 +15,7 @@ use crate::strings::{copy_start, room};
 use crate::workspace::{TILE_BITS, TILE_BYTES};
 use crate::wrap::LATTICE_PUBLIC_BYTES;
 use tinkey_core::key::WrappedKey;
-use tinkey_core::lattice::{Dsa, Lattice, MU_LEN};
+use tinkey_core::lattice::{Dsa, Lattice, MU_LEN, RHO_LEN};
 use tinkey_core::Error;
 
 /// An attempt succeeds with a chance of about a fifth, so this many fail with one below 2^-256.

@@ -1,6 +1,5 @@
 //! Expands the seed of an ML-DSA key, as algorithm 6 of FIPS 204 does.
 
-use super::fields::RHO_LEN;
 use super::lists::Lists;
 use super::matrix::{self, Order};
 use super::shake::{hash, Function, Streams, SEED_LEN};
@@ -9,7 +8,7 @@ use crate::place::{Bytes, Far, Out, Sealed};
 use crate::step::{matrix_len, shape_of, typed, Formula, Ring, COEFFICIENTS, POLYNOMIAL, STREAMS};
 use crate::strings::copy_start;
 use crate::workspace::TILE_BYTES;
-use tinkey_core::lattice::{Dsa, Lattice};
+use tinkey_core::lattice::{Dsa, Lattice, RHO_LEN};
 use tinkey_core::Error;
 
 /// Where the seeds of the secret vectors and of the masks lie, after ρ.

@@ -1,8 +1,5 @@
 //! Public coefficients, as little-endian fields of equal width in a string of bytes.
 
-/// The length of ρ, the seed of the matrix.
-pub(super) const RHO_LEN: usize = 32;
-
 /// Writes each field of `packed` to `out` as a 16-bit number. `bits` is 12 at most.
 pub(super) fn unpack(packed: &[u8], bits: usize, out: &mut [u8]) {
     // The long strings have these widths, and take half the time with constant shifts.

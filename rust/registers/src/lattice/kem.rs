@@ -1,6 +1,6 @@
 //! ML-KEM: the public key of a seed, and decapsulation (algorithms 16 and 18 of FIPS 203).
 
-use super::fields::{self, RHO_LEN};
+use super::fields;
 use super::lists::{for_lattice, part, Lists, LIFTED_LEN};
 use super::matrix::{self, Order};
 use super::shake::{hash, Function, Streams, HASH_TILES, SEED_LEN};
@@ -13,7 +13,7 @@ use crate::step::{
 };
 use crate::strings::room;
 use tinkey_core::key::WrappedKey;
-use tinkey_core::lattice::{Kem, Lattice, SHARED_SECRET_LEN};
+use tinkey_core::lattice::{Kem, Lattice, RHO_LEN, SHARED_SECRET_LEN};
 use tinkey_core::Error;
 
 /// The bits of a coefficient in the public key.

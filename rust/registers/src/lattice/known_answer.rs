@@ -4,14 +4,14 @@
 //! routines, in which each result goes into the last.
 
 use super::dsa_key::{secret_vectors, Kept, USUAL_TILES};
-use super::fields::{self, RHO_LEN};
+use super::fields;
 use super::lists::{Lists, LIFTED_LEN};
 use super::shake::{hash, Function, Streams, HASH_TILES};
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
 use crate::place::{Far, Sealed};
 use crate::step::{typed, Formula, Packing, POLYNOMIAL, STREAMS};
-use tinkey_core::lattice::Lattice;
+use tinkey_core::lattice::{Lattice, RHO_LEN};
 use tinkey_core::Error;
 
 const SEED: &[u8; RHO_LEN] = b"polynomials, in registers alone.";

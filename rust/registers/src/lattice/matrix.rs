@@ -1,6 +1,5 @@
 //! Expands ρ into the public matrix. Its entries are NTTs, sampled by rejection from SHAKE128.
 
-use super::fields::RHO_LEN;
 use crate::keccak::{Sponge, SHAKE};
 use crate::machine::Machine;
 use crate::place::{Bytes, Far};
@@ -8,7 +7,7 @@ use crate::step::{
     shape_of, typed, Ring, COEFFICIENTS, PUBLIC_RATE, PUBLIC_SCRATCH, PUBLIC_SEED_WORDS, STREAMS,
 };
 use crate::strings::copy_start;
-use tinkey_core::lattice::Lattice;
+use tinkey_core::lattice::{Lattice, RHO_LEN};
 use tinkey_core::Error;
 
 type Block = [u64; PUBLIC_RATE / 8];
