@@ -4,7 +4,7 @@ use crate::algorithms::Family;
 use crate::curve::{Curve, Point};
 use crate::descriptor::Signing;
 use crate::key::{Algorithm, Public, WrappedKey};
-use crate::lattice::{self, Dsa, Kem, Lattice, MU_LEN};
+use crate::lattice::{self, Lattice, MU_LEN};
 use crate::padding::{Claim, Scheme, MAX_DIGEST_LEN};
 use crate::policy::{Policy, Terms};
 use crate::secret::{Description, Secret};
@@ -148,8 +148,6 @@ pub enum Request<'a> {
         key: WrappedKey<'a>,
         /// Its public part.
         public: lattice::PublicKey<'a>,
-        /// Its parameters.
-        dsa: &'static Dsa,
         /// The hash of the public key, the context and the message.
         mu: &'a [u8; MU_LEN],
     },
@@ -160,9 +158,7 @@ pub enum Request<'a> {
         key: WrappedKey<'a>,
         /// Its public part.
         public: lattice::PublicKey<'a>,
-        /// Its parameters.
-        kem: &'static Kem,
-        /// [`Kem::ciphertext_len`] bytes.
+        /// [`lattice::Kem::ciphertext_len`] bytes.
         ciphertext: &'a [u8],
     },
     /// Wrap a key anew, with another policy.
@@ -392,15 +388,15 @@ impl<'a> Request<'a> {
 
     fn ml_dsa(key: WrappedKey<'a>, mu: &'a [u8]) -> Result<Self, Error> {
         let public = key.public.lattice()?;
-        let dsa = public.lattice().dsa().ok_or(Error::WrongKeyType)?;
-        Ok(Self::MlDsa { key, public, dsa, mu: mu.try_into().map_err(|_| Error::InputOutOfRange)? })
+        public.lattice().dsa().ok_or(Error::WrongKeyType)?;
+        Ok(Self::MlDsa { key, public, mu: mu.try_into().map_err(|_| Error::InputOutOfRange)? })
     }
 
     fn decapsulate(key: WrappedKey<'a>, ciphertext: &'a [u8]) -> Result<Self, Error> {
         let public = key.public.lattice()?;
         let kem = public.lattice().kem().ok_or(Error::WrongKeyType)?;
         (ciphertext.len() == kem.ciphertext_len())
-            .then_some(Self::Decapsulate { key, public, kem, ciphertext })
+            .then_some(Self::Decapsulate { key, public, ciphertext })
             .ok_or(Error::InputOutOfRange)
     }
 
