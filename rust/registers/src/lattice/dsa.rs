@@ -1,8 +1,9 @@
 //! Signs with ML-DSA, as algorithm 7 of FIPS 204 does, and verifies the signature while it is sealed.
 
-use super::dsa_key::{self, Kept, SIGNING_SEED, TOP_BITS};
+use super::dsa_key::{self, SIGNING_SEED, TOP_BITS};
 use super::fields;
 use super::lists::{for_lattice, Lists, LIFTED_LEN};
+use super::matrix::{Kept, Order};
 use super::shake::{blocks_of, hash, pad, Function, Streams, HASH_TILES};
 use crate::keccak::{Sponge, SHAKE};
 use crate::layout::{Layout, Needs};
@@ -58,7 +59,8 @@ pub(crate) fn sign(
     let seeds = dsa_key::seeds(lists, &machine.unwrap(key)?);
     let output = room(output, dsa.signature_len())?;
     let (rho, top) = public.split_at_checked(RHO_LEN).ok_or(Error::Malformed)?;
-    let signer = Signer { lists, dsa, kept: Kept::new(lists, dsa.rows, rho)?, top, mu };
+    let signer =
+        Signer { lists, dsa, kept: Kept::new(lists, (dsa.rows, Order::AsItIs), rho)?, top, mu };
 
     let (secrets, mut hedge) = (signer.secrets(&seeds)?, [0; 32]);
     machine.queue().host.fill_fresh(&mut hedge);

@@ -1,14 +1,14 @@
 //! Expands the seed of an ML-DSA key, as algorithm 6 of FIPS 204 does.
 
 use super::lists::Lists;
-use super::matrix::{self, Order};
+use super::matrix::{self, Kept, Order};
 use super::shake::{hash, Function, Streams, SEED_LEN};
 use crate::machine::Machine;
 use crate::place::{Bytes, Far, Out, Sealed};
-use crate::step::{matrix_len, shape_of, typed, Formula, Ring, COEFFICIENTS, POLYNOMIAL, STREAMS};
+use crate::step::{shape_of, typed, Formula, Ring, COEFFICIENTS, POLYNOMIAL, STREAMS};
 use crate::strings::copy_start;
 use crate::workspace::TILE_BYTES;
-use tinkey_core::lattice::{Dsa, Lattice, RHO_LEN};
+use tinkey_core::lattice::{Dsa, RHO_LEN};
 use tinkey_core::Error;
 
 /// Where the seeds of the secret vectors and of the masks lie, after ρ.
@@ -22,28 +22,7 @@ pub(super) const TOP_BITS: usize = 10;
 pub(super) const USUAL_TILES: usize = 4;
 const LONG_TILES: usize = 8;
 
-/// The public bytes that last for a whole operation.
-pub(super) struct Kept {
-    pub(super) matrix: Bytes,
-    /// For the streams of the matrix, and then for the rejected nibbles of the secret ones.
-    spare: Bytes,
-}
-
-impl Kept {
-    pub(super) const fn len(lattice: Lattice, rows: usize) -> usize {
-        matrix_len(lattice, rows) + matrix::room_for_streams(Ring::of(lattice))
-    }
-
-    /// Expands so many `rows` of the matrix of `rho`.
-    pub(super) fn new(lists: Lists<'_, '_>, rows: usize, rho: &[u8]) -> Result<Self, Error> {
-        let Lists { machine, lattice } = lists;
-        let mut spare = machine.queue().kept();
-        let matrix = spare.take(matrix_len(lattice, rows));
-        matrix::expand(machine, (lattice, rows, Order::AsItIs), rho, (&matrix, &spare))?;
-        Ok(Self { matrix, spare })
-    }
-}
-
+// The rejected nibbles of the secret streams go where the streams of the matrix were.
 const _: () = assert!(
     matrix::room_for_streams(Ring::Dsa) >= (STREAMS * USUAL_TILES + LONG_TILES) * TILE_BYTES
 );
@@ -65,7 +44,7 @@ pub(super) fn public_key(
     let (rho, top) = output.split_at_mut_checked(RHO_LEN).ok_or(Error::Fault)?;
     // declassify: ρ, which is part of the public key.
     machine.declassify_string(&machine.truncate(&seeds.piece(0, 1), RHO_LEN), rho)?;
-    let kept = &Kept::new(lists, dsa.rows, rho)?;
+    let kept = &Kept::new(lists, (dsa.rows, Order::AsItIs), rho)?;
     let [s1, s2] = secret_vectors(lists, (dsa.eta, [dsa.columns, dsa.rows]), seeds, kept)?;
     let product = lists.matrix_product(&kept.matrix, dsa.rows, &lists.transform(&s1));
     // declassify: t₁, which is the rest of it.

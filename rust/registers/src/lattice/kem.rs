@@ -2,15 +2,13 @@
 
 use super::fields;
 use super::lists::{for_lattice, part, Lists, LIFTED_LEN};
-use super::matrix::{self, Order};
+use super::matrix::{Kept, Order};
 use super::shake::{hash, Function, Streams, HASH_TILES, SEED_LEN};
 use crate::keccak::{Sponge, SHA3};
 use crate::layout::{Layout, Needs};
 use crate::parity::Watched;
 use crate::place::{Bytes, Far, Sealed};
-use crate::step::{
-    matrix_len, shape_of, typed, Formula, Packing, Ring, COEFFICIENTS, POLYNOMIAL, RATE, STREAMS,
-};
+use crate::step::{typed, Formula, Packing, Ring, COEFFICIENTS, POLYNOMIAL, RATE, STREAMS};
 use crate::strings::room;
 use tinkey_core::key::WrappedKey;
 use tinkey_core::lattice::{Kem, Lattice, RHO_LEN, SHARED_SECRET_LEN};
@@ -20,12 +18,6 @@ use tinkey_core::Error;
 const PUBLIC_BITS: usize = 12;
 /// Where z lies in the private part, and σ and r in their hashes.
 const SECOND: usize = SEED_LEN;
-
-/// The public bytes that last for a whole operation. The public key's vector is one more row of the
-/// matrix.
-pub(super) const fn kept_len(lattice: Lattice) -> usize {
-    matrix_len(lattice, shape_of(lattice).0 + 1) + matrix::room_for_streams(Ring::Kem)
-}
 
 pub(crate) fn layout(lattice: Lattice) -> &'static Layout {
     const fn make(lattice: Lattice) -> Layout {
@@ -42,25 +34,13 @@ pub(crate) fn layout(lattice: Lattice) -> &'static Layout {
                 + 1792,
             lists: 5,
             list_tiles: (kem.rank + 1) * POLYNOMIAL,
-            kept_bytes: kept_len(lattice),
+            // The public key's vector is one more row of the matrix.
+            kept_bytes: Kept::len(lattice, kem.rank + 1),
             keeps_parity: true,
             ..Needs::NOTHING
         })
     }
     for_lattice!(lattice, make)
-}
-
-fn expand_matrix(
-    lists: Lists<'_, '_>,
-    kem: &Kem,
-    order: Order,
-    rho: &[u8],
-) -> Result<Bytes, Error> {
-    let Lists { machine, lattice } = lists;
-    let mut streams = machine.queue().kept();
-    let matrix = streams.take(matrix_len(lattice, kem.rank + 1));
-    matrix::expand(machine, (lattice, kem.rank, order), rho, (&matrix, &streams))?;
-    Ok(matrix)
 }
 
 /// ρ and σ.
@@ -79,7 +59,7 @@ pub(super) fn public_key(
     let (vector, rho) = output.split_last_chunk_mut::<RHO_LEN>().ok_or(Error::Fault)?;
     // declassify: ρ, which is part of the public key.
     machine.declassify_string(&machine.truncate(&seeds.piece(0, 1), RHO_LEN), rho)?;
-    let matrix = &expand_matrix(lists, kem, Order::AsItIs, rho)?;
+    let matrix = &Kept::new(lists, (kem.rank, Order::AsItIs), rho)?.matrix;
     let mut noise = Streams::of_kem(machine, (seeds, SECOND));
     let s = lists.transform(&noise.sample(lists, Packing::Noise, kem.rank));
     let product = lists.matrix_product(matrix, kem.rank, &s);
@@ -107,7 +87,7 @@ pub(crate) fn decapsulate(
     let private = &machine.unwrap(key)?;
     let output = room(output, SHARED_SECRET_LEN)?;
     let (vector, rho) = public.split_last_chunk::<RHO_LEN>().ok_or(Error::Malformed)?;
-    let matrix = &expand_matrix(lists, kem, Order::Transposed, rho)?;
+    let matrix = &Kept::new(lists, (kem.rank, Order::Transposed), rho)?.matrix;
     let mut last_row = matrix.again();
     last_row.take(kem.rank * kem.rank * Ring::Kem.entry_len());
     let last_row = &last_row.take(kem.rank * Ring::Kem.entry_len());

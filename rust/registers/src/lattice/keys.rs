@@ -1,8 +1,9 @@
 //! Imports and generates keys of ML-DSA and ML-KEM.
 
-use super::dsa_key::{self, Kept, USUAL_TILES};
+use super::dsa_key::{self, USUAL_TILES};
 use super::kem;
 use super::lists::{for_lattice, Lists};
+use super::matrix::Kept;
 use super::shake::HASH_TILES;
 use crate::layout::{Layout, Needs};
 use crate::place::Sealed;
@@ -23,10 +24,7 @@ pub(crate) fn layout(lattice: Lattice) -> &'static Layout {
             public_bytes: LATTICE_PUBLIC_BYTES,
             lists: 5,
             list_tiles: rows * POLYNOMIAL,
-            kept_bytes: match lattice.scheme() {
-                Scheme::Dsa(_) => Kept::len(lattice, rows),
-                Scheme::Kem(_) => kem::kept_len(lattice),
-            },
+            kept_bytes: Kept::len(lattice, rows),
             ..Needs::NOTHING
         })
     }

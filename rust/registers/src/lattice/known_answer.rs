@@ -3,9 +3,10 @@
 //! Neither standard's algorithms would fit the usual workspace. So this takes a chain through all those
 //! routines, in which each result goes into the last.
 
-use super::dsa_key::{secret_vectors, Kept, USUAL_TILES};
+use super::dsa_key::{secret_vectors, USUAL_TILES};
 use super::fields;
 use super::lists::{Lists, LIFTED_LEN};
+use super::matrix::{Kept, Order};
 use super::shake::{hash, Function, Streams, HASH_TILES};
 use crate::layout::{Layout, Needs};
 use crate::machine::Machine;
@@ -33,7 +34,7 @@ pub(crate) const LAYOUT: Layout = Layout::new(Needs {
 pub(crate) fn check(machine: &Machine<'_>) -> Result<(), Error> {
     let [dsa, kem] =
         [Lattice::MlDsa44, Lattice::MlKem768].map(|lattice| Lists { machine, lattice });
-    let kept = &Kept::new(kem, 1, SEED)?;
+    let kept = &Kept::new(kem, (1, Order::AsItIs), SEED)?;
     let seeds = hash(machine, Function::Shake256, (&machine.string(SEED), 0), &[]);
     let [three, one] = secret_vectors(dsa, (2, [3, 1]), &seeds, kept)?;
     drop(seeds);

@@ -1,10 +1,12 @@
 //! Expands ρ into the public matrix. Its entries are NTTs, sampled by rejection from SHAKE128.
 
+use super::lists::Lists;
 use crate::keccak::{Sponge, SHAKE};
 use crate::machine::Machine;
 use crate::place::{Bytes, Far};
 use crate::step::{
-    shape_of, typed, Ring, COEFFICIENTS, PUBLIC_RATE, PUBLIC_SCRATCH, PUBLIC_SEED_WORDS, STREAMS,
+    matrix_len, shape_of, typed, Ring, COEFFICIENTS, PUBLIC_RATE, PUBLIC_SCRATCH,
+    PUBLIC_SEED_WORDS, STREAMS,
 };
 use crate::strings::copy_start;
 use tinkey_core::lattice::{Lattice, RHO_LEN};
@@ -36,8 +38,34 @@ pub(super) enum Order {
     Transposed,
 }
 
-/// Writes the first `rows` of the matrix to the start of `matrix`. `streams` is [`room_for_streams`].
-pub(super) fn expand(
+/// The public bytes that last for a whole operation.
+pub(super) struct Kept {
+    /// As many rows as the layout has room for.
+    pub(super) matrix: Bytes,
+    /// The [`room_for_streams`], which is free once the matrix is there.
+    pub(super) spare: Bytes,
+}
+
+impl Kept {
+    pub(super) const fn len(lattice: Lattice, rows: usize) -> usize {
+        matrix_len(lattice, rows) + room_for_streams(Ring::of(lattice))
+    }
+
+    /// Expands the first `rows` of the matrix of `rho`.
+    pub(super) fn new(
+        lists: Lists<'_, '_>,
+        (rows, order): (usize, Order),
+        rho: &[u8],
+    ) -> Result<Self, Error> {
+        let Lists { machine, lattice } = lists;
+        let mut spare = machine.queue().kept();
+        let matrix = spare.take(spare.len().saturating_sub(room_for_streams(Ring::of(lattice))));
+        expand(machine, (lattice, rows, order), rho, (&matrix, &spare))?;
+        Ok(Self { matrix, spare })
+    }
+}
+
+fn expand(
     machine: &Machine<'_>,
     (lattice, rows, order): (Lattice, usize, Order),
     rho: &[u8],
