@@ -1,5 +1,5 @@
-//! AES-256-GCM and HMAC-SHA256 on messages of 16 KiB. The peers expand their key once, and write to a
-//! buffer that they keep.
+//! AES-256-GCM and HMAC-SHA256 on messages of 16 KiB. The peers expand their key once. Each ciphertext
+//! goes to a buffer that is kept.
 
 use crate::ours::engine_on;
 use crate::{AWS_LC, LIBSECP256K1, OPENSSL};
@@ -63,13 +63,11 @@ impl Work {
         let import =
             |key_type| hsm.import(&PrivateKey::from_secret(key_type, KEY).unwrap()).unwrap();
         let (aes, hmac) = (import(KeyType::Aes256), import(KeyType::Hmac));
-        Box::new(move |output| {
-            *output = match self {
-                Self::Encrypt => {
-                    hsm.encrypt_aes(&aes, Mode::Gcm(Gcm::new(NONCE)), &MESSAGE).unwrap()
-                }
-                Self::Mac => hsm.mac(&hmac, Mac::Hmac(Hash::Sha256), &MESSAGE).unwrap(),
+        Box::new(move |output| match self {
+            Self::Encrypt => {
+                hsm.encrypt_aes_into(&aes, Mode::Gcm(Gcm::new(NONCE)), &MESSAGE, output).unwrap();
             }
+            Self::Mac => *output = hsm.mac(&hmac, Mac::Hmac(Hash::Sha256), &MESSAGE).unwrap(),
         })
     }
 

@@ -28,16 +28,14 @@ impl Wiped {
     pub fn remove_front(&mut self, count: usize) {
         self.0.drain(..count.min(self.0.len()));
     }
+}
 
-    /// Gives the first `len` bytes away, and wipes the rest.
-    pub(crate) fn into_start(mut self, len: usize) -> Vec<u8> {
-        let mut bytes = std::mem::take(&mut self.0);
-        bytes.truncate(len);
-        bytes.resize(bytes.capacity(), 0);
-        zeroize::optimization_barrier(&bytes[..]);
-        bytes.truncate(len);
-        bytes
-    }
+/// Shortens `bytes` to `len`, and wipes what that cuts off.
+pub(crate) fn truncate(bytes: &mut Vec<u8>, len: usize) {
+    let rest = bytes.get_mut(len..).unwrap_or_default();
+    rest.fill(0);
+    zeroize::optimization_barrier(&*rest);
+    bytes.truncate(len);
 }
 
 impl From<Vec<u8>> for Wiped {

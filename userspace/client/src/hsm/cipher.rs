@@ -13,9 +13,10 @@ impl Hsm {
     ///
     /// Random nonces may repeat, so one key should seal at most 2^32 messages.
     pub fn seal(&self, key: &Key, aad: &[u8], plaintext: &[u8]) -> Result<Vec<u8>> {
-        let mut nonce = [0; Gcm::NONCE_LEN];
+        let (mut nonce, mut sealed) = ([0; Gcm::NONCE_LEN], Vec::new());
         random::fill(&mut nonce)?;
-        self.encrypt_after(&nonce, key, Mode::Gcm(Gcm::new(&nonce).with_aad(aad)), plaintext)
+        let mode = Mode::Gcm(Gcm::new(&nonce).with_aad(aad));
+        self.encrypt_after(&nonce, key, mode, plaintext, &mut sealed).map(|()| sealed)
     }
 
     /// The inverse of [`Hsm::seal`]. Any change to `sealed` or `aad` is [`Error::NotAuthentic`].
@@ -33,7 +34,21 @@ impl Hsm {
 
     /// Encrypts up to [`Mode::MAX_TEXT_LEN`] bytes with an AES key.
     pub fn encrypt_aes(&self, key: &Key, mode: Mode<'_>, plaintext: &[u8]) -> Result<Vec<u8>> {
-        self.encrypt_after(&[], key, mode, plaintext)
+        let mut ciphertext = Vec::new();
+        self.encrypt_aes_into(key, mode, plaintext, &mut ciphertext).map(|()| ciphertext)
+    }
+
+    /// As [`Hsm::encrypt_aes`], but the result replaces the contents of `ciphertext`. A buffer that serves
+    /// for many messages saves time. After an error it is empty.
+    pub fn encrypt_aes_into(
+        &self,
+        key: &Key,
+        mode: Mode<'_>,
+        plaintext: &[u8],
+        ciphertext: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.encrypt_after(&[], key, mode, plaintext, ciphertext)
+            .inspect_err(|_| ciphertext.clear())
     }
 
     /// The result starts with `prefix`.
@@ -43,13 +58,14 @@ impl Hsm {
         key: &Key,
         mode: Mode<'_>,
         plaintext: &[u8],
-    ) -> Result<Vec<u8>> {
+        output: &mut Vec<u8>,
+    ) -> Result<()> {
         check_is_aes(key, "encrypt with AES")?;
         let len = mode.ciphertext_len(plaintext.len())?;
         let padded =
             is_padded(mode).then(|| Wiped::concat(&[plaintext, &padding::after(plaintext.len())]));
         let text = padded.as_deref().unwrap_or(plaintext);
-        self.cipher(operation::ENCRYPT, key, [prefix, &head(mode), text], len)
+        self.cipher(operation::ENCRYPT, key, [prefix, &head(mode), text], len, output)
     }
 
     /// The inverse of [`Hsm::encrypt_aes`]. A wrong tag or wrong padding is [`Error::NotAuthentic`],
@@ -62,12 +78,8 @@ impl Hsm {
     ) -> Result<Zeroizing<Vec<u8>>> {
         check_is_aes(key, "decrypt with AES")?;
         let len = mode.plaintext_len(ciphertext.len())?;
-        let mut plaintext = Zeroizing::new(self.cipher(
-            operation::DECRYPT,
-            key,
-            [&[], &head(mode), ciphertext],
-            len,
-        )?);
+        let mut plaintext = Zeroizing::new(Vec::new());
+        self.cipher(operation::DECRYPT, key, [&[], &head(mode), ciphertext], len, &mut plaintext)?;
         if is_padded(mode) {
             let len = padding::unpadded_len(&plaintext)?;
             plaintext.truncate(len);

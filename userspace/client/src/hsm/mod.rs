@@ -8,7 +8,7 @@ mod operations;
 pub use mac::MacStream;
 
 use crate::revocations::Watch;
-use crate::wiped::Wiped;
+use crate::wiped;
 use crate::{Backend, Device, Error, Key, MasterKey, Observer, Result, VaultId};
 use std::fmt;
 use std::sync::atomic::AtomicU32;
@@ -128,41 +128,50 @@ impl Hsm {
         is_full.then_some(()).ok_or(Error::Fault)
     }
 
-    /// Encrypts or decrypts the input that is `head` and then `text`. Returns `prefix`, and after it the
-    /// result of `len` bytes. A pass over a long text takes a good part of the time of AES, so this
+    /// Encrypts or decrypts the input that is `head` and then `text`. Leaves `prefix` in `output`, and after
+    /// it the result of `len` bytes. A pass over a long text takes a good part of the time of AES, so this
     /// makes only one.
     fn cipher(
         &self,
         operation: u32,
         key: &Key,
-        [prefix, head, text]: [&[u8]; 3],
+        parts @ [prefix, head, text]: [&[u8]; 3],
         len: usize,
-    ) -> Result<Vec<u8>> {
+        output: &mut Vec<u8>,
+    ) -> Result<()> {
         self.follow_revocations()?;
         let start = prefix.len();
-        let mut buffer;
         let written = match &*self.executor {
             Executor::Device(device) => {
-                buffer = Wiped::concat(&[prefix, head, text]);
+                output.clear();
+                output.reserve(start + head.len() + text.len());
+                parts.iter().for_each(|part| output.extend_from_slice(part));
                 device.request_in_place(
                     self.backend,
                     operation,
                     key.as_bytes(),
-                    &mut buffer[start..],
+                    &mut output[start..],
                 )
             }
             Executor::Unprotected { engine, .. } => {
-                buffer = Wiped::from(vec![0; start + len]);
-                buffer[..start].copy_from_slice(prefix);
+                output.resize(start + len, 0);
+                output[..start].copy_from_slice(prefix);
                 Request::parse_cipher(operation, key.as_bytes(), head, text)
                     .and_then(|request| {
-                        self.on_engine(engine, &request, &mut buffer[start..], None)
+                        self.on_engine(engine, &request, &mut output[start..], None)
                     })
                     .map_err(Error::from_backend)
             }
         };
-        let is_whole = written.map_err(|error| error.with_details_of(key.policy()))? == len;
-        is_whole.then(|| buffer.into_start(start + len)).ok_or(Error::Fault)
+        let is_whole = matches!(written, Ok(written) if written == len);
+        // What is not the result may be plaintext.
+        wiped::truncate(output, if is_whole { start + len } else { 0 });
+        written.map_err(|error| error.with_details_of(key.policy()))?;
+        if is_whole {
+            Ok(())
+        } else {
+            Err(Error::Fault)
+        }
     }
 
     fn perform(

@@ -187,6 +187,26 @@ fn the_modes_agree_with_openssl() {
 }
 
 #[test]
+fn a_kept_buffer_holds_the_latest_result_and_nothing_after_an_error() {
+    let (hsm, secret, iv, mut buffer) = (hsm(), [7; 32], [9; 16], vec![1; 50]);
+    let key = aes(&hsm, &secret);
+    for len in [20_000, 0, 33, 33, 4096] {
+        let text = vec![len as u8; len];
+        hsm.encrypt_aes_into(&key, Mode::CbcPadded(iv), &text, &mut buffer).unwrap();
+        assert_eq!(
+            buffer,
+            symm::encrypt(Cipher::aes_256_cbc(), &secret, Some(&iv), &text).unwrap()
+        );
+    }
+    // The client refuses the first, and the backend the second.
+    for (key, len) in [(&key, 15), (&aes(&crate::support::hsm(), &secret), 16)] {
+        buffer.push(1);
+        assert!(hsm.encrypt_aes_into(key, Mode::Ecb, &vec![0; len], &mut buffer).is_err());
+        assert!(buffer.is_empty());
+    }
+}
+
+#[test]
 fn only_whole_padding_passes() {
     let (hsm, iv) = (hsm(), [0; 16]);
     let key = hsm.generate(KeyType::Aes128).unwrap();
