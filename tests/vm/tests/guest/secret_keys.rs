@@ -49,14 +49,24 @@ fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() 
         dump(&guest, &mut watch, &case, is_sealed);
     }
     long_messages_and_refusals(&guest, &store, [long, hmac], &text);
-    watch.dumps.take(&guest.freeze());
+    // The kernel must also wipe a plaintext, whether or not it fits the fixed buffers.
+    let phrase: [u8; 32] = std::array::from_fn(|_| random.u8(..));
+    guest.write("key", store.wrapped("aes256"));
+    for times in [2000, 100] {
+        let [_, open] = oracle::gcm(long, [nonce, &[], &phrase.repeat(times)], 16);
+        guest.write("input", &open.input);
+        guest.run(&format!("tinkey-guest undelivered {}", open.operation)).ok();
+        watch.dumps.take(&guest.freeze());
+    }
+    let all = all + Secrets::of("plaintext", &phrase);
     watch.assert_clean(all.clone());
 
     // Control for what is only ever in registers: the end of each secret, planted in the guest.
     let ends = all.iter().flat_map(|(_, bytes)| *bytes.last_chunk::<8>().unwrap());
     guest.write("planted", ends.collect::<Vec<_>>());
     guest.run("cp planted /tmp").ok();
-    assert_found(&scanner.scan(&guest.freeze().dump()), all.iter().map(|(name, _)| name));
+    let findings = Scanner::new(all.clone()).scan(&guest.freeze().dump());
+    assert_found(&findings, all.iter().map(|(name, _)| name));
     guest.finish();
 }
 

@@ -1,8 +1,9 @@
 //! Single ioctls, for tests of what the module refuses to a program that bypasses the client.
 
+use std::fs;
 use std::io::stdin;
 use tinkey_abi::{self as abi, IOC_REVOKE};
-use tinkey_vm::device::{address, Device};
+use tinkey_vm::device::{address, request, Device};
 
 /// Takes a key and an input as JSON, sends the request `times` times, and prints the last outcome.
 pub fn call(operation: u32, backend: u32, times: u32) {
@@ -24,4 +25,17 @@ pub fn revoke(count: u32) {
     };
     // SAFETY: this command writes nothing.
     println!("{}", unsafe { Device::open().ioctl(IOC_REVOKE, address(&list)) }.err().unwrap_or(0));
+}
+
+/// Sends the files `key` and `input` with an address that cannot take the output, which so stays in the kernel.
+pub fn undelivered(operation: u32) {
+    let [key, input] = ["key", "input"].map(|name| fs::read(name).unwrap());
+    let request = abi::Request {
+        output: 8,
+        output_len: input.len() as u32,
+        ..request(operation, &key, &input, &mut [])
+    };
+    // SAFETY: the first page is not mapped.
+    let outcome = unsafe { Device::open().ioctl(abi::IOC_REQUEST, address(&request)) };
+    assert_eq!(outcome, Err(libc::EFAULT));
 }

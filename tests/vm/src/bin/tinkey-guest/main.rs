@@ -18,6 +18,7 @@ fn main() {
                 times.parse().unwrap(),
             );
         }
+        ["undelivered", operation] => call::undelivered(operation.parse().unwrap()),
         ["revoke", count] => call::revoke(count.parse().unwrap()),
         ["crowd", threads, operation] => {
             crowd::sign(threads.parse().unwrap(), operation.parse().unwrap())
