@@ -4,6 +4,8 @@
 
 use crate::debugger::{Debugger, Vectors};
 use crate::machine::Machine;
+use std::mem::offset_of;
+use tinkey_registers::workspace::{Control, Workspace};
 use tinkey_vm::Request;
 
 /// So many instants are looked at to tell whether a request uses IFMA. If one instruction in 25 is
@@ -112,7 +114,13 @@ impl<'a> Slice<'a> {
             let Vectors { zmm, masks } = self.debugger.vectors();
             [zmm[16..].as_flattened(), &masks].concat()
         };
-        self.debugger.run_to(self.begin);
+        // The timer that checks the master key runs its slices on the baseline path, which never touches
+        // those registers.
+        let flag = (Workspace::CONTROL + offset_of!(Control, uses_avx512)) as u64;
+        self.machine.run_until("a slice with AVX-512", || {
+            self.debugger.run_to(self.begin);
+            (self.debugger.read(self.debugger.register("rdi") + flag, 4) != [0; 4]).then_some(())
+        });
         assert!(high().iter().all(|&word| word == u64::MAX), "control: no litter: {:x?}", high());
         while !reads_a_debug_register(&self.debugger.read(self.debugger.register("rip"), 3)) {
             assert!(self.debugger.register("rip") != self.exit, "the slice read no master key");
