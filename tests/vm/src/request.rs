@@ -6,9 +6,13 @@ use crate::{Key, LatticeKey, Operation, Secrets};
 use openssl::pkey::{PKey, Private};
 use openssl::rsa::{Padding, Rsa};
 use std::fmt;
-use tinkey_abi::operation::{DECAPSULATE, DERIVE, ECDSA_SIGN, EDDSA_SIGN, MLDSA_SIGN, RSA_PRIVATE};
+use tinkey_abi::operation::{
+    DECAPSULATE, DECRYPT, DERIVE, ECDSA_SIGN, EDDSA_SIGN, ENCRYPT, MAC, MLDSA_SIGN, RSA_PRIVATE,
+};
 use tinkey_core::curve::Curve;
-use tinkey_core::descriptor::{Descriptor, Signing};
+use tinkey_core::descriptor::{Descriptor, Sha2, Signing};
+use tinkey_core::task::Code;
+use tinkey_oracle::secret::{self, Case};
 
 /// The digest for ECDSA, and the message for the other signatures.
 const INPUT: &[u8; 32] = b"thirty-two bytes that get signed";
@@ -134,6 +138,28 @@ impl Request {
         }
     }
 
+    /// Encrypting and decrypting with GCM, by the key `aes256` of the store. Only the routines that take
+    /// many blocks at once hold the powers of GHASH's key, so `text` must be long.
+    pub fn gcm(key: &[u8; 32], text: &[u8]) -> [Self; 2] {
+        let nonce = b"twelve bytes";
+        secret::gcm(key, [nonce, &[], text], 16).map(|case| Self {
+            sealed: &["key", "hash key"],
+            held: &["powers of the hash key", "key: round keys"],
+            ..Self::of_case("aes256", case, Secrets::aes_key(key, nonce))
+        })
+    }
+
+    /// HMAC-SHA256, by the key `hmac` of the store.
+    pub fn hmac(key: &[u8], text: &[u8]) -> Self {
+        let case = secret::mac(key, Code::Hmac(Sha2::Sha256), text);
+        Self { sealed: &["key"], ..Self::of_case("hmac", case, Secrets::hmac_key(key)) }
+    }
+
+    fn of_case(name: &str, Case { operation, input, answer }: Case, secrets: Secrets) -> Self {
+        let answer = Answer::Exactly(answer);
+        Self { key: name.into(), operation, input, sealed: &[], held: &[], secrets, answer }
+    }
+
     /// Whether it is one of ML-DSA or ML-KEM.
     pub fn is_on_a_lattice(&self) -> bool {
         [MLDSA_SIGN, DECAPSULATE].contains(&self.operation)
@@ -176,6 +202,9 @@ impl fmt::Display for Request {
         let kind = match self.operation {
             DERIVE => "agreement",
             DECAPSULATE => "decapsulation",
+            ENCRYPT => "encryption",
+            DECRYPT => "decryption",
+            MAC => "authentication",
             _ => "signing",
         };
         write!(f, "{}-{kind}", self.key)

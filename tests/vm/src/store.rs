@@ -66,6 +66,13 @@ impl Store {
         self.on_host(|tinkey| tinkey.args(["import", name]).arg(&file));
     }
 
+    /// Imports a secret key on the host, under the name of its type.
+    pub fn import_secret(&self, name: &str, key: &[u8]) {
+        let file = self.plaintext_file(name);
+        fs::write(&file, key).unwrap();
+        self.on_host(|tinkey| tinkey.args(["import", name, "--type", name]).arg(&file));
+    }
+
     /// A wrapped key, as the ioctl takes it.
     pub fn wrapped(&self, name: &str) -> Vec<u8> {
         unarmour(&self.dir.join(format!("{name}.key")))

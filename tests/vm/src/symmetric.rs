@@ -5,6 +5,10 @@ use crate::Secrets;
 use openssl::symm::{encrypt, Cipher};
 use sha2::digest::common::hazmat::SerializableState;
 use sha2::{Digest, Sha256, Sha512};
+use std::iter::successors;
+
+/// The highest power of GHASH's key that any CPU path computes.
+const POWERS: usize = 32;
 
 impl Secrets {
     /// An AES key, its round keys for both directions, and what GCM with `nonce` and CMAC derive from it.
@@ -16,10 +20,14 @@ impl Secrets {
         let double = |value: u128, modulus: u128| (value << 1) ^ ((value >> 127) * modulus);
         let cmac = [double(hash_key, 0x87), double(double(hash_key, 0x87), 0x87)];
         let inverse: Vec<_> = schedule(key).as_chunks().0.iter().flat_map(unmix).collect();
+        let for_polyval = double(hash_key, 0xc2 << 120 | 1);
+        let powers = successors(Some(for_polyval), |&power| Some(dot(power, for_polyval)));
+        let powers: Vec<_> = powers.take(POWERS).skip(1).flat_map(u128::to_be_bytes).collect();
         Self::aes("key", key)
             + Self::of("round keys for decrypting", &inverse[16..inverse.len() - 16])
             + Self::of("hash key", &hash_key.to_be_bytes())
-            + Self::of("hash key for POLYVAL", &double(hash_key, 0xc2 << 120 | 1).to_be_bytes())
+            + Self::of("hash key for POLYVAL", &for_polyval.to_be_bytes())
+            + Self::of("powers of the hash key", &powers)
             + Self::of("mask of the tag", &block(&[nonce, &[0, 0, 0, 1][..]].concat()))
             + cmac.map(|subkey| Self::of("subkey of CMAC", &subkey.to_be_bytes())).into_iter().sum()
     }
@@ -43,10 +51,29 @@ impl Secrets {
     }
 }
 
+/// POLYVAL's product (RFC 8452, section 3).
+fn dot(a: u128, b: u128) -> u128 {
+    (0..128).fold(0, |sum, bit| {
+        let sum = sum ^ (a * (b >> bit & 1));
+        (sum >> 1) ^ ((sum & 1) * (0xe1 << 120))
+    })
+}
+
 /// InvMixColumns, for one column (FIPS 197, section 5.3.3).
 fn unmix(column: &[u8; 4]) -> [u8; 4] {
     let term = |row: usize, (ahead, factor)| multiply(column[(row + ahead) % 4], factor);
     std::array::from_fn(|row| (0..).zip([14, 11, 13, 9]).fold(0, |sum, at| sum ^ term(row, at)))
+}
+
+#[test]
+fn a_product_is_that_of_rfc_8452() {
+    let [a, b, product] = [
+        0x66e94bd4ef8a2c3b884cfa59ca342b2e,
+        0xff000000000000000000000000000000,
+        0xebe563401e7e91ea3ad6426b8140c394,
+    ]
+    .map(u128::swap_bytes);
+    assert_eq!(dot(a, b), product);
 }
 
 #[test]

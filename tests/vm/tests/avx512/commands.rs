@@ -1,9 +1,10 @@
 //! The `tinkey` command gives right results with every type of key, while NMIs strike its slices.
 
-use crate::keys::{Entry, MESSAGE};
+use crate::keys::{Entry, Keys, MESSAGE};
 use crate::machine::{Machine, TINKEY};
 use openssl::hash::MessageDigest;
 use openssl::pkey::{HasPublic, Id, PKey};
+use openssl::sha::sha256;
 use openssl::sign::Verifier;
 use std::mem;
 use tinkey_core::descriptor::Sha2;
@@ -40,21 +41,17 @@ impl<'a> Commands<'a> {
     }
 
     /// Encrypts with GCM and computes HMAC-SHA256, which have forms of their own on this path.
-    pub fn use_secret_keys(&mut self) {
-        const KEY: &str = "thirty-two bytes for AES or HMAC";
-        // The slices of a short text are so quick that NMIs seldom strike one.
-        let text = b"y\n".repeat(10_000);
-        self.machine.run(&format!("printf '{KEY}' >/tmp/key; yes | head -c 20000 >/tmp/text")).ok();
-        for name in ["aes256", "hmac"] {
-            self.machine.run(&format!("{TINKEY} import {name} /tmp/key --type {name}")).ok();
-        }
-        self.newly_abandoned();
-        self.until_struck("encrypt --key aes256 /tmp/text", |sealed| {
-            let (nonce, ciphertext) = sealed.split_at(12);
-            assert_eq!(ciphertext, secret::gcm(KEY.as_bytes(), [nonce, &[], &text], 16)[0].answer);
+    pub fn use_secret_keys(&mut self, Keys { secret_keys: [aes, hmac], text, .. }: &Keys) {
+        // The ciphertext is too long for the serial line.
+        let digested = "encrypt --key aes256 /text >/tmp/sealed; head -c 12 /tmp/sealed; \
+                        sha256sum </tmp/sealed | head -c 64 | xxd -r -p";
+        self.until_struck(digested, |output| {
+            let (nonce, digest) = output.split_at(12);
+            let [expected, _] = secret::gcm(aes, [nonce, &[], text], 16);
+            assert_eq!(digest, sha256(&[nonce, &expected.answer].concat()));
         });
-        let expected = secret::mac(KEY.as_bytes(), Code::Hmac(Sha2::Sha256), &text).answer;
-        self.until_struck("mac --key hmac /tmp/text", |tag| assert_eq!(tag, expected));
+        let expected = secret::mac(hmac, Code::Hmac(Sha2::Sha256), text).answer;
+        self.until_struck("mac --key hmac /text", |tag| assert_eq!(tag, expected));
     }
 
     /// Signs or decapsulates the `file` that the guest has for this key.

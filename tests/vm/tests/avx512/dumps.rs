@@ -111,11 +111,13 @@ impl<'a> Watch<'a> {
         assert!(self.exits.iter().any(|exit| exit.masks != [0; 8]), "control: no mask was in use");
     }
 
-    /// Control, for a guest that leaks its registers: the search finds the digits of each request.
-    pub fn assert_caught(&self, requests: &[&Request]) {
+    /// Control, for a guest that leaks its registers: the search finds what each request holds in them,
+    /// and the digits of those `with_ifma`.
+    pub fn assert_caught(&self, with_ifma: &[&Request], without: &Request) {
         let findings = self.dumps.find(self.secrets.clone());
-        for request in requests {
-            for name in request.held.iter().chain([&SEEN]) {
+        let requests = with_ifma.iter().map(|&request| (request, Some(&SEEN)));
+        for (request, digits) in requests.chain([(without, None)]) {
+            for name in request.held.iter().chain(digits) {
                 assert_found(&findings, [&format!("{} {name}", request.key)[..]]);
             }
         }

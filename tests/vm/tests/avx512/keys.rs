@@ -32,6 +32,13 @@ pub struct Keys {
     /// Each kind of request that each key serves, but of ML-DSA and ML-KEM only one set's. The guest has its
     /// files in `/requests`.
     pub requests: Vec<Request>,
+    /// The bytes of the keys `aes256` and `hmac`.
+    pub secret_keys: [[u8; 32]; 2],
+    /// The requests of those two that have routines of their own on this path. They are in `/requests` too.
+    pub secret_requests: Vec<Request>,
+    /// The contents of the guest's `/text`. The slices of a shorter one are so quick that NMIs seldom
+    /// strike them.
+    pub text: Vec<u8>,
 }
 
 impl Keys {
@@ -41,14 +48,22 @@ impl Keys {
         fs::create_dir(&root).unwrap();
         fs::write(root.join("message"), MESSAGE).unwrap();
         let store = Store::create_at(root.join("store"), dir.join("private"));
+        let (secret_keys @ [aes, hmac], text) = ([random(), random()], b"y\n".repeat(128 << 10));
+        fs::write(root.join("text"), &text).unwrap();
+        store.import_secret("aes256", &aes);
+        store.import_secret("hmac", &hmac);
+        let start = &text[..16 << 10];
+        let secret_requests =
+            Request::gcm(&aes, start).into_iter().chain([Request::hmac(&hmac, start)]).collect();
+        let (entries, lattices, requests) = Default::default();
         let mut keys =
-            Self { store, entries: Vec::new(), lattices: Vec::new(), requests: Vec::new() };
+            Self { store, entries, lattices, requests, secret_keys, secret_requests, text };
         [2048, 3072, 4096].into_iter().for_each(|bits| keys.add_rsa(bits));
         keys.add_plain_rsa();
         Curve::ALL.into_iter().for_each(|curve| keys.add_curve(curve));
         fs::create_dir(root.join("tasks")).unwrap();
         Lattice::ALL.into_iter().for_each(|lattice| keys.add_lattice(lattice, &root.join("tasks")));
-        for request in &keys.requests {
+        for request in keys.requests.iter().chain(&keys.secret_requests) {
             let dir = root.join(format!("requests/{request}"));
             fs::create_dir_all(&dir).unwrap();
             fs::write(dir.join("key"), keys.store.wrapped(&request.key)).unwrap();
@@ -98,4 +113,8 @@ impl Keys {
         self.requests.extend(Request::all_on(curve, &key, &generate(curve)));
         self.entries.push(Entry { name: descriptor.name.into(), descriptor, key });
     }
+}
+
+fn random() -> [u8; 32] {
+    std::array::from_fn(|_| fastrand::u8(..))
 }

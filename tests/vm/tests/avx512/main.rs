@@ -37,7 +37,9 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     let check_dumps = |stop| {
         let mut watch = Watch::new(machine, slice, &keys.store, stop);
         with_ifma.iter().for_each(|request| watch.observe(request, &both));
-        without.iter().for_each(|request| watch.observe(request, &[Place::Anywhere]));
+        for request in without.iter().copied().chain(&keys.secret_requests) {
+            watch.observe(request, &[Place::Anywhere]);
+        }
         watch.assert_clean();
         watch.assert_exits_had_work();
         watch
@@ -51,7 +53,7 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
 
     let mut commands = Commands::new(machine);
     keys.entries.iter().for_each(|entry| commands.use_key(entry));
-    commands.use_secret_keys();
+    commands.use_secret_keys(keys);
     for (key, command, file) in &keys.lattices {
         commands.use_lattice_key(key, command, file);
     }
@@ -66,7 +68,9 @@ fn results_are_right_and_nothing_is_left_in_ram_or_registers() {
     let mut leaky = Watch::new(machine, slice, &keys.store, Stop::AfterAnNmi);
     machine.set_hazard("spill", 1);
     with_ifma.iter().for_each(|request| leaky.observe(request, &both));
-    leaky.assert_caught(&with_ifma);
+    let encryption = &keys.secret_requests[0];
+    leaky.observe(encryption, &[Place::Anywhere]);
+    leaky.assert_caught(&with_ifma, encryption);
     clean.assert_planted_pieces_are_found();
 
     machine.set_hazard("drizzle", 0);
