@@ -17,7 +17,9 @@ fn a_switch_takes_each_spelling_of_a_boolean() {
         .into_iter()
         .chain([("=0", false), ("=n", false), ("=off", false)])
     {
-        guest.run(&format!("busybox dmesg -c; load-module copker{value} baseline{value}")).ok();
+        // In QEMU only CPU 0 has write-back memory, so copker's self-test fails if it moves to another.
+        let load = format!("busybox taskset -c 0 load-module copker{value} baseline{value}");
+        guest.run(&format!("busybox dmesg -c; {load}")).ok();
         let status = guest.run("tinkey status --json; busybox rmmod tinkey").bytes();
         let status: Value = serde_json::from_slice(&status).unwrap();
         let reason = status["backends"]["copker"]["reason"].to_string();
