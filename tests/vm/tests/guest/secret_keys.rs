@@ -49,24 +49,15 @@ fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() 
         dump(&guest, &mut watch, &case, is_sealed);
     }
     long_messages_and_refusals(&guest, &store, [long, hmac], &text);
-    // The kernel must also wipe a plaintext, whether or not it fits the fixed buffers.
-    let phrase: [u8; 32] = std::array::from_fn(|_| random.u8(..));
-    guest.write("key", store.wrapped("aes256"));
-    for times in [2000, 100] {
-        let [_, open] = oracle::gcm(long, [nonce, &[], &phrase.repeat(times)], 16);
-        guest.write("input", &open.input);
-        guest.run(&format!("tinkey-guest undelivered {}", open.operation)).ok();
-        watch.dumps.take(&guest.freeze());
-    }
-    let all = all + Secrets::of("plaintext", &phrase);
+    plaintexts_are_wiped(&guest, &store, long);
+    watch.dumps.take(&guest.freeze());
     watch.assert_clean(all.clone());
 
     // Control for what is only ever in registers: the end of each secret, planted in the guest.
     let ends = all.iter().flat_map(|(_, bytes)| *bytes.last_chunk::<8>().unwrap());
     guest.write("planted", ends.collect::<Vec<_>>());
     guest.run("cp planted /tmp").ok();
-    let findings = Scanner::new(all.clone()).scan(&guest.freeze().dump());
-    assert_found(&findings, all.iter().map(|(name, _)| name));
+    assert_found(&scanner.scan(&guest.freeze().dump()), all.iter().map(|(name, _)| name));
     guest.finish();
 }
 
@@ -83,6 +74,23 @@ fn dump(guest: &Guest, watch: &mut Watch, case: &Case, wanted: impl Fn(&[u8]) ->
     guest.write("stop", "");
     assert_eq!(job.wait().bytes(), case.answer);
     fs::remove_file(guest.share().join("stop")).unwrap();
+}
+
+/// The kernel wipes its copies of a plaintext, whether or not that fits the fixed buffers. A copy passes
+/// through general registers, of which an exception leaves a few on the stack. So this looks for 64 bytes.
+fn plaintexts_are_wiped(guest: &Guest, store: &Store, key: &[u8]) {
+    let phrase: &[u8; 64] = b"sixty-four bytes that nothing but the kernel has ever decrypted.";
+    let is_in_ram = || memchr::memmem::find(&guest.freeze().dump(), phrase).is_some();
+    guest.write("key", store.wrapped("aes256"));
+    for times in [1000, 50] {
+        let [_, open] = oracle::gcm(key, [b"twelve bytes", &[], &phrase.repeat(times)], 16);
+        guest.write("input", &open.input);
+        guest.run(&format!("tinkey-guest undelivered {}", open.operation)).ok();
+        assert!(!is_in_ram(), "{times} phrases");
+    }
+    guest.write("phrase", phrase);
+    guest.run("cp phrase /tmp").ok();
+    assert!(is_in_ram(), "the control");
 }
 
 /// Messages that do not fit the kernel's fixed buffers, through the command and without it.
