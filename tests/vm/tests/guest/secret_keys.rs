@@ -26,12 +26,14 @@ fn no_piece_of_a_key_or_of_what_follows_from_it_where_the_controls_are_caught() 
 
     let [seal, _] = oracle::gcm(long, [nonce, &some[..20], some], 16);
     // An IV that equals the first block would make GHASH's key the first block of the ciphertext.
-    let [_, decrypt] = oracle::cipher(long, mode::CBC, &some[16..32], some);
-    let [_, unwrap] = oracle::key_wrap(short, WRAP_IVS[0], &some[..32]);
+    let [encrypt, decrypt] = oracle::cipher(long, mode::CBC, &some[16..32], some);
+    let [wrap, unwrap] = oracle::key_wrap(short, WRAP_IVS[0], &some[..32]);
     let [cmac, sha256, _, sha512] = Code::ALL;
     let requests = [
         ("aes256", seal, "hash key"),
+        ("aes256", encrypt, "key"),
         ("aes256", decrypt, "key"),
+        ("aes128", wrap, "key"),
         ("aes128", unwrap, "key"),
         ("aes128", oracle::mac(short, cmac, some), "key"),
         ("hmac", oracle::mac(hmac, sha256, some), "inner state of SHA-256"),
