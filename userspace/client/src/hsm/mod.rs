@@ -163,15 +163,12 @@ impl Hsm {
                     .map_err(Error::from_backend)
             }
         };
-        let is_whole = matches!(written, Ok(written) if written == len);
+        let result = written
+            .map_err(|error| error.with_details_of(key.policy()))
+            .and_then(|written| (written == len).then_some(()).ok_or(Error::Fault));
         // What is not the result may be plaintext.
-        wiped::truncate(output, if is_whole { start + len } else { 0 });
-        written.map_err(|error| error.with_details_of(key.policy()))?;
-        if is_whole {
-            Ok(())
-        } else {
-            Err(Error::Fault)
-        }
+        wiped::truncate(output, if result.is_ok() { start + len } else { 0 });
+        result
     }
 
     fn perform(
